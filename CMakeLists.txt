@@ -35,7 +35,7 @@ include(cmake/sealed_library.cmake)
 
 # Everything, with its internal symbols, for the tests. The libraries are made of its objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     support/*.c ir/*.c tracer/*.c shard/*.c codegen/*.c runtime/*.c)
+     support/*.c program/*.c rt/*.c ir/*.c tracer/*.c shard/*.c codegen/*.c runtime/*.c)
 list(FILTER sources EXCLUDE REGEX /runtime/cluster/mpi/)
 add_library(weft_internal STATIC ${sources})
 target_include_directories(weft_internal PUBLIC . include)
@@ -56,8 +56,8 @@ weft_publish(weft_static weft static)
 
 # What an exported program needs in order to run: no compiler, and no LLVM.
 add_library(weft_rt_objects OBJECT
-  runtime/cpu/cores.c runtime/cpu/exported.c runtime/cpu/launch.c runtime/cpu/pool.c
-  runtime/image.c runtime/lock.c runtime/print.c runtime/schedule.c codegen/x86/level.c
+  rt/cores.c rt/exported.c rt/launch.c rt/pool.c
+  program/image.c rt/lock.c rt/print.c rt/schedule.c codegen/x86/level.c
   ir/interpreter/print.c ir/interpreter/tensor.c ir/scalar.c ir/type.c
   support/arena.c support/error.c support/text.c)
 target_include_directories(weft_rt_objects PRIVATE . include)

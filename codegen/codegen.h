@@ -2,8 +2,8 @@
 #ifndef WEFT_CODEGEN_CODEGEN_H
 #define WEFT_CODEGEN_CODEGEN_H
 
-#include "codegen/program.h"
 #include "ir/ir.h"
+#include "program/program.h"
 #include "support/text.h"
 
 typedef enum { DUMP_FUSED = 1, DUMP_KERNELS = 2, DUMP_LLVM = 4, DUMP_ASSEMBLY = 8 } codegen_dump;

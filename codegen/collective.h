@@ -6,8 +6,8 @@
 #ifndef WEFT_CODEGEN_COLLECTIVE_H
 #define WEFT_CODEGEN_COLLECTIVE_H
 
-#include "codegen/program.h"
 #include "ir/ir.h"
+#include "program/program.h"
 
 typedef enum {                            /* pieces in the input, and in the output */
                COLLECTIVE_ALL_REDUCE,     /* one, one */

@@ -15,13 +15,13 @@ broken() {
 
 # may_include FOLDER 'OTHER|OTHER'. The public headers, under weft/, are open to all.
 may_include() {
-    including '(support|ir|tracer|shard|codegen|runtime|cli|tests|\.\.)/' "$1" |
+    including '(support|program|rt|ir|tracer|shard|codegen|runtime|cli|tests|\.\.)/' "$1" |
         grep -vE "[\"<]($1|$2)/" && broken "$1/ may include only $2"
 }
 
 # only_in FOLDER PATTERN
 only_in() {
-    including "$2" include support ir tracer shard codegen runtime cli | grep -v "^$1/" &&
+    including "$2" include support program rt ir tracer shard codegen runtime cli | grep -v "^$1/" &&
         broken "only $1/ may include $2"
 }
 
@@ -30,8 +30,8 @@ may_include support weft
 may_include ir support
 may_include tracer 'support|ir'
 may_include shard 'support|ir'
-may_include codegen 'support|ir'
-may_include runtime 'support|ir|tracer|shard|codegen'
+may_include codegen 'support|program|ir'
+may_include runtime 'support|program|rt|ir|tracer|shard|codegen'
 may_include cli weft
 may_include examples weft
 

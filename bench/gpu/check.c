@@ -1,5 +1,5 @@
 /* Checks the GPUs of the machine that it runs on against the interpreter, and then times them. */
-#include "runtime/api.h"
+#include "runtime/objects/api.h"
 #include "support/integer.h"
 #include "tests/cuda/cases.h"
 #include "tests/random/program.h"

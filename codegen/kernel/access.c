@@ -2,7 +2,7 @@
  * contiguous one, or a gather or scatter with a vector of offsets. */
 #include "codegen/kernel/place.h"
 
-#include "codegen/program.h"
+#include "program/program.h"
 #include "support/integer.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The one global symbol of an exported object. */
 #include "codegen/llvm/emitter.h"
-#include "codegen/program.h"
+#include "program/program.h"
 
 static LLVMValueRef add_constant(emitter *e, LLVMValueRef contents, const char *name) {
     LLVMValueRef global = LLVMAddGlobal(e->module, LLVMTypeOf(contents), name);

@@ -4,7 +4,7 @@
 
 #include "codegen/fuse/fusion.h"
 #include "codegen/llvm/object.h"
-#include "codegen/program.h"
+#include "program/program.h"
 
 typedef LIST(named_kernel) kernel_list;
 

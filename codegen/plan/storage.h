@@ -3,7 +3,7 @@
 #define WEFT_CODEGEN_PLAN_STORAGE_H
 
 #include "codegen/fuse/fusion.h"
-#include "codegen/program.h"
+#include "program/program.h"
 
 /* One buffer, which may hold several values in turn. */
 typedef struct storage {

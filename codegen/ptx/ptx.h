@@ -2,8 +2,8 @@
 #ifndef WEFT_CODEGEN_PTX_PTX_H
 #define WEFT_CODEGEN_PTX_PTX_H
 
-#include "codegen/program.h"
 #include "codegen/stage_kernel.h"
+#include "program/program.h"
 
 /* Its `rows` are the grid's blocks, and its `granule` the threads of each. It lives in `memory`. */
 stage_kernel ptx_launch(arena *memory, const fusion *fused, const launch *l);

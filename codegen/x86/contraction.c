@@ -6,7 +6,7 @@
 
 #include "codegen/element/point.h"
 #include "codegen/lower/lower.h"
-#include "codegen/program.h"
+#include "program/program.h"
 #include "support/integer.h"
 
 enum { MOST_ACCUMULATORS = 32, TILES_IN_A_BLOCK = 16, DEEPEST_SUM = 4096, STREAMED_ROWS = 32 };

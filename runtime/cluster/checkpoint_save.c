@@ -3,7 +3,7 @@
  */
 #include "runtime/cluster/cluster.h"
 #include "runtime/cluster/manifest.h"
-#include "runtime/files.h"
+#include "runtime/files/files.h"
 #include "runtime/sharded/array.h"
 #include "support/integer.h"
 #include "weft/checkpoint.h"

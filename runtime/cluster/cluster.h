@@ -6,7 +6,7 @@
 #define WEFT_RUNTIME_CLUSTER_CLUSTER_H
 
 #include "runtime/cluster/transport.h"
-#include "runtime/context.h"
+#include "runtime/objects/context.h"
 #include "support/hash.h"
 
 enum {

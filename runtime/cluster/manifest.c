@@ -1,7 +1,7 @@
 /* A checkpoint's names, its grids of pieces, and the text of its manifest. */
 #include "runtime/cluster/manifest.h"
 
-#include "runtime/npy.h"
+#include "runtime/files/npy.h"
 #include "support/integer.h"
 
 #include <inttypes.h>

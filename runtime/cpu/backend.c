@@ -1,10 +1,10 @@
 /* The two backends whose devices are the host: one runs compiled code, and one interprets. */
 #include "codegen/codegen.h"
 #include "ir/interpreter/interpreter.h"
-#include "runtime/context.h"
-#include "runtime/cpu/float_mode.h"
-#include "runtime/cpu/launch.h"
+#include "rt/float_mode.h"
+#include "rt/launch.h"
 #include "runtime/cpu/memory.h"
+#include "runtime/objects/context.h"
 #include "support/integer.h"
 
 #include <cpuid.h>

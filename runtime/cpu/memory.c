@@ -3,7 +3,7 @@
  * of the L1 cache. The largest are mapped, on huge pages. */
 #include "runtime/cpu/memory.h"
 
-#include "runtime/context.h"
+#include "runtime/objects/context.h"
 #include "support/integer.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
  * and that spread or reduce what has come. Without NCCL, processes trade through the host. */
 #include "runtime/cuda/collectives.h"
 
-#include "runtime/call.h"
+#include "runtime/calls/call.h"
 #include "runtime/cuda/groups.h"
 #include "runtime/cuda/helpers.h"
 

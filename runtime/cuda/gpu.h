@@ -3,8 +3,8 @@
 #ifndef WEFT_RUNTIME_CUDA_GPU_H
 #define WEFT_RUNTIME_CUDA_GPU_H
 
-#include "runtime/context.h"
 #include "runtime/cuda/libraries.h"
+#include "runtime/objects/context.h"
 
 typedef struct {
     wf_device *device;

@@ -4,8 +4,8 @@
 #include "codegen/codegen.h"
 #include "ir/builder.h"
 #include "ir/passes.h"
-#include "runtime/call.h"
-#include "runtime/cpu/float_mode.h"
+#include "rt/float_mode.h"
+#include "runtime/calls/call.h"
 #include "runtime/cuda/program.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
  * only to print, and to read the condition of a branch or of a loop whose trips are unknown. */
 #include "runtime/cuda/program.h"
 
-#include "runtime/call.h"
+#include "runtime/calls/call.h"
 #include "runtime/cuda/blas.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_SHARDED_ARRAY_H
 #define WEFT_RUNTIME_SHARDED_ARRAY_H
 
-#include "runtime/array.h"
+#include "runtime/objects/array.h"
 #include "runtime/sharded/transfer.h"
 
 /* A shard is an ordinary array of the padded local shape, which no other array shares. */

@@ -1,6 +1,6 @@
 /* A call on a mesh. All that can be refused is done first, on the caller's thread: arguments are
  * placed, each device gets its results and workspace, and processes agree. Then the team runs. */
-#include "runtime/call.h"
+#include "runtime/calls/call.h"
 
 #include "runtime/sharded/collectives.h"
 #include "runtime/sharded/jit.h"

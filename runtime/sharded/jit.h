@@ -3,7 +3,7 @@
 #ifndef WEFT_RUNTIME_SHARDED_JIT_H
 #define WEFT_RUNTIME_SHARDED_JIT_H
 
-#include "runtime/jit.h"
+#include "runtime/jit/jit.h"
 #include "runtime/sharded/array.h"
 
 /* jit.c */

@@ -3,7 +3,7 @@
 #ifndef WEFT_RUNTIME_SHARDED_MESH_H
 #define WEFT_RUNTIME_SHARDED_MESH_H
 
-#include "runtime/context.h"
+#include "runtime/objects/context.h"
 #include "support/hash.h"
 #include "weft/mesh.h"
 

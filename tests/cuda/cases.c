@@ -2,7 +2,7 @@
 #include "tests/cuda/cases.h"
 
 #include "ir/text/text.h"
-#include "runtime/api.h"
+#include "runtime/objects/api.h"
 #include "tests/random/program.h"
 
 #include <stdlib.h>

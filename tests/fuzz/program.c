@@ -1,7 +1,7 @@
 /* Whatever the reader accepts verifies, prints as text that reads back, and compiles. */
 #include "ir/passes.h"
 #include "ir/text/text.h"
-#include "runtime/api.h"
+#include "runtime/objects/api.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

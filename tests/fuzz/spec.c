@@ -1,7 +1,7 @@
 /* The small languages of the API, a line each: a mesh, a sharding on it, groups of arguments, those
  * to donate, their shardings, and a setting. */
 #include "ir/sharding.h"
-#include "runtime/api.h"
+#include "runtime/objects/api.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

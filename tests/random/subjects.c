@@ -2,7 +2,7 @@
 #include "ir/interpreter/interpreter.h"
 #include "ir/passes.h"
 #include "ir/text/text.h"
-#include "runtime/context.h"
+#include "runtime/objects/context.h"
 #include "support/integer.h"
 #include "tests/random/program.h"
 #include "weft/executable.h"

@@ -1,5 +1,5 @@
 /* Settings, contexts and devices. */
-#include "runtime/context.h"
+#include "runtime/objects/context.h"
 #include "tests/runtime/helpers.h"
 
 #include <stdlib.h>

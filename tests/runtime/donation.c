@@ -1,5 +1,5 @@
 /* Donated arguments, and groups of state that a call replaces. */
-#include "runtime/array.h"
+#include "runtime/objects/array.h"
 #include "tests/runtime/helpers.h"
 
 #include <dlpack/dlpack.h>

@@ -1,5 +1,5 @@
 /* Calls, the memory cache, static arguments, logs and dumps. */
-#include "runtime/jit.h"
+#include "runtime/jit/jit.h"
 #include "tests/runtime/helpers.h"
 
 #include <float.h>

@@ -1,5 +1,5 @@
 /* Where calls run. */
-#include "runtime/array.h"
+#include "runtime/objects/array.h"
 #include "tests/runtime/helpers.h"
 
 static wf_context *context;

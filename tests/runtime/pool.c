@@ -1,7 +1,7 @@
 /* The thread pool, and how many cores it takes. */
-#include "runtime/cpu/pool.h"
-#include "runtime/files.h"
-#include "runtime/lock.h"
+#include "rt/pool.h"
+#include "rt/lock.h"
+#include "runtime/files/files.h"
 #include "tests/runtime/helpers.h"
 
 #include <dirent.h>

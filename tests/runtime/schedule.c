@@ -1,5 +1,5 @@
 /* The walker and the CPU launcher, on programs written by hand. */
-#include "runtime/cpu/launch.h"
+#include "rt/launch.h"
 #include "support/integer.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 /* What the hot paths must not do. */
-#include "runtime/jit.h"
+#include "runtime/jit/jit.h"
 #include "tests/survival/allocations.h"
 #include "weft/weft.h"
 

@@ -1,6 +1,6 @@
 /* Eight threads call, compile and release at once. It is a plain program, so that it can run under
  * ThreadSanitizer, which Criterion cannot. */
-#include "runtime/jit.h"
+#include "runtime/jit/jit.h"
 #include "weft/weft.h"
 
 #include <stdio.h>

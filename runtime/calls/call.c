@@ -1,0 +1,156 @@
+/* Calling a jit. Once warm this allocates nothing, and takes four short locks for one result. */
+#include "runtime/calls/call.h"
+
+#include "runtime/sharded/jit.h"
+
+#include <string.h>
+
+void *room_take(call_room *room, wf_device *device, int64_t bytes) {
+    room->borrowed = NULL;
+    if (bytes <= (device->backend->on_host ? CALL_ROOM_BYTES : 0)) return room->inside;
+    room->borrowed = heap_take(device, bytes);
+    return room->borrowed ? room->borrowed->buffer.data : NULL;
+}
+
+void room_give(call_room *room) {
+    if (room->borrowed) heap_give(room->borrowed);
+}
+
+static wf_status bring_arguments(device_call *call, int count, void **addresses) {
+    for (int i = 0; i < count; i++) {
+        wf_array *array = call->given[i];
+        if (array->device != call->run.device && !(array = array_copy(array, call->run.device)))
+            return wf_last_status();
+        call->arguments[call->argument_count++] = array;
+        addresses[i] = array->buffer.data;
+    }
+    return WF_OK;
+}
+
+static wf_status make_results(device_call *call, int count, void **addresses) {
+    for (int i = 0; i < count; i++) {
+        ir_type type = call->executable->results[i]->type;
+        int64_t bytes = executable_alias(call->executable, i) < 0 ? ir_bytes(type) : 0;
+        wf_array *array = array_take(call->run.device, type, bytes);
+        if (!array) return wf_last_status();
+        call->results[call->result_count++] = array;
+        addresses[i] = array->buffer.data;
+    }
+    return WF_OK;
+}
+
+wf_status device_call_prepare(device_call *call, const wf_executable *executable, wf_device *device,
+                              loaded_program *loaded, wf_array *const *in) {
+    const trace_function *function = &executable->key.jit->function;
+    int n_in = function->input_count, n_out = function->output_count, ports = n_in + n_out;
+    call->executable = executable;
+    call->given = in;
+    call->argument_count = call->result_count = 0;
+    call->workspace.borrowed = NULL;
+    void **addresses =
+        room_take(&call->lists, device->context->host, 2 * (int64_t)sizeof(void *) * ports);
+    if (!addresses) return wf_last_status();
+    call->arguments = (wf_array **)(addresses + ports);
+    call->results = call->arguments + n_in;
+    call->run = (device_run){
+        .device = device, .loaded = loaded, .arguments = addresses, .results = addresses + n_in};
+    if (bring_arguments(call, n_in, addresses) || make_results(call, n_out, addresses + n_in))
+        return wf_last_status();
+    call->run.workspace = room_take(&call->workspace, device, loaded->workspace_bytes);
+    return call->run.workspace ? WF_OK : wf_last_status();
+}
+
+/* Forgets the arguments that were given, since `out` may be their list, and releases copies. */
+static void drop_arguments(device_call *call) {
+    while (call->argument_count) {
+        int i = --call->argument_count;
+        if (call->arguments[i] != call->given[i]) wf_array_release(call->arguments[i]);
+    }
+}
+
+void device_call_take_results(device_call *call, wf_array **out, bool committed) {
+    for (int i = 0; i < call->result_count; i++) {
+        wf_array *result = call->results[i];
+        result->committed = committed;
+        int alias = executable_alias(call->executable, i);
+        if (alias < 0) continue;
+        result->buffer = call->arguments[alias]->buffer;
+        call->arguments[alias]->buffer = (array_buffer){0};
+    }
+    drop_arguments(call);
+    for (int i = 0; i < call->result_count; i++) out[i] = call->results[i];
+    call->result_count = 0;
+}
+
+void device_call_end(device_call *call) {
+    room_give(&call->workspace);
+    if (call->result_count) arrays_release(call->results, call->result_count);
+    drop_arguments(call);
+    room_give(&call->lists);
+}
+
+static void undo_donation(const wf_jit *jit, wf_array *const *in) {
+    for (int i = 0; i < jit->function.input_count; i++)
+        if (jit->donated[i]) in[i]->state = ARRAY_READY;
+}
+
+static wf_status refuse_donation(const wf_jit *jit, wf_array *const *in, int index) {
+    undo_donation(jit, in);
+    argument_text name = jit_argument_name(jit, index);
+    for (int i = 0; i < jit->function.input_count; i++)
+        if (i != index && in[i] == in[index])
+            return error_set(WF_ERROR_ARGUMENT,
+                             "%s: %s and %s are one array, which is donated; pass a copy",
+                             jit->name, jit_argument_name(jit, i).text, name.text);
+    return error_set(WF_ERROR_ARGUMENT, "%s: %s cannot be donated while a DLPack tensor uses it",
+                     jit->name, name.text);
+}
+
+wf_status donate_arguments(const wf_jit *jit, wf_array *const *in) {
+    int count = jit->donates ? jit->function.input_count : 0;
+    for (int i = 0; i < count; i++) {
+        if (!jit->donated[i]) continue;
+        if (in[i]->state != ARRAY_READY || in[i]->exports) return refuse_donation(jit, in, i);
+        in[i]->state = ARRAY_DONATED;
+    }
+    for (int i = 0; i < count; i++)
+        if (!jit->donated[i] && in[i]->state != ARRAY_READY) return refuse_donation(jit, in, i);
+    return WF_OK;
+}
+
+wf_status executable_call(const wf_executable *executable, const signature *key, wf_array **out,
+                          step_timing *timings) {
+    if (executable->sharded) return sharded_call(executable, key, out, timings);
+    device_call call;
+    wf_status status =
+        device_call_prepare(&call, executable, key->device, executable->loaded, key->in);
+    call.run.timings = timings;
+    if (!status) status = donate_arguments(key->jit, key->in);
+    if (!status) status = key->device->backend->run(&call.run);
+    if (!status) device_call_take_results(&call, out, key->commits);
+    if (status && !executable->compiled) undo_donation(key->jit, key->in); /* it only read them */
+    device_call_end(&call);
+    return status;
+}
+
+wf_status wf_jit_call_static(wf_jit *jit, wf_array *const *in, wf_array **out, const void *statics,
+                             size_t size) {
+    if (!jit) return NULL_ERROR("jit");
+    int n_out = jit->function.output_count;
+    if (!out && n_out)
+        return error_set(WF_ERROR_ARGUMENT, "%s: the list for the results is NULL", jit->name);
+    signature key;
+    wf_status status = signature_make(&key, jit, in, statics, size, true);
+    wf_executable *executable = status ? NULL : cache_acquire(&key);
+    if (executable)
+        status = executable_call(executable, &key, out, NULL);
+    else
+        status = sharded_refuse_call(!status ? key.mesh : jit->pinned ? NULL : jit->mesh);
+    cache_release(executable);
+    for (int i = 0; status && i < n_out; i++) out[i] = NULL;
+    return status;
+}
+
+wf_status wf_jit_call(wf_jit *jit, wf_array *const *in, wf_array **out) {
+    return jit ? wf_jit_call_static(jit, in, out, NULL, 0) : NULL_ERROR("jit");
+}

@@ -1,0 +1,103 @@
+/* Exchanging arrays with other libraries through DLPack. */
+#include "runtime/objects/array.h"
+#include "support/integer.h"
+
+#include <dlpack/dlpack.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { DLPACK_BOOL = 6 }; /* kDLBool, which headers before 0.8 lack */
+
+static DLDataType dlpack_type(wf_dtype dtype) {
+    uint8_t code = dtype == WF_BF16                 ? kDLBfloat
+                   : dtype_is(dtype, KIND_FLOAT)    ? kDLFloat
+                   : dtype_is(dtype, KIND_COMPLEX)  ? kDLComplex
+                   : dtype_is(dtype, KIND_SIGNED)   ? kDLInt
+                   : dtype_is(dtype, KIND_UNSIGNED) ? kDLUInt
+                                                    : DLPACK_BOOL;
+    return (DLDataType){code, (uint8_t)(8 * dtype_size(dtype)), 1};
+}
+
+static wf_status read_type(const DLTensor *tensor, ir_type *type) {
+    DLDataType given = tensor->dtype;
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+        DLDataType ours = dlpack_type((wf_dtype)dtype);
+        *type = (ir_type){(wf_dtype)dtype, tensor->ndim, tensor->shape};
+        if (ours.code == given.code && ours.bits == given.bits && given.lanes == 1)
+            return ir_type_check(*type);
+    }
+    return error_set(WF_ERROR_UNSUPPORTED, "no wf_dtype has DLPack code %d, %d bits and %d lanes",
+                     given.code, given.bits, given.lanes);
+}
+
+static wf_status check_dense(ir_type type, const int64_t *strides) {
+    if (!strides || !ir_elements(type)) return WF_OK;
+    int64_t stride = 1;
+    for (int i = type.rank - 1; i >= 0; stride *= type.dims[i--])
+        if (type.dims[i] != 1 && strides[i] != stride)
+            return error_set(WF_ERROR_UNSUPPORTED,
+                             "the DLPack tensor %s is not dense and row-major: dimension %d has a "
+                             "stride of %lld, not %lld",
+                             ir_type_name(type).text, i, (long long)strides[i], (long long)stride);
+    return WF_OK;
+}
+
+static wf_device *find_device(wf_context *context, DLDevice device) {
+    if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return context->host;
+    if (device.device_type != kDLCUDA)
+        return FAIL_NULL(error_set(WF_ERROR_DEVICE,
+                                   "DLPack device type %d is neither the CPU nor CUDA",
+                                   (int)device.device_type));
+    char name[32];
+    snprintf(name, sizeof name, "cuda:%d", device.device_id);
+    return wf_device_find(context, name);
+}
+
+static void delete_foreign(void *data) {
+    DLManagedTensor *tensor = data;
+    if (tensor->deleter) tensor->deleter(tensor);
+}
+
+wf_array *wf_array_from_dlpack(wf_context *context, DLManagedTensor *managed) {
+    if (!context || !managed) return FAIL_NULL(NULL_ERROR(context ? "tensor" : "context"));
+    const DLTensor *tensor = &managed->dl_tensor;
+    ir_type type;
+    if (read_type(tensor, &type) || check_dense(type, tensor->strides)) return NULL;
+    return wf_array_wrap(find_device(context, tensor->device), type.dtype, type.rank, type.dims,
+                         address_plus(tensor->data, (int64_t)tensor->byte_offset), delete_foreign,
+                         managed);
+}
+
+typedef struct {
+    DLManagedTensor managed;
+    int64_t strides[WF_MAX_RANK];
+} exported_tensor;
+
+static void delete_ours(DLManagedTensor *tensor) {
+    wf_array *array = tensor->manager_ctx;
+    array->exports--;
+    wf_array_release(array);
+    free(tensor);
+}
+
+DLManagedTensor *wf_array_to_dlpack(wf_array *array) {
+    if (!wf_array_data(array)) return NULL;
+    exported_tensor *exported = allocate_zeroed(sizeof *exported);
+    if (!exported) return NULL;
+    int64_t stride = 1;
+    for (int i = array->type.rank - 1; i >= 0; stride *= max_i64(array->dims[i--], 1))
+        exported->strides[i] = stride;
+    bool on_host = array->device->backend->on_host;
+    array->exports++;
+    exported->managed = (DLManagedTensor){
+        .dl_tensor = {.data = array->buffer.data,
+                      .device = {on_host ? kDLCPU : kDLCUDA, on_host ? 0 : array->device->ordinal},
+                      .ndim = array->type.rank,
+                      .dtype = dlpack_type(array->type.dtype),
+                      .shape = array->dims,
+                      .strides = exported->strides},
+        .manager_ctx = wf_array_retain(array),
+        .deleter = delete_ours,
+    };
+    return &exported->managed;
+}

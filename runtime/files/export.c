@@ -1,0 +1,116 @@
+/* Writes a program as an object file, and a header that gives it a typed C function. */
+#include "program/image.h"
+#include "runtime/files/files.h"
+#include "runtime/jit/pipeline.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* What C lacks goes by its bits, or by its parts. */
+static const char *const c_types[DTYPE_COUNT] = {
+    [WF_BOOL] = "uint8_t", [WF_I8] = "int8_t",    [WF_I16] = "int16_t",   [WF_I32] = "int32_t",
+    [WF_I64] = "int64_t",  [WF_U8] = "uint8_t",   [WF_U16] = "uint16_t",  [WF_U32] = "uint32_t",
+    [WF_U64] = "uint64_t", [WF_F16] = "uint16_t", [WF_BF16] = "uint16_t", [WF_F32] = "float",
+    [WF_F64] = "double",   [WF_C64] = "float",    [WF_C128] = "double",
+};
+
+static const char *c_name_of(const char *path) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path, *end = name;
+    while (*end == '_' || (isascii(*end) && isalnum(*end))) end++;
+    if (*end || end == name || isdigit(*name))
+        error_raise(WF_ERROR_ARGUMENT,
+                    "cannot export as \"%s\": the name starts the symbols, so it takes letters, "
+                    "digits and _, and no digit first",
+                    name);
+    return name;
+}
+
+static void describe(text *out, const ir_module *module, const program *planned) {
+    program described = *planned;
+    described.numbers.capacity = described.numbers.count; /* a push now makes a copy */
+    EACH (i, module->main->results)
+        PUSH(out->memory, described.numbers, ir_bytes(module->main->results.at[i]->type));
+    image_append(out, &described);
+}
+
+static void write_parameters(text *out, const ir_module *module, const program *compiled) {
+    EACH (i, module->main->parameters) {
+        ir_type type = module->main->parameters.at[i]->type;
+        bool donated = module->arguments[i].donated;
+        text_format(out, "    %s%s *in%d, /* %s%s */\n", donated ? "" : "const ",
+                    c_types[type.dtype], i, ir_type_name(type).text, donated ? ", donated" : "");
+    }
+    EACH (i, module->main->results) {
+        ir_type type = module->main->results.at[i]->type;
+        text_format(out, "    %s *out%d, /* %s", c_types[type.dtype], i, ir_type_name(type).text);
+        if (compiled->result_aliases.count && compiled->result_aliases.at[i] >= 0)
+            text_format(out, "; may be in%d", compiled->result_aliases.at[i]);
+        text_format(out, " */\n");
+    }
+}
+
+static void write_list(text *out, const char *name, int count) {
+    text_format(out, "    void *%s[] = {", name);
+    for (int i = 0; i < count; i++)
+        text_format(out, "(void *)%s%d,%s", name, i, i % 6 == 5 ? "\n        " : " ");
+    text_format(out, "NULL};\n");
+}
+
+static text make_header(const ir_module *module, const program *compiled, const char *name) {
+    text out = {.memory = module->memory};
+    text_format(&out,
+                "/* Written by Weft %2$s for x86-64 level %3$d. Link %1$s.o and libweft_rt.a. */\n"
+                "#ifndef WEFT_PROGRAM_%1$s_H\n"
+                "#define WEFT_PROGRAM_%1$s_H\n\n"
+                "#include <weft/exported.h>\n\n"
+                "#ifdef __cplusplus\n"
+                "extern \"C\" const wf_exported %1$s_program;\n"
+                "#else\n"
+                "extern const wf_exported %1$s_program;\n"
+                "#endif\n\n"
+                "/* 0, with wf_last_error set, if the program cannot run here. */\n"
+                "static inline size_t %1$s_workspace_bytes(const wf_threads *threads) {\n"
+                "    return wf_exported_workspace_bytes(&%1$s_program, threads);\n"
+                "}\n\n"
+                "static inline wf_status %1$s_run(\n",
+                name, wf_version(), compiled->target.level);
+    write_parameters(&out, module, compiled);
+    text_format(&out, "    void *workspace, wf_threads *threads) {\n");
+    write_list(&out, "in", module->main->parameters.count);
+    write_list(&out, "out", module->main->results.count);
+    text_format(&out,
+                "    return wf_exported_run(&%s_program, threads, in, out, workspace);\n"
+                "}\n\n#endif\n",
+                name);
+    return out;
+}
+
+static const char *export_to(pipeline *line, const ir_module *source, const void *path) {
+    const char *name = c_name_of(path);
+    line->options.target = line->key->jit->context->settings.cpu_target;
+    line->options.export_symbol = arena_format(line->memory, "%s_program", name);
+    line->options.describe = describe;
+    pipeline_dump_if_asked(line);
+    const ir_module *module = pipeline_prepare(line, source);
+    if (module->partitions)
+        error_raise(WF_ERROR_UNSUPPORTED,
+                    "%s is sharded, and only a program for one device can "
+                    "be exported",
+                    line->key->jit->name);
+    const program *compiled = pipeline_generate(line, line->memory, module);
+    text header = make_header(module, compiled, name);
+    const char *stem = path;
+    if (file_write(arena_format(line->memory, "%s.o", stem), compiled->code.at,
+                   (size_t)compiled->code.count, 0666) ||
+        file_write(arena_format(line->memory, "%s.h", stem), header.data, header.size, 0666))
+        error_raise_last();
+    return "";
+}
+
+wf_status wf_jit_export(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,
+                        const char *path) {
+    char *done = pipeline_report(jit, in, statics, size, export_to, path ? path : "");
+    wf_status status = done ? WF_OK : wf_last_status();
+    wf_string_release(done);
+    return status;
+}

@@ -1,0 +1,122 @@
+/* The inside of jits and executables. A call makes a signature, finds its executable in the jit's
+ * cache or builds one, and runs it. */
+#ifndef WEFT_RUNTIME_JIT_JIT_H
+#define WEFT_RUNTIME_JIT_JIT_H
+
+#include "runtime/objects/array.h"
+#include "tracer/trace.h"
+#include "weft/executable.h"
+#include "weft/mesh.h"
+
+enum { CACHE_CAPACITY = 256, CACHE_BUCKETS = 128 }; /* for each jit */
+
+typedef struct {
+    spin_lock lock;
+    int count;
+    uint64_t clock; /* counts look-ups */
+    _Atomic int64_t misses;
+    wf_executable *buckets[CACHE_BUCKETS];
+} executable_cache;
+
+struct wf_jit {
+    _Atomic int references;
+    wf_context *context;
+    arena *memory;
+    const char *name;
+    trace_function function; /* of a jit made from text, only the counts and the groups */
+    const ir_module *module; /* NULL unless made from text */
+    wf_array **declared;     /* the module's arguments, as placeholders */
+    bool *donated;           /* for each argument */
+    bool donates;
+    _Atomic(wf_device *) pinned;
+    _Atomic(wf_mesh *) mesh;                     /* counts only while it is not pinned */
+    wf_mesh *text_mesh;                          /* the default devices for a sharded text */
+    const char **argument_specs, **result_specs; /* the lists, or any spec, may be NULL */
+    bool text_names_devices; /* by id, so an argument's order of devices would be applied twice */
+    bool strict;
+    struct builder *last_builder; /* of those that compile in the background */
+    atomic_bool in_use;           /* its set-up can no longer change */
+    executable_cache cache;
+};
+
+/* What selects an executable. It borrows from the call, or from the executable that holds it. */
+typedef struct {
+    wf_jit *jit;
+    wf_array *const *in;
+    const void *statics;
+    size_t static_size;
+    wf_device *device; /* with a mesh, this process's first device in it */
+    wf_mesh *mesh;     /* NULL if neither the jit nor an argument has one */
+    uint64_t hash;     /* of the types and the static argument */
+    bool brings;       /* the mesh is the jit's own, and not an argument's */
+    bool commits;      /* the results will be committed; this selects nothing */
+} signature;
+
+typedef enum {
+    EXECUTABLE_TRACING,
+    EXECUTABLE_COMPILING,
+    EXECUTABLE_READY,
+    EXECUTABLE_FAILED
+} executable_state;
+
+/* It never outlives its jit: a user who holds one holds the jit too. */
+struct wf_executable {
+    signature key;
+    loaded_program *loaded;       /* NULL if it is sharded */
+    struct sharded_plan *sharded; /* NULL unless it is partitioned */
+    const program *compiled;      /* NULL if it is interpreted */
+    wf_array **results;           /* placeholders, of the types that one device computes */
+    _Atomic uint32_t state;
+
+    int users; /* these three are under the cache's lock, and the cache is one of the users */
+    uint64_t used_at;
+    wf_executable *next;
+
+    arena *memory;
+    ir_module *module; /* in a child of `memory`; kept after the build only to be interpreted */
+    pthread_t tracer;
+    double compile_seconds;
+};
+
+/* jit.c. A jit from jit_create does not hold its context, so that a context can own one. */
+wf_jit *jit_create(wf_context *context, wf_fn *function, int n_in, int n_out, void *user);
+void jit_destroy(wf_jit *jit); /* accepts NULL */
+wf_status jit_check_unused(const wf_jit *jit, const char *function);
+wf_status array_ops_create(wf_context *context);
+
+/* "argument 3", or "argument 3 (params[2])". */
+typedef struct {
+    char text[128];
+} argument_text;
+argument_text jit_argument_name(const wf_jit *jit, int index);
+
+/* signature.c. Checks the arguments and places the call. Unless it is `to_run`, arguments may be
+ * placeholders, and NULL stands for those that a text declares. */
+wf_status signature_make(signature *key, wf_jit *jit, wf_array *const *in, const void *statics,
+                         size_t size, bool to_run);
+void signature_move(signature *key, wf_mesh *mesh); /* as if the jit had that mesh */
+bool signature_equal(const signature *a, const signature *b);
+wf_status signature_check_declared(const signature *key);      /* against the types in a text */
+signature signature_copy(arena *memory, const signature *key); /* raises */
+const char *signature_difference(arena *memory, const signature *before, const signature *now);
+
+/* cache.c. Gives a ready executable, to be passed to cache_release, or NULL with the error set. */
+wf_executable *cache_acquire(const signature *key);
+void cache_release(wf_executable *executable);
+void cache_clear(wf_jit *jit);
+
+/* The steps of cache_acquire. cache_claim gives the signature's executable in any state. If it
+ * `is_new`, the caller traces and builds it, and then publishes how that went. */
+wf_executable *cache_claim(const signature *key, bool *is_new);
+void cache_publish(wf_executable *executable, wf_status status);
+
+/* As cache_acquire, but compiles anew whatever either cache holds. */
+wf_executable *cache_replace(const signature *key);
+
+/* executable.c */
+wf_executable *executable_create(const signature *key);
+wf_status executable_trace(wf_executable *executable);
+wf_status executable_build(wf_executable *executable, bool use_disk);
+void executable_destroy(wf_executable *executable);
+
+#endif
