@@ -13,4 +13,5 @@ endif()
 weft_add_test(headers ${here}/headers.sh ${PROJECT_SOURCE_DIR}/include ${CMAKE_C_COMPILER} c++)
 weft_add_test(exports ${here}/exports.sh ${PROJECT_SOURCE_DIR}/include $<TARGET_FILE:weft_shared>
               $<TARGET_FILE:weft_static>)
+weft_add_test(interface python3 ${here}/interface.py check ${PROJECT_SOURCE_DIR}/include c++)
 weft_add_test(ctypes python3 ${here}/from_ctypes.py $<TARGET_FILE:weft_shared>)

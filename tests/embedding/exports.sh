@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
-# The libraries export what the headers declare, all that they ever have, and nothing but wf_*.
+# The libraries export what the headers declare, and nothing else.
 #     exports.sh INCLUDE_DIR LIBRARY...
 set -uo pipefail
 export LC_ALL=C
-kept=$(dirname "$0")/exports.txt
 declared=$(cat "$1"/weft/*.h | tr '\n' ' ' | grep -oE 'WF_API [^(;#]*\bwf_\w+\(' |
     grep -oE 'wf_\w+\($' | tr -d '(' | sort -u)
-[[ -s $kept && -n $declared ]] || { echo "found no symbols to check" && exit 1; }
+[[ -n $declared ]] || { echo "found no symbols to check" && exit 1; }
 status=0
 
 refuse() {
@@ -16,10 +15,7 @@ refuse() {
 for library in "${@:2}"; do
     [[ $library == *.a ]] && scope=--extern-only || scope=--dynamic
     exported=$(nm $scope --defined-only "$library" | awk 'NF == 3 { print $3 }' | sort -u)
-    refuse "$library no longer exports" "$(comm -23 "$kept" - <<<"$exported")"
     refuse "$library lacks what the headers declare" "$(comm -23 <(echo "$declared") - <<<"$exported")"
     refuse "$library exports what no header declares" "$(comm -13 <(echo "$declared") - <<<"$exported")"
 done
-unlisted=$(comm -13 "$kept" - <<<"$declared")
-[[ -z $unlisted ]] || printf 'Not yet promised; ./dev exports adds them:\n%s\n' "$unlisted"
 exit $status
