@@ -11,6 +11,7 @@ typedef enum {
     IR_OP_COUNT
 } ir_op;
 
+/* Their order means nothing: the predicates below name the sets that passes ask about. */
 typedef enum {
     CLASS_SOURCE,      /* no operands */
     CLASS_ELEMENTWISE, /* each element comes from the operands' elements at the same index */
@@ -21,6 +22,17 @@ typedef enum {
     CLASS_SHARDING,
     CLASS_COLLECTIVE, /* depends on the device that runs it */
 } ir_class;
+
+/* Each element of the result is made on its own, from at most one element of each operand. */
+static inline bool ir_class_is_per_element(ir_class op_class) {
+    return op_class == CLASS_SOURCE || op_class == CLASS_ELEMENTWISE || op_class == CLASS_LAYOUT;
+}
+
+/* It only computes its results from its operands: it has no control flow and no effect, and says
+ * nothing about devices. */
+static inline bool ir_class_is_computation(ir_class op_class) {
+    return ir_class_is_per_element(op_class) || op_class == CLASS_ARRAY;
+}
 
 enum { IR_MANY = -1 };
 

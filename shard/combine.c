@@ -68,7 +68,7 @@ static void place_node(combiner *pass, ir_node *node) {
     bool waits = pass->groups.count &&
                  (any_held(pass, node->operands) ||
                   (node->region_count && any_held(pass, ir_captures(pass->memory, node))));
-    if (waits && ir_class_of(node) >= CLASS_CONTROL) {
+    if (waits && !ir_class_is_computation(ir_class_of(node))) {
         release_held(pass);
         waits = false;
     }
