@@ -1,6 +1,6 @@
 # The tests, examples and benchmarks. A folder with a CMakeLists.txt of its own says how it is built.
 # Any other folder of tests/ is one Criterion executable, test_FOLDER, and any other C file of
-# examples/ or bench/ is one program.
+# examples/, bench/ or tools/ is one program.
 
 # Tests keep out of the user's cache and GPUs, and any finding of a sanitizer fails them.
 function(weft_add_test name)
@@ -41,6 +41,7 @@ function(weft_add_programs folder library)
 endfunction()
 
 weft_add_programs(bench weft_internal)
+weft_add_programs(tools weft_shared)
 weft_add_programs(examples weft_shared)
 foreach(example ${programs})
   weft_add_test(${example} ${example})

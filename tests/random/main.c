@@ -22,7 +22,8 @@ typedef struct {
     uint64_t seed, end; /* the program being run, and the first not to be */
     int failures_allowed;
     bool shrinks, large;
-    const char *file;                /* a program to run instead of generated ones, or NULL */
+    const char *file;   /* a program to run instead of generated ones, or NULL */
+    const char *folder; /* where to write the programs instead of running them, or NULL */
     const random_program *candidate; /* the shrinker's */
     int64_t programs_with[IR_OP_COUNT];
     char failure[1024];
@@ -55,13 +56,24 @@ static random_program current_program(const task *work) {
         ir_read(work->memory, run->file, text_string(&source), source.size), run->seed);
 }
 
+static void write_program(const char *folder, const random_program *program) {
+    const char *path =
+        arena_format(program->module->memory, "%s/%" PRIu64 ".mlir", folder, program->seed);
+    FILE *out = fopen(path, "w");
+    if (!out || fputs(ir_print(program->module), out) < 0 || fclose(out))
+        error_raise(WF_ERROR_IO, "%s: %s", path, strerror(errno));
+}
+
 static void check_seed(void *data) {
     task *work = data;
     random_program program = current_program(work);
     bool found[IR_OP_COUNT] = {0};
     find_ops(program.module->main, found);
     for (int op = 0; op < IR_OP_COUNT; op++) work->run->programs_with[op] += found[op];
-    check_program(work->run->tested, &program);
+    if (work->run->folder)
+        write_program(work->run->folder, &program);
+    else
+        check_program(work->run->tested, &program);
 }
 
 static wf_status with_arena(session *run, void (*body)(void *task)) {
@@ -145,7 +157,7 @@ static void print_coverage(const session *run) {
 
 static _Noreturn void exit_with_usage(void) {
     fprintf(stderr, "usage: random_programs [SUBJECT] [--seed FIRST] [--count N | --long]\n"
-                    "                       [--large] [--file PROGRAM.mlir]\n"
+                    "                       [--large] [--file PROGRAM.mlir] [--write FOLDER]\n"
                     "                       [--failures N] [--no-shrink] [--coverage]\n");
     for (int i = 0; i < subject_count; i++)
         fprintf(stderr, "  %-10s %s\n", subjects[i].name, subjects[i].description);
@@ -160,15 +172,12 @@ static uint64_t parse_number(const char *digits) {
 }
 
 static void parse_options(int argc, char **argv, session *run, bool *coverage) {
-    static const struct option options[] = {{"seed", required_argument, NULL, 's'},
-                                            {"count", required_argument, NULL, 'c'},
-                                            {"long", no_argument, NULL, 'l'},
-                                            {"failures", required_argument, NULL, 'f'},
-                                            {"no-shrink", no_argument, NULL, 'n'},
-                                            {"coverage", no_argument, NULL, 'v'},
-                                            {"large", no_argument, NULL, 'g'},
-                                            {"file", required_argument, NULL, 'p'},
-                                            {NULL, 0, NULL, 0}};
+    static const struct option options[] = {
+        {"seed", required_argument, NULL, 's'},  {"count", required_argument, NULL, 'c'},
+        {"long", no_argument, NULL, 'l'},        {"failures", required_argument, NULL, 'f'},
+        {"no-shrink", no_argument, NULL, 'n'},   {"coverage", no_argument, NULL, 'v'},
+        {"large", no_argument, NULL, 'g'},       {"file", required_argument, NULL, 'p'},
+        {"write", required_argument, NULL, 'w'}, {NULL, 0, NULL, 0}};
     uint64_t count = QUICK_COUNT;
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         switch (option) {
@@ -179,6 +188,7 @@ static void parse_options(int argc, char **argv, session *run, bool *coverage) {
         case 'n': run->shrinks = false; break;
         case 'g': run->large = true; break;
         case 'p': run->file = optarg; break;
+        case 'w': run->folder = optarg; break;
         case 'v': *coverage = true; break;
         default: exit_with_usage();
         }
