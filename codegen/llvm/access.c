@@ -45,7 +45,8 @@ static LLVMValueRef readable_address(const emitter *e, const k_value *value) {
     return e->values[value->id];
 }
 
-/* `stored` is NULL for a load. From LLVM 22 on these intrinsics take no alignment. */
+/* `stored` is NULL for a load. The elements' alignment is an argument until LLVM 22, and from then
+ * on an attribute of the address. Without it a lane may be moved a byte at a time. */
 static LLVMValueRef emit_masked(emitter *e, const k_value *value, LLVMValueRef address,
                                 LLVMValueRef stored) {
     static const char *const names[2][2] = {{"llvm.masked.load", "llvm.masked.store"},
@@ -56,12 +57,17 @@ static LLVMValueRef emit_masked(emitter *e, const k_value *value, LLVMValueRef a
     unsigned count = 0;
     if (stored) arguments[count++] = stored;
     arguments[count++] = address;
-    if (LLVM_VERSION_MAJOR < 22)
-        arguments[count++] = llvm_constant(e, WF_I32, dtype_size(value->dtype));
+    LLVMAttributeIndex address_index = count; /* these start at 1 */
+    int alignment = dtype_size(value->dtype);
+    if (LLVM_VERSION_MAJOR < 22) arguments[count++] = llvm_constant(e, WF_I32, alignment);
     arguments[count++] = mask ? mask : LLVMConstAllOnes(llvm_type(e, WF_BOOL, value->lanes));
     if (!stored) arguments[count++] = LLVMConstNull(type);
-    return llvm_intrinsic(e, names[value->operands[1]->lanes > 1][stored != NULL],
-                          (LLVMTypeRef[]){type, LLVMTypeOf(address), NULL}, arguments, count);
+    LLVMValueRef call =
+        llvm_intrinsic(e, names[value->operands[1]->lanes > 1][stored != NULL],
+                       (LLVMTypeRef[]){type, LLVMTypeOf(address), NULL}, arguments, count);
+    if (LLVM_VERSION_MAJOR >= 22)
+        LLVMAddCallSiteAttribute(call, address_index, llvm_attribute(e, "align", alignment));
+    return call;
 }
 
 /* As many bytes as the widest load takes. */

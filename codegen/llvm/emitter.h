@@ -23,6 +23,9 @@ void llvm_emit_function(emitter *e, const kernel *k, const char *name);
  */
 void llvm_emit_export(emitter *e, const llvm_unit *unit, LLVMValueRef *fields);
 
+/* `number` is 0 for an attribute that takes none. */
+LLVMAttributeRef llvm_attribute(const emitter *e, const char *name, int number);
+
 LLVMBasicBlockRef llvm_new_block(emitter *e);
 void llvm_continue_at(emitter *e, LLVMBasicBlockRef block);
 

@@ -205,10 +205,14 @@ static void emit_block(emitter *e, const k_block *block, LLVMBasicBlockRef exit)
     }
 }
 
-static void add_flag(emitter *e, const char *name) {
+LLVMAttributeRef llvm_attribute(const emitter *e, const char *name, int number) {
     unsigned kind = LLVMGetEnumAttributeKindForName(name, strlen(name));
+    return LLVMCreateEnumAttribute(e->context, kind, (uint64_t)number);
+}
+
+static void add_flag(emitter *e, const char *name) {
     LLVMAddAttributeAtIndex(e->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-                            LLVMCreateEnumAttribute(e->context, kind, 0));
+                            llvm_attribute(e, name, 0));
 }
 
 static void declare_x86_entry(emitter *e, const char *name) {

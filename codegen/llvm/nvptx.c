@@ -45,9 +45,8 @@ static LLVMValueRef call_ptx(emitter *e, LLVMTypeRef result, const char *code,
         LLVMGetInlineAsm(type, code, strlen(code), constraints, strlen(constraints), true, false,
                          LLVMInlineAsmDialectATT, false);
     LLVMValueRef call = LLVMBuildCall2(e->builder, type, callee, arguments, count, "");
-    unsigned kind = LLVMGetEnumAttributeKindForName("convergent", strlen("convergent"));
     LLVMAddCallSiteAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-                             LLVMCreateEnumAttribute(e->context, kind, 0));
+                             llvm_attribute(e, "convergent", 0));
     return call;
 }
 
