@@ -15,31 +15,31 @@ static const named_kind other_ops[] = {
     {"call", SYNTAX_CALL},
     {"func.call", SYNTAX_CALL},
     {"stablehlo.composite", SYNTAX_COMPOSITE},
-    {"stablehlo.if", SYNTAX_IF},
-    {"stablehlo.clamp", SYNTAX_CLAMP},
-    {"chlo.square", SYNTAX_SQUARE},
-    {"stablehlo.exp2", SYNTAX_EXP2},
-    {"stablehlo.log2", SYNTAX_LOG2},
-    {"chlo.conj", SYNTAX_CONJUGATE},
-    {"chlo.mulhi", SYNTAX_MULTIPLY_HIGH},
-    {"stablehlo.dot", SYNTAX_DOT},
-    {"stablehlo.map", SYNTAX_MAP},
-    {"stablehlo.get_dimension_size", SYNTAX_DIMENSION_SIZE},
-    {"stablehlo.replica_id", SYNTAX_REPLICA_ID},
+    {"stablehlo.if", IMPORT_IF},
+    {"stablehlo.clamp", IMPORT_CLAMP},
+    {"chlo.square", IMPORT_SQUARE},
+    {"stablehlo.exp2", IMPORT_EXP2},
+    {"stablehlo.log2", IMPORT_LOG2},
+    {"chlo.conj", IMPORT_CONJUGATE},
+    {"chlo.mulhi", IMPORT_MULTIPLY_HIGH},
+    {"stablehlo.dot", IMPORT_DOT},
+    {"stablehlo.map", IMPORT_MAP},
+    {"stablehlo.get_dimension_size", IMPORT_DIMENSION_SIZE},
+    {"stablehlo.replica_id", IMPORT_REPLICA_ID},
     {"chlo.tan", IR_TAN},
     {"chlo.constant", IR_CONSTANT},
     {"sdy.constant", IR_CONSTANT},
     {"sdy.reshard", IR_CONSTRAINT},
-    {"sdy.sharding_group", SYNTAX_SHARDING_GROUP},
+    {"sdy.sharding_group", IMPORT_SHARDING_GROUP},
 };
 
 static const named_kind custom_calls[] = {
     {"weft.print", IR_PRINT},
     {"cpu_lgamma_ffi", IR_LGAMMA},
     {"cpu_digamma_ffi", IR_DIGAMMA},
-    {"ApproxTopK", SYNTAX_APPROXIMATE_TOP_K},
-    {"annotate_device_placement", SYNTAX_HINT},
-    {"LayoutConstraint", SYNTAX_HINT},
+    {"ApproxTopK", IMPORT_APPROXIMATE_TOP_K},
+    {"annotate_device_placement", IMPORT_HINT},
+    {"LayoutConstraint", IMPORT_HINT},
 };
 
 /* The fields inside these count as the op's own attributes. */
@@ -62,7 +62,7 @@ const char *syntax_kind_name(int kind) {
     if (kind < IR_OP_COUNT) return ir_ops[kind].name;
     for (int i = 0; i < COUNT_OF(other_ops); i++)
         if (other_ops[i].kind == kind) return other_ops[i].name;
-    return ir_ops[kind == SYNTAX_PHILOX ? IR_RANDOM_BITS : IR_PRINT].name;
+    return ir_ops[kind == IMPORT_PHILOX ? IR_RANDOM_BITS : IR_PRINT].name;
 }
 
 static int kind_named(span name) {

@@ -3,6 +3,8 @@
 #include "ir/text/spelling.h"
 #include "support/integer.h"
 
+#include <ctype.h>
+
 typedef LIST(int64_t) integer_list;
 
 /* Hints, and promises that Weft has no use for. So is any name with a dialect's prefix. */
@@ -137,24 +139,68 @@ static ir_ints read_layout(scanner *in, int part) {
     return view_of(dimensions);
 }
 
-/* Any other algorithm runs at full precision, which is at least what it asks for. */
-static bool read_algorithm(scanner *in) {
+/* Returns whether it is tf32. No other matters: operands are never rounded below their own type. */
+static bool read_precision_type(scanner *in) {
+    const char *position = scan_position(in);
+    span name = scan_word(in);
+    bool is_float = name.size > 1 && name.at[0] == 'f' && isdigit((unsigned char)name.at[1]);
+    if (!is_float && !span_is(name, "bf16") && !span_is(name, "tf32"))
+        scan_fail(in, position, WF_ERROR_UNSUPPORTED, "a dot's precision type cannot be %.*s",
+                  SHOWN(name));
+    return span_is(name, "tf32");
+}
+
+static wf_dtype read_accumulation_type(scanner *in) {
+    static const wf_dtype known[] = {WF_F16, WF_BF16, WF_F32, WF_F64};
+    const char *position = scan_position(in);
+    span name = scan_word(in);
+    for (int i = 0; i < COUNT_OF(known); i++)
+        if (span_is(name, dtypes[known[i]].name)) return known[i];
+    if (span_is(name, "tf32")) return WF_F32;
+    bool is_eight_bit = name.size > 3 && !strncmp(name.at, "f8E", 3);
+    if (is_eight_bit) return WF_F16;
+    scan_fail(in, position, WF_ERROR_UNSUPPORTED, "a dot's accumulation type cannot be %.*s",
+              SHOWN(name));
+}
+
+static int64_t read_positive_count(scanner *in, span field) {
+    const char *position = scan_position(in);
+    int64_t count = scan_integer(in);
+    if (count < 1)
+        scan_fail(in, position, WF_ERROR_PARSE, "a dot's %.*s must be positive", SHOWN(field));
+    return count;
+}
+
+static dot_algorithm read_algorithm(scanner *in) {
     scan_accept(in, "#stablehlo.dot_algorithm");
     scan_expect(in, "<");
-    int signs = 0;
+    dot_algorithm algorithm = {.accumulation = WF_F32};
+    int tf32_operands = 0;
+    bool is_one_product = true;
     for (int i = 0; scan_more(in, i, ">"); i++) {
         span field = scan_word(in);
         scan_expect(in, "=");
-        bool precision =
-            span_is(field, "lhs_precision_type") || span_is(field, "rhs_precision_type");
-        if (precision ? scan_accept(in, "tf32")
-                      : span_is(field, "num_primitive_operations") && scan_accept(in, "1")) {
-            signs++;
-        } else {
-            scan_skip_value(in);
-        }
+        if (span_is(field, "lhs_precision_type") || span_is(field, "rhs_precision_type"))
+            tf32_operands += read_precision_type(in);
+        else if (span_is(field, "accumulation_type"))
+            algorithm.accumulation = read_accumulation_type(in);
+        else if (span_is(field, "lhs_component_count") || span_is(field, "rhs_component_count") ||
+                 span_is(field, "num_primitive_operations"))
+            is_one_product &= read_positive_count(in, field) == 1;
+        else if (span_is(field, "allow_imprecise_accumulation"))
+            read_number(in); /* a liberty that no target takes */
+        else
+            scan_fail(in, field.at, WF_ERROR_UNSUPPORTED, "a dot's algorithm has no field %.*s",
+                      SHOWN(field));
     }
-    return signs == 3;
+    algorithm.allows_tf32 = tf32_operands == 2 && is_one_product;
+    return algorithm;
+}
+
+const dot_algorithm *read_dot_algorithm(scanner *in, const syntax_op *op) {
+    if (!seek_attribute(in, &op->attributes, "algorithm")) return NULL;
+    dot_algorithm algorithm = read_algorithm(in);
+    return COPY_ARRAY(in->scratch, dot_algorithm, &algorithm, 1);
 }
 
 static bool is_one_number(attribute_form form) {
@@ -172,7 +218,7 @@ static ir_ints read_value(scanner *in, const attribute_spelling *spelling, bool 
     case FORM_PAIRED: skip_parts(in, pretty ? spelling->part : 0); return read_integers(in);
     case FORM_PADDING: return read_column(in, spelling->part);
     case FORM_LAYOUT: return read_layout(in, spelling->part);
-    case FORM_ALGORITHM: return repeated(in, read_algorithm(in), 1);
+    case FORM_ALGORITHM: return repeated(in, read_algorithm(in).allows_tf32, 1);
     default: return read_integers(in);
     }
 }

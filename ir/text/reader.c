@@ -30,7 +30,7 @@ static const ir_ints *read_one_integer(scanner *in) {
 static void read_custom_call(scanner *in, syntax_op *op, ir_request *request) {
     require_attribute(in, op, "call_target_name", "");
     op->kind = custom_call_target(in);
-    if (op->kind == SYNTAX_APPROXIMATE_TOP_K) {
+    if (op->kind == IMPORT_APPROXIMATE_TOP_K) {
         syntax_op settings = {op->kind, op->position, .location = NULL};
         require_attribute(in, op, "mhlo.backend_config", NULL);
         parse_dictionary(in, &settings.attributes);
@@ -51,7 +51,7 @@ static void read_random_algorithm(scanner *in, syntax_op *op) {
     const char *position = scan_position(in);
     span algorithm = scan_word(in);
     if (span_is(algorithm, "PHILOX") || span_is(algorithm, "DEFAULT"))
-        op->kind = SYNTAX_PHILOX;
+        op->kind = IMPORT_PHILOX;
     else if (!span_is(algorithm, "THREE_FRY"))
         scan_fail(in, position, WF_ERROR_UNSUPPORTED,
                   "the algorithm %.*s is not supported; use THREE_FRY or PHILOX", SHOWN(algorithm));
@@ -78,15 +78,16 @@ static ir_request *read_request(syntax_module *source, syntax_op *op) {
     switch (op->kind) {
     case IR_CONSTANT: read_constant(in, op, request); break;
     case IR_PRINT: read_custom_call(in, op, request); break;
+    case IR_DOT: request->data = read_dot_algorithm(in, op); break;
     case IR_RANDOM_BITS: read_random_algorithm(in, op); break;
     case IR_MANUAL: request->spmd = read_manual_computation(source, op); break;
-    case SYNTAX_MAP: require_attribute(in, op, "dimensions", NULL); break;
+    case IMPORT_MAP: require_attribute(in, op, "dimensions", NULL); break;
     case IR_CONSTRAINT:
         require_attribute(in, op, "sharding", "");
         request->spmd =
             constraint_to(in->memory, read_sharding(source, op->result_count ? types[0].rank : 0));
         break;
-    case SYNTAX_DIMENSION_SIZE:
+    case IMPORT_DIMENSION_SIZE:
         require_attribute(in, op, "dimension", "dim");
         request->attrs = read_one_integer(in);
         break;
@@ -191,7 +192,8 @@ static void build_op(reader *state, syntax_op *op) {
     int first_node = state->builder.region->nodes.count;
     int first_value = state->builder.module->value_count;
     in->cursor = op->position;
-    set_built_results(op, build_from_syntax(&state->builder, op->kind, request, operands));
+    const char *name = syntax_kind_name(op->kind);
+    set_built_results(op, import_op(&state->builder, op->kind, name, request, operands));
     locate_nodes(state, op, first_node);
     apply_result_shardings(state, op, first_value);
 }

@@ -41,6 +41,9 @@ extern const op_spelling op_spellings[IR_OP_COUNT];
 /* The op's attributes by position, with the defaults written out, in the scratch arena. */
 ir_ints *read_attributes(scanner *in, const syntax_op *op);
 
+/* In the scratch arena; NULL if the dot names none. */
+const dot_algorithm *read_dot_algorithm(scanner *in, const syntax_op *op);
+
 /* A number, a flag, or lists of them in any spelling, flattened. */
 ir_ints read_integers(scanner *in);
 

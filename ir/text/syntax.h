@@ -3,31 +3,11 @@
 #ifndef WEFT_IR_TEXT_SYNTAX_H
 #define WEFT_IR_TEXT_SYNTAX_H
 
-#include "ir/builder.h"
+#include "ir/expand/import.h"
 #include "ir/text/scanner.h"
 
-/* What the text may hold besides the IR's own ops. */
-typedef enum {
-    SYNTAX_RETURN = IR_OP_COUNT,
-    SYNTAX_CALL,
-    SYNTAX_COMPOSITE,
-    SYNTAX_IF,
-    SYNTAX_CLAMP,
-    SYNTAX_SQUARE,
-    SYNTAX_EXP2,
-    SYNTAX_LOG2,
-    SYNTAX_CONJUGATE,
-    SYNTAX_MULTIPLY_HIGH,
-    SYNTAX_DOT,
-    SYNTAX_MAP,
-    SYNTAX_DIMENSION_SIZE,
-    SYNTAX_REPLICA_ID,
-    SYNTAX_SHARDING_GROUP,
-    SYNTAX_PHILOX,
-    /* Custom calls. */
-    SYNTAX_APPROXIMATE_TOP_K,
-    SYNTAX_HINT
-} syntax_kind;
+/* The ops that give the text its structure, and build nothing. */
+typedef enum { SYNTAX_RETURN = IMPORT_KIND_LIMIT, SYNTAX_CALL, SYNTAX_COMPOSITE } syntax_kind;
 
 /* Those that only our own passes make. They are printed and never read. */
 static inline bool is_internal_op(ir_op op) {
@@ -59,7 +39,7 @@ typedef struct {
 } syntax_block;
 
 struct syntax_op {
-    int kind; /* an ir_op or a syntax_kind */
+    int kind; /* an ir_op, an import_kind or a syntax_kind */
     const char *position;
     int line, column;
     const char *location; /* what is inside its loc(), or NULL */
@@ -134,12 +114,5 @@ void require_attribute(scanner *in, const syntax_op *op, const char *name, const
 
 /* inlining.c: finds main and every callee, and refuses recursion and programs past the limit. */
 syntax_function *link_functions(syntax_module *source);
-
-/* composites.c: builds any op, in terms of others where the IR lacks it or is stricter.
- * `operands` are the request's, which it may replace. */
-ir_values build_from_syntax(ir_builder *builder, int kind, ir_request request, ir_value **operands);
-
-/* philox.c */
-ir_values build_philox(ir_builder *builder, const ir_request *request);
 
 #endif

@@ -1,5 +1,7 @@
 /* Builds the ops that StableHLO has and the IR lacks, or takes only in a stricter form. */
-#include "ir/text/syntax.h"
+#include "ir/expand/import.h"
+
+#include "support/hash.h"
 
 #include <math.h>
 
@@ -104,31 +106,44 @@ static ir_value *dimension_size(ir_builder *builder, const ir_request *request) 
     return ir_fill_int(builder, request->types[0], type.dims[dimension]);
 }
 
-static void require_counts(int kind, const ir_request *request, int operands, int regions) {
-    bool one_result = kind == SYNTAX_IF || request->type_count == 1;
-    if (request->operands.count != operands || request->region_count != regions || !one_result)
-        error_raise(WF_ERROR_TYPE, "%s takes %d operands and %d regions%s", syntax_kind_name(kind),
-                    operands, regions, one_result ? "" : ", and gives one result");
+static void require_counts(const char *name, const ir_request *request, int operands, int regions) {
+    if (request->operands.count != operands || request->region_count != regions)
+        error_raise(WF_ERROR_TYPE, "%s takes %d operands and %d regions", name, operands, regions);
 }
 
-static ir_value *expand(ir_builder *builder, int kind, const ir_request *request) {
-    ir_value *const *x = request->operands.at;
-    int operands = kind == SYNTAX_MAP             ? request->operands.count
-                   : kind == SYNTAX_CLAMP         ? 3
-                   : kind == SYNTAX_MULTIPLY_HIGH ? 2
-                                                  : kind != SYNTAX_REPLICA_ID;
-    require_counts(kind, request, operands, kind == SYNTAX_MAP);
+static void require_one_result(const char *name, const ir_request *request, int operands,
+                               int regions) {
+    if (request->type_count != 1)
+        error_raise(WF_ERROR_TYPE, "%s takes %d operands and %d regions, and gives one result",
+                    name, operands, regions);
+    require_counts(name, request, operands, regions);
+}
+
+static int operand_count(int kind, const ir_request *request) {
     switch (kind) {
-    case SYNTAX_CLAMP: return clamp(builder, x[0], x[1], x[2]);
-    case SYNTAX_SQUARE: return ir_binary(builder, IR_MULTIPLY, x[0], x[0]);
-    case SYNTAX_EXP2: return power_of_two(builder, x[0]);
-    case SYNTAX_LOG2: return binary_logarithm(builder, x[0]);
-    case SYNTAX_CONJUGATE: return conjugate(builder, x[0]);
-    case SYNTAX_MULTIPLY_HIGH: return multiply_high(builder, x[0], x[1]);
-    case SYNTAX_MAP: return map(builder, request);
-    case SYNTAX_HINT:
-    case SYNTAX_SHARDING_GROUP: return x[0];
-    case SYNTAX_DIMENSION_SIZE: return dimension_size(builder, request);
+    case IMPORT_MAP: return request->operands.count;
+    case IMPORT_CLAMP: return 3;
+    case IMPORT_MULTIPLY_HIGH: return 2;
+    case IMPORT_REPLICA_ID: return 0;
+    default: return 1;
+    }
+}
+
+static ir_value *expand(ir_builder *builder, int kind, const char *name,
+                        const ir_request *request) {
+    ir_value *const *x = request->operands.at;
+    require_one_result(name, request, operand_count(kind, request), kind == IMPORT_MAP);
+    switch (kind) {
+    case IMPORT_CLAMP: return clamp(builder, x[0], x[1], x[2]);
+    case IMPORT_SQUARE: return ir_binary(builder, IR_MULTIPLY, x[0], x[0]);
+    case IMPORT_EXP2: return power_of_two(builder, x[0]);
+    case IMPORT_LOG2: return binary_logarithm(builder, x[0]);
+    case IMPORT_CONJUGATE: return conjugate(builder, x[0]);
+    case IMPORT_MULTIPLY_HIGH: return multiply_high(builder, x[0], x[1]);
+    case IMPORT_MAP: return map(builder, request);
+    case IMPORT_HINT:
+    case IMPORT_SHARDING_GROUP: return x[0];
+    case IMPORT_DIMENSION_SIZE: return dimension_size(builder, request);
     default: return ir_fill_int(builder, request->types[0], 0); /* there is one replica */
     }
 }
@@ -166,7 +181,7 @@ static void adapt_operands(ir_builder *builder, ir_request *request, ir_value **
 
 /* Branch 1 is the true one. */
 static ir_values build_if(ir_builder *builder, ir_request request) {
-    require_counts(SYNTAX_IF, &request, 1, 2);
+    require_counts("stablehlo.if", &request, 1, 2);
     if (request.operands.at[0]->type.dtype != WF_BOOL)
         error_raise(WF_ERROR_TYPE, "stablehlo.if needs a bool, not %s",
                     ir_type_name(request.operands.at[0]->type).text);
@@ -228,30 +243,61 @@ static ir_values one_value(ir_builder *builder, ir_value *x) {
     return (ir_values){1, COPY_ARRAY(builder->module->memory, ir_value *, (void *)&x, 1)};
 }
 
-ir_values build_from_syntax(ir_builder *builder, int kind, ir_request request,
-                            ir_value **operands) {
-    if (kind == SYNTAX_IF) return build_if(builder, request);
-    if (kind == SYNTAX_PHILOX) return build_philox(builder, &request);
-    if (kind == SYNTAX_APPROXIMATE_TOP_K) return approximate_top_k(builder, request);
-    if (kind == SYNTAX_SHARDING_GROUP && !request.type_count) return (ir_values){0};
-    if (kind == SYNTAX_DOT) {
-        require_counts(kind, &request, 2, 0);
+/* The float or complex type that holds every value of the result, the operands and the sum. */
+static wf_dtype summing_dtype(wf_dtype accumulation, wf_dtype result, ir_values operands) {
+    bool needs_f64 = accumulation == WF_F64 || dtype_part(result) == WF_F64;
+    EACH (i, operands) needs_f64 |= dtype_part(operands.at[i]->type.dtype) == WF_F64;
+    if (dtype_is(result, KIND_COMPLEX)) return needs_f64 ? WF_C128 : WF_C64;
+    if (needs_f64) return WF_F64;
+    bool is_mixed = operands.at[0]->type.dtype != operands.at[1]->type.dtype;
+    return accumulation == result && !is_mixed ? result : WF_F32;
+}
+
+/* The accumulation type becomes the dot's own result type, so that every target, the interpreter
+ * and the partitioner's sum over devices keep to it without knowing of algorithms. */
+static ir_values dot_with_algorithm(ir_builder *builder, const char *name, ir_request request,
+                                    ir_value **operands) {
+    require_one_result(name, &request, 2, 0);
+    const dot_algorithm *algorithm = request.data;
+    ir_type summed = request.types[0];
+    wf_dtype result = summed.dtype;
+    bool has_float_operands = dtype_is(operands[0]->type.dtype, KIND_INEXACT);
+    if (has_float_operands || dtype_is(result, KIND_INEXACT))
+        summed.dtype = summing_dtype(algorithm->accumulation, result, request.operands);
+    /* 16-bit operands stay as they are for an f32 sum, which tensor cores take. */
+    if (dtype_part(summed.dtype) == WF_F64)
+        for (int i = 0; i < 2; i++) operands[i] = ir_convert(builder, operands[i], summed.dtype);
+    request.data = NULL;
+    request.types = &summed;
+    ir_value *product = import_op(builder, IR_DOT, name, request, operands).at[0];
+    return one_value(builder, ir_convert(builder, product, result));
+}
+
+ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request request,
+                    ir_value **operands) {
+    if (kind == IMPORT_IF) return build_if(builder, request);
+    if (kind == IMPORT_PHILOX) return build_philox(builder, &request);
+    if (kind == IMPORT_APPROXIMATE_TOP_K) return approximate_top_k(builder, request);
+    if (kind == IMPORT_SHARDING_GROUP && !request.type_count) return (ir_values){0};
+    if (kind == IMPORT_DOT) {
+        require_one_result(name, &request, 2, 0);
         int64_t last = operands[0]->type.rank - 1, first = 0;
         ir_ints attrs[DOT_ATTRS] = {[DOT_LHS_CONTRACT] = {1, &last},
                                     [DOT_RHS_CONTRACT] = {1, &first},
                                     [DOT_ALLOW_TF32] = {1, &first}};
         request.attrs = attrs;
-        return build_from_syntax(builder, IR_DOT, request, operands);
+        return import_op(builder, IR_DOT, name, request, operands);
     }
-    if (kind >= IR_OP_COUNT) return one_value(builder, expand(builder, kind, &request));
+    if (kind == IR_DOT && request.data) return dot_with_algorithm(builder, name, request, operands);
+    if (kind >= IR_OP_COUNT) return one_value(builder, expand(builder, kind, name, &request));
     if (kind == IR_CONSTANT && request.data_size < (size_t)ir_bytes(request.types[0])) {
-        require_counts(kind, &request, 0, 0);
+        require_one_result(name, &request, 0, 0);
         ir_type type = request.types[0];
         ir_value *element = ir_constant(builder, ir_tensor(type.dtype, IR_NO_INTS), request.data);
         return one_value(builder, spread(builder, element, type));
     }
     if (kind == IR_CONSTRAINT && !request.spmd) {
-        require_counts(kind, &request, 1, 0);
+        require_one_result(name, &request, 1, 0);
         return one_value(builder, operands[0]);
     }
     request.op = (ir_op)kind;

@@ -1,6 +1,6 @@
 /* rng_bit_generator with Philox-4x32-10 (Salmon and others, 2011), in plain ops and with XLA's
  * bits. The state is a key and a 128-bit counter, whose upper half is the key if it is left out. */
-#include "ir/text/syntax.h"
+#include "ir/expand/import.h"
 
 enum { ROUNDS = 10 };
 static const uint32_t multipliers[2] = {0xD2511F53, 0xCD9E8D57};

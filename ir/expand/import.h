@@ -1,0 +1,43 @@
+/* Building StableHLO's ops for an importer, whichever form it reads. An op that the IR lacks, or
+ * takes only in a stricter form, is built from others. */
+#ifndef WEFT_IR_EXPAND_IMPORT_H
+#define WEFT_IR_EXPAND_IMPORT_H
+
+#include "ir/builder.h"
+
+/* What a program may hold besides the IR's own ops, whose numbers these follow. */
+typedef enum {
+    IMPORT_IF = IR_OP_COUNT,
+    IMPORT_CLAMP,
+    IMPORT_SQUARE,
+    IMPORT_EXP2,
+    IMPORT_LOG2,
+    IMPORT_CONJUGATE,
+    IMPORT_MULTIPLY_HIGH,
+    IMPORT_DOT,
+    IMPORT_MAP,
+    IMPORT_DIMENSION_SIZE, /* its one attribute is the dimension */
+    IMPORT_REPLICA_ID,
+    IMPORT_SHARDING_GROUP,
+    IMPORT_PHILOX,
+    IMPORT_APPROXIMATE_TOP_K, /* its one attribute is the dimension */
+    IMPORT_HINT,              /* gives its operand */
+    IMPORT_KIND_LIMIT
+} import_kind;
+
+/* The `data` of a request for a dot that names an algorithm. */
+typedef struct {
+    wf_dtype accumulation;
+    bool allows_tf32; /* it asks for one product of tf32 operands */
+} dot_algorithm;
+
+/* `kind` is an ir_op or an import_kind, and `name` is what messages call it. The request has the
+ * results' types as the program states them. A constant's data may be one element for all.
+ * `operands` are the request's, and may be replaced. */
+ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request request,
+                    ir_value **operands);
+
+/* philox.c */
+ir_values build_philox(ir_builder *builder, const ir_request *request);
+
+#endif
