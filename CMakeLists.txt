@@ -33,11 +33,15 @@ endif()
 include(cmake/dependencies.cmake)
 include(cmake/sealed_library.cmake)
 
+# What runs a program. Of rt/'s folders for architectures, it has this machine's.
+set(WEFT_ARCHITECTURE x86)
+file(GLOB rt_sources CONFIGURE_DEPENDS
+     support/*.c program/*.c program/*/*.c rt/*.c rt/${WEFT_ARCHITECTURE}/*.c)
+
 # Everything, with its internal symbols, for the tests. The libraries are made of its objects.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     support/*.c program/*.c rt/*.c ir/*.c tracer/*.c shard/*.c codegen/*.c runtime/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ir/*.c tracer/*.c shard/*.c codegen/*.c runtime/*.c)
 list(FILTER sources EXCLUDE REGEX /runtime/cluster/mpi/)
-add_library(weft_internal STATIC ${sources})
+add_library(weft_internal STATIC ${rt_sources} ${sources})
 target_include_directories(weft_internal PUBLIC . include)
 target_include_directories(weft_internal SYSTEM PUBLIC ${llvm_include_dir})
 target_link_libraries(weft_internal PUBLIC ${llvm_libraries} ${system_libraries})
@@ -55,11 +59,7 @@ target_link_libraries(weft_static INTERFACE ${llvm_libraries} ${system_libraries
 weft_publish(weft_static weft static)
 
 # What an exported program needs in order to run: no compiler, and no LLVM.
-add_library(weft_rt_objects OBJECT
-  rt/cores.c rt/exported.c rt/launch.c rt/pool.c
-  program/image.c rt/lock.c rt/print.c rt/schedule.c codegen/x86/level.c
-  ir/interpreter/print.c ir/interpreter/tensor.c ir/scalar.c ir/type.c
-  support/arena.c support/error.c support/text.c)
+add_library(weft_rt_objects OBJECT ${rt_sources})
 target_include_directories(weft_rt_objects PRIVATE . include)
 weft_sealed_library(weft_rt weft_rt_objects "wf_*")
 target_link_libraries(weft_rt INTERFACE m pthread)

@@ -2,6 +2,7 @@
 #ifndef WEFT_CODEGEN_CODEGEN_H
 #define WEFT_CODEGEN_CODEGEN_H
 
+#include "codegen/target.h"
 #include "ir/ir.h"
 #include "program/program.h"
 #include "support/text.h"
@@ -19,10 +20,9 @@ typedef struct {
     unsigned dumps;
     void (*dump)(void *user, codegen_dump stage, const char *text);
     void *user;
-    /* If set, the code is one object for a linker. Its only global symbol has this name, and is a
-     * struct of the address of what `describe` wrote, and then each function's. */
+    /* If set, the code is one object for a linker. Its only global symbol has this name, and is the
+     * wf_exported of rt/exported.c. */
     const char *export_symbol;
-    void (*describe)(text *out, const ir_module *module, const program *planned);
 } codegen_options;
 
 /* Compiles a simplified module that is unsharded or partitioned. The program lives in `memory` and

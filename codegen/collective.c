@@ -72,7 +72,7 @@ static void append_pairs(text *out, ir_ints pairs, int64_t group_size) {
     text_append(out, sources, (size_t)(2 * group_size) * sizeof(int64_t));
 }
 
-void collective_encode(arena *memory, const ir_node *node, ir_ints *details) {
+ir_ints collective_encode(arena *memory, const ir_node *node) {
     ir_ints groups = ir_groups(memory, node->spmd);
     collective_header header = {kind_of(node), reduction_of(node), node->operands.count,
                                 groups.count, ir_group_size(node->spmd)};
@@ -84,5 +84,5 @@ void collective_encode(arena *memory, const ir_node *node, ir_ints *details) {
     }
     append_groups(&out, groups);
     if (node->op == IR_PERMUTE) append_pairs(&out, node->attrs[PERMUTE_PAIRS], header.group_size);
-    *details = (ir_ints){(int)(out.size / sizeof(int64_t)), (const int64_t *)out.data};
+    return (ir_ints){(int)(out.size / sizeof(int64_t)), (const int64_t *)out.data};
 }

@@ -4,6 +4,7 @@
 #include "codegen/lower/lower.h"
 #include "codegen/plan/plan.h"
 #include "ir/text/text.h"
+#include "program/image.h"
 #include "support/integer.h"
 
 #include <stdio.h>
@@ -99,11 +100,13 @@ static program *moved_to(arena *memory, const program *planned) {
     program *moved = COPY_ARRAY(memory, program, planned, 1);
     MOVE_LIST(memory, moved->buffers);
     MOVE_LIST(memory, moved->steps);
+    MOVE_LIST(memory, moved->kernels);
     MOVE_LIST(memory, moved->calls);
     MOVE_LIST(memory, moved->functions);
     MOVE_LIST(memory, moved->objects);
     MOVE_LIST(memory, moved->numbers);
     MOVE_LIST(memory, moved->result_aliases);
+    MOVE_LIST(memory, moved->result_bytes);
     MOVE_LIST(memory, moved->strings);
     MOVE_LIST(memory, moved->code);
     char *constants =
@@ -122,8 +125,9 @@ program *codegen_compile(arena *memory, const ir_module *module, const codegen_o
     if (options->export_symbol) {
         llvm_unit *unit = &jobs.at[0].unit;
         unit->export_symbol = options->export_symbol;
-        unit->description.memory = module->memory;
-        options->describe(&unit->description, module, planned);
+        unit->exported = planned;
+        unit->image.memory = module->memory;
+        image_append(&unit->image, planned);
     }
     dump_stages(fused, kernels, jobs, options);
     compile_objects(module->memory, planned, jobs, options);

@@ -2,6 +2,7 @@
 #ifndef WEFT_CODEGEN_TARGET_H
 #define WEFT_CODEGEN_TARGET_H
 
+#include "program/isa.h"
 #include "weft/base.h"
 
 #include <stdbool.h>
@@ -10,6 +11,7 @@ typedef enum { TARGET_X86, TARGET_PTX } target_kind;
 
 /* Plain data with every spare byte zero, so that it can be hashed into a cache key. */
 typedef struct {
+    program_isa isa; /* all that a program keeps of its target */
     target_kind kind;
     int level;            /* x86: 1, 3 or 4, as in x86-64-v3. PTX: 80 for sm_80. */
     int vector_bytes;     /* of a register, or of a GPU thread's widest access */
@@ -34,6 +36,5 @@ bool target_is_wide_intel(const codegen_target *target);
 
 /* Whether this machine runs code for an x86 target. */
 bool target_runs_here(const codegen_target *target);
-int target_level_here(void);
 
 #endif

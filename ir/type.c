@@ -1,48 +1,8 @@
-/* Element types and tensor types. */
+/* Tensor types, and lists of dimensions. */
 #include "ir/type.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-const dtype_info dtypes[DTYPE_COUNT] = {
-    [WF_BOOL] = {"bool", "i1", 1, KIND_BOOL, 0, 0},
-    [WF_I8] = {"i8", "i8", 1, KIND_SIGNED, 0, 0},
-    [WF_I16] = {"i16", "i16", 2, KIND_SIGNED, 0, 0},
-    [WF_I32] = {"i32", "i32", 4, KIND_SIGNED, 0, 0},
-    [WF_I64] = {"i64", "i64", 8, KIND_SIGNED, 0, 0},
-    [WF_U8] = {"u8", "ui8", 1, KIND_UNSIGNED, 0, 0},
-    [WF_U16] = {"u16", "ui16", 2, KIND_UNSIGNED, 0, 0},
-    [WF_U32] = {"u32", "ui32", 4, KIND_UNSIGNED, 0, 0},
-    [WF_U64] = {"u64", "ui64", 8, KIND_UNSIGNED, 0, 0},
-    [WF_F16] = {"f16", "f16", 2, KIND_FLOAT, 5, 10},
-    [WF_BF16] = {"bf16", "bf16", 2, KIND_FLOAT, 8, 7},
-    [WF_F32] = {"f32", "f32", 4, KIND_FLOAT, 8, 23},
-    [WF_F64] = {"f64", "f64", 8, KIND_FLOAT, 11, 52},
-    [WF_C64] = {"complex64", "complex<f32>", 8, KIND_COMPLEX, 0, 0},
-    [WF_C128] = {"complex128", "complex<f64>", 16, KIND_COMPLEX, 0, 0},
-};
-
-static bool is_known(wf_dtype dtype) {
-    return (unsigned)dtype < DTYPE_COUNT;
-}
-
-const char *wf_dtype_name(wf_dtype dtype) {
-    return is_known(dtype) ? dtypes[dtype].name : NULL;
-}
-
-size_t wf_dtype_size(wf_dtype dtype) {
-    return is_known(dtype) ? (size_t)dtypes[dtype].size : 0;
-}
-
-wf_dtype dtype_of(dtype_kind kind, int size) {
-    for (int i = 0; i < DTYPE_COUNT; i++)
-        if (dtypes[i].kind == kind && dtypes[i].size == size) return (wf_dtype)i;
-    error_raise(WF_ERROR_INTERNAL, "internal error: no type of kind %d has %d bytes", kind, size);
-}
-
-wf_dtype dtype_part(wf_dtype dtype) {
-    return dtype_is(dtype, KIND_COMPLEX) ? dtype_of(KIND_FLOAT, dtype_size(dtype) / 2) : dtype;
-}
 
 bool ir_ints_equal(ir_ints a, ir_ints b) {
     if (a.count != b.count) return false;
@@ -95,7 +55,7 @@ bool ir_type_equal(ir_type a, ir_type b) {
 }
 
 wf_status ir_type_check(ir_type type) {
-    if (!is_known(type.dtype))
+    if (!wf_dtype_name(type.dtype))
         return error_set(WF_ERROR_ARGUMENT, "%d is not a wf_dtype", (int)type.dtype);
     if (type.rank < 0) return error_set(WF_ERROR_ARGUMENT, "rank %d is negative", type.rank);
     if (type.rank > WF_MAX_RANK)

@@ -1,27 +1,30 @@
-/* A compiled program: object code, and the schedule that runs it. It is flat arrays of plain data
- * that refer to each other by index, so it can be written out and read back as it is. */
+/* A compiled program: object code, and the steps that run it. It is flat arrays of plain data that
+ * refer to each other by index. To store a new field or array, see records.h. The numbers of
+ * the enums here are stored too, and never change. */
 #ifndef WEFT_PROGRAM_PROGRAM_H
 #define WEFT_PROGRAM_PROGRAM_H
 
-#include "codegen/target.h"
+#include "program/isa.h"
 #include "support/arena.h"
+
+#include <stdbool.h>
 
 /* Of the workspace, the scratch, the constants and every offset in them. Arguments and results need
  * only their elements' alignment, and no access passes their ends. */
 enum { PROGRAM_ALIGNMENT = 64 };
 
-/* A generated x86 function, which computes rows [begin, end) of one stage. It calls nothing. */
+/* A generated CPU function, which computes rows [begin, end) of one stage. It calls nothing. */
 typedef void program_entry(void *const *buffers, int64_t begin, int64_t end, void *scratch);
 
 typedef enum {
-    BUFFER_ARGUMENT,  /* `position` is which one */
-    BUFFER_RESULT,    /* `position` is which one */
-    BUFFER_CONSTANT,  /* `position` is an offset in the program's constants */
-    BUFFER_WORKSPACE, /* `position` is an offset in the call's workspace */
+    BUFFER_ARGUMENT = 0,  /* `position` is which one */
+    BUFFER_RESULT = 1,    /* `position` is which one */
+    BUFFER_CONSTANT = 2,  /* `position` is an offset in the program's constants */
+    BUFFER_WORKSPACE = 3, /* `position` is an offset in the run's workspace */
     /* Holds one block of a launch's rows, at `position` in the thread's scratch. A function is
      * given that address less `row_bytes` times the block's first row, and indexes it as a whole
      * array. */
-    BUFFER_BLOCK,
+    BUFFER_BLOCK = 4,
 } program_buffer_kind;
 
 typedef struct {
@@ -33,56 +36,67 @@ typedef struct {
     int32_t first, count;
 } program_span;
 
+/* A generated function, and the buffers to give it. */
 typedef struct {
     int32_t function;
     program_span buffers;    /* in `numbers` */
-    int32_t rows_per_row;    /* the function's rows in each of the launch's */
+    int32_t rows_per_row;    /* on a CPU: the function's rows in each of the launch's */
     int32_t blocks, threads; /* on a GPU, where each buffer is a parameter, aligned to 16 bytes */
+} program_kernel;
+
+/* A call out of the program, to a function that the runtime finds by name. */
+typedef struct {
+    int32_t name;          /* in `strings` */
+    int32_t operand_count; /* the step's first buffers; the rest are the results */
+    program_span types;    /* in `numbers`: each buffer's dtype, rank and dimensions in turn */
+    /* In `strings`, and followed by a zero. Only the function knows what it means. */
+    program_span attribute;
 } program_call;
 
+/* Starts the names of the runtime's own functions, which rt/builtins.def lists. */
+#define BUILTIN_PREFIX "weft."
+
 typedef enum {
-    /* Cuts `rows` into blocks of `block_rows`, and for each block makes the `calls` in order.
-     * Blocks are independent: if `parallel`, threads share them. A GPU launches each call once. */
-    STEP_LAUNCH,
-    STEP_COPY,   /* `count` bytes from the first buffer to the second, which do not overlap */
-    STEP_SWAP,   /* two workspace buffers trade addresses for the rest of the call */
-    STEP_REPEAT, /* runs its one block `count` times */
-    STEP_WHILE, /* runs its first block; then stops if its bool buffer is 0, or runs its second, and
-                   again */
-    STEP_CASE,  /* runs the block that its i32 buffer names; the last one if that is out of range */
-    STEP_BLOCK, /* the steps up to `end`, as part of the control step before it */
-    STEP_PRINT, /* `text`; `details` has each buffer's dtype, rank and dimensions in turn */
-    STEP_PARTITION_ID, /* writes this device's partition to its u32 buffer */
-    STEP_COLLECTIVE,   /* inputs, then as many outputs; `details` is laid out in collective.h */
+    /* Cuts `rows` into blocks of `block_rows`, and for each block runs the `kernels` in order.
+     * Blocks are independent: if `parallel`, threads share them. A GPU launches each kernel once.
+     */
+    STEP_LAUNCH = 0,
+    STEP_COPY = 1,   /* from the first buffer to the second, which do not overlap */
+    STEP_SWAP = 2,   /* two workspace buffers trade addresses for the rest of the run */
+    STEP_REPEAT = 3, /* runs its one block `trips` times */
+    /* Runs its first block; then stops if its bool buffer is 0, or runs its second, and again. */
+    STEP_WHILE = 4,
+    STEP_CASE = 5,  /* runs the block that its i32 buffer names, or the last if there is none */
+    STEP_BLOCK = 6, /* the steps up to `end`, as part of the control step before it */
+    /* Makes a `call`. If the function is a GPU library's, the step has `kernels` too, which run
+     * where the library is absent or declines. */
+    STEP_CALL = 7,
+    STEP_PARTITION_ID = 8, /* writes this device's partition to its u32 buffer */
+    STEP_COLLECTIVE = 9,   /* its buffers are the inputs, then as many outputs */
 } program_step_kind;
 
+/* A field that a kind of step has no use for is zero. */
 typedef struct {
     int32_t kind;
     int32_t end;          /* the next step at this level: what lies between belongs to this one */
     program_span buffers; /* in `numbers` */
-    program_span details; /* in `numbers` */
-    program_span calls;
-    int64_t rows, block_rows, count;
+
+    program_span kernels;
+    int64_t rows, block_rows;
     int64_t least_rows; /* where threads are many, a block may be any smaller multiple of this */
     int16_t parallel;
-    int16_t streams;      /* its stores may pass the caches, so a store fence must follow them */
-    int32_t text;         /* in `strings`: what to print, or the name of a launch or a collective */
-    int32_t source;       /* in `strings`: the lines that it came from */
-    int32_t dtype;        /* of most of a launch's arithmetic */
-    int64_t flops, bytes; /* of one launch, for the profile */
+    int16_t streams; /* its stores may pass the caches, so a store fence must follow them */
+
+    int32_t call; /* in `calls` */
+    int64_t copied_bytes;
+    int64_t trips;
+    program_span collective; /* in `numbers`, laid out as collective.h says */
+
+    /* For the profile and for messages. */
+    int32_t name, source; /* in `strings`: what it does, and the lines that it came from */
+    int64_t dtype;        /* of most of its arithmetic */
+    int64_t flops, bytes; /* of one run of it */
 } program_step;
-
-/* In elements. One of the two strides is 1. */
-typedef struct {
-    int64_t offset, batch_stride, row_stride, column_stride;
-} program_matrix;
-
-/* The `details` of a GPU's launch that a BLAS may do instead: dense [batch, m, n] results of
- * [m, k] times [k, n]. The step's `buffers` are the two factors and the result. */
-typedef struct {
-    int64_t factor_dtype, result_dtype, allows_tf32, batch, m, n, k;
-    program_matrix a, b;
-} program_matmul;
 
 typedef struct {
     int32_t name; /* in `strings`: its symbol, unique in the program */
@@ -95,11 +109,17 @@ typedef struct {
 } program_object;
 
 typedef struct {
-    codegen_target target;
-    int64_t workspace_bytes; /* for a call */
-    int64_t scratch_bytes;   /* for each thread that takes part in a call */
+    char *at;
+    int64_t count;
+} program_bytes;
+
+typedef struct {
+    program_isa isa;
+    int64_t workspace_bytes; /* for a run */
+    int64_t scratch_bytes;   /* for each thread that takes part in a run */
     LIST(program_buffer) buffers;
     LIST(program_step) steps;
+    LIST(program_kernel) kernels;
     LIST(program_call) calls;
     LIST(program_function) functions;
     LIST(program_object) objects;
@@ -107,10 +127,26 @@ typedef struct {
     /* For each result: the donated argument in whose buffer it is left, or -1. The program does not
      * touch the result's own buffer then. It may overwrite any donated argument. */
     LIST(int32_t) result_aliases;
-    struct {
-        char *at;
-        int64_t count;
-    } strings, constants, code;
+    LIST(int64_t) result_bytes;
+    program_bytes strings, constants, code;
 } program;
+
+/* The sizes from which the memory of a run on a CPU is laid out. */
+typedef struct {
+    int64_t workspace_bytes, scratch_bytes;
+    int64_t buffer_count, call_count;
+    int64_t most_kernel_buffers, most_call_buffers;
+    int64_t most_blocks; /* into which a launch can be cut, and so the most threads of any use */
+} program_sizes;
+
+program_sizes program_measure(const program *compiled);
+
+/* The most blocks into which threads may cut a parallel launch. */
+int64_t launch_most_blocks(int64_t rows, int64_t block_rows, int64_t least_rows);
+
+/* As integers, since the base may be NULL or a GPU's, and the sum may lie outside its object. */
+static inline void *address_plus(const void *base, int64_t bytes) {
+    return (void *)((uintptr_t)base + (uintptr_t)bytes);
+}
 
 #endif

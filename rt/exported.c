@@ -3,13 +3,16 @@
 
 #include "program/image.h"
 #include "rt/launch.h"
+#include "rt/processor.h"
+#include "support/integer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* As codegen lays it out. The image's `numbers` end with the bytes of each result. */
+/* As codegen lays it out. */
 struct wf_exported {
     const void *image;
+    /* Each generated function, and then for each call its built-in function, or NULL. */
     program_entry *entries[];
 };
 
@@ -37,47 +40,74 @@ void wf_threads_release(wf_threads *threads) {
     free(threads);
 }
 
-static wf_status open_program(const wf_exported *exported, program *compiled) {
+static wf_status open_program(const wf_exported *exported, image_summary *summary) {
     if (!exported) return error_set(WF_ERROR_ARGUMENT, "the exported program is NULL");
-    wf_status status = image_view(exported->image, compiled);
-    return status ? status : cpu_check_target(compiled);
+    wf_status status = image_summarize(exported->image, summary);
+    return status ? status : processor_check(summary->isa);
+}
+
+/* An exported program is never loaded, so each run keeps at the start of the workspace what loading
+ * would make: the arrays that had to be decoded, and then the bindings of the calls. */
+static int64_t loaded_bytes(const image_summary *summary) {
+    int64_t binding_bytes = summary->sizes.call_count * (int64_t)sizeof(call_binding);
+    return summary->decoded_bytes + round_up(binding_bytes, PROGRAM_ALIGNMENT);
 }
 
 size_t wf_exported_workspace_bytes(const wf_exported *exported, const wf_threads *threads) {
-    program compiled;
-    if (open_program(exported, &compiled)) return 0;
-    cpu_layout layout = cpu_layout_of(&compiled);
-    return (size_t)cpu_workspace_bytes(&layout, threads ? threads->count : 1);
+    image_summary summary;
+    if (open_program(exported, &summary)) return 0;
+    cpu_layout layout = cpu_layout_of(&summary.sizes);
+    int64_t run_bytes = cpu_workspace_bytes(&layout, threads ? threads->count : 1);
+    return (size_t)(loaded_bytes(&summary) + run_bytes);
+}
+
+static wf_status bind_calls(const wf_exported *exported, uint32_t format, const program *compiled,
+                            call_binding *bindings) {
+    EACH (i, compiled->calls) {
+        bindings[i] = (call_binding){.builtin = wf_builtin_print};
+        if (format == 1) continue; /* its objects print, and refer to no function */
+        memcpy((void *)&bindings[i].builtin,
+               (const void *)&exported->entries[compiled->functions.count + i],
+               sizeof(wf_call_fn *));
+        const char *name = compiled->strings.at + compiled->calls.at[i].name;
+        if (!bindings[i].builtin && call_bind_registered(name, &bindings[i]))
+            return wf_last_status();
+    }
+    return WF_OK;
 }
 
 static void copy_aliased_results(const program *compiled, void *const *arguments,
                                  void *const *results) {
     EACH (i, compiled->result_aliases) {
         int alias = compiled->result_aliases.at[i];
-        int64_t bytes =
-            compiled->numbers.at[compiled->numbers.count - compiled->result_aliases.count + i];
-        if (alias >= 0 && bytes && results[i] != arguments[alias])
-            memcpy(results[i], arguments[alias], (size_t)bytes);
+        if (alias >= 0 && compiled->result_bytes.at[i] && results[i] != arguments[alias])
+            memcpy(results[i], arguments[alias], (size_t)compiled->result_bytes.at[i]);
     }
 }
 
 wf_status wf_exported_run(const wf_exported *exported, wf_threads *threads, void *const *arguments,
                           void *const *results, void *workspace) {
-    program compiled;
-    wf_status status = open_program(exported, &compiled);
+    image_summary summary;
+    wf_status status = open_program(exported, &summary);
     if (status) return status;
     if (!workspace || (uintptr_t)workspace % WF_WORKSPACE_ALIGNMENT)
         return error_set(WF_ERROR_ARGUMENT, "the workspace is NULL, or not aligned to %d bytes",
                          WF_WORKSPACE_ALIGNMENT);
-    cpu_layout layout = cpu_layout_of(&compiled);
-    status = cpu_run(&(cpu_call){.compiled = &compiled,
-                                 .entries = exported->entries,
-                                 .layout = &layout,
-                                 .arguments = arguments,
-                                 .results = results,
-                                 .workspace = workspace,
-                                 .workers = threads ? threads->workers : NULL,
-                                 .threads = threads ? threads->count : 1});
+    program compiled;
+    image_decode(exported->image, workspace, &compiled);
+    call_binding *bindings = address_plus(workspace, summary.decoded_bytes);
+    status = bind_calls(exported, summary.format, &compiled, bindings);
+    if (status) return status;
+    cpu_layout layout = cpu_layout_of(&summary.sizes);
+    status = cpu_run(&(cpu_request){.compiled = &compiled,
+                                    .entries = exported->entries,
+                                    .layout = &layout,
+                                    .arguments = arguments,
+                                    .results = results,
+                                    .workspace = address_plus(workspace, loaded_bytes(&summary)),
+                                    .workers = threads ? threads->workers : NULL,
+                                    .threads = threads ? threads->count : 1,
+                                    .bindings = bindings});
     if (!status) copy_aliased_results(&compiled, arguments, results);
     return status;
 }

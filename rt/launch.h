@@ -1,22 +1,21 @@
-/* Runs an x86 program. With one thread it makes no allocation, takes no lock and makes no system
- * call. Part of libweft_rt.a. */
+/* Runs a program on the CPU. With one thread it makes no allocation, takes no lock and makes no
+ * system call. */
 #ifndef WEFT_RT_LAUNCH_H
 #define WEFT_RT_LAUNCH_H
 
+#include "rt/calls.h"
 #include "rt/pool.h"
-#include "rt/schedule.h"
 
-/* A run's workspace holds the program's own, then the buffers' addresses, then a seat for each
- * thread: its scratch, and the list of buffers for its current call. */
+/* A run's workspace holds the program's own, then the buffers' addresses, then the buffers of the
+ * call under way, then an area for each thread: its scratch, and its kernel's list of buffers. */
 typedef struct {
-    int64_t addresses_at, seats_at, list_at, seat_bytes; /* `list_at` is within a seat */
-    int64_t most_threads;                                /* that any launch can use */
+    int64_t addresses_at, call_buffers_at, threads_at;
+    int64_t list_at; /* within a thread's area */
+    int64_t thread_bytes;
+    int64_t most_threads; /* that any launch can use */
 } cpu_layout;
 
-/* Whether this processor has the instructions. */
-wf_status cpu_check_target(const program *compiled);
-
-cpu_layout cpu_layout_of(const program *compiled);
+cpu_layout cpu_layout_of(const program_sizes *sizes);
 int64_t cpu_workspace_bytes(const cpu_layout *layout, int threads);
 
 typedef struct {
@@ -29,8 +28,9 @@ typedef struct {
     int threads;
     communicator *peers;
     step_timing *timings;
-} cpu_call;
+    const call_binding *bindings; /* one for each of the program's calls */
+} cpu_request;
 
-wf_status cpu_run(const cpu_call *call);
+wf_status cpu_run(const cpu_request *request);
 
 #endif

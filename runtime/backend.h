@@ -5,7 +5,7 @@
 #define WEFT_RUNTIME_BACKEND_H
 
 #include "ir/ir.h"
-#include "rt/schedule.h"
+#include "rt/walker.h"
 #include "weft/context.h"
 
 /* A program that is ready to run. A backend embeds it at the start of a larger struct. */

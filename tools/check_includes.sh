@@ -27,15 +27,18 @@ only_in() {
 
 may_include include weft
 may_include support weft
+may_include program support
+may_include rt 'support|program'
 may_include ir support
 may_include tracer 'support|ir'
 may_include shard 'support|ir'
-may_include codegen 'support|program|ir'
+may_include codegen 'support|program|ir|rt'
 may_include runtime 'support|program|rt|ir|tracer|shard|codegen'
 may_include cli weft
 may_include examples weft
 
 only_in codegen llvm
+including 'rt/' codegen | grep -v 'rt/processor.h' && broken "codegen/ may ask rt/ only what the processor has"
 only_in runtime/cuda 'cuda|nccl|cublas|runtime/cuda/'
 only_in runtime/cluster mpi
 exit $status

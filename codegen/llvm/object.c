@@ -85,7 +85,8 @@ static void emit_module(compilation *c) {
     }
     if (c->unit->export_symbol)
         llvm_emit_export(&c->e, c->unit,
-                         NEW_ARRAY(c->out->memory, LLVMValueRef, c->unit->kernels.count + 1));
+                         NEW_ARRAY(c->out->memory, LLVMValueRef,
+                                   1 + c->unit->kernels.count + c->unit->exported->calls.count));
     /* LLVM would end the process on a module that is not valid. */
     if (LLVMVerifyModule(c->e.module, LLVMReturnStatusAction, &c->message))
         error_raise(WF_ERROR_INTERNAL, "internal error: invalid LLVM IR: %s", c->message);

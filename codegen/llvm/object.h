@@ -3,6 +3,7 @@
 #define WEFT_CODEGEN_LLVM_OBJECT_H
 
 #include "codegen/kernel/kernel.h"
+#include "program/program.h"
 
 typedef struct {
     const kernel *body; /* finished */
@@ -15,7 +16,8 @@ typedef struct {
     const codegen_target *target;
     LIST(named_kernel) kernels;
     const char *export_symbol; /* NULL, or as in codegen_options */
-    text description;
+    const program *exported;   /* with that symbol: the program, and its image */
+    text image;
 } llvm_unit;
 
 /* Appends the output to `out`. Raises on failure. Units may compile on several threads at once. */

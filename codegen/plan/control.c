@@ -105,7 +105,7 @@ void plan_while(planner *p, const stage *s) {
 
     int64_t trips = runs_steps(s->bodies[0]) ? -1 : ir_trip_count(node);
     int step = add_step(p, trips < 0 ? STEP_WHILE : STEP_REPEAT, 0, NULL);
-    p->out->steps.at[step].count = trips;
+    if (trips > 0) p->out->steps.at[step].trips = trips;
     if (trips < 0) {
         int test = add_step(p, STEP_BLOCK, 0, NULL);
         plan_loop_region(p, s, 0, &loop);

@@ -26,7 +26,7 @@ typedef struct {
     int64_t scratch_bytes;
 } planned_call;
 
-static planned_call plan_call(planner *p, const stage *s) {
+static planned_call plan_kernel(planner *p, const stage *s) {
     arena *own = arena_child(p->memory);
     stage_kernel made = write_kernel(own, p->fused, s);
     made.buffers.at = COPY_ARRAY(p->memory, const ir_value *, made.buffers.at, made.buffers.count);
@@ -138,33 +138,38 @@ static void plan_block_buffers(planner *p, const launch *l, int64_t block_rows, 
         max_i64(p->out->scratch_bytes, storage_lay_out(p->memory, blocks, start));
 }
 
-static void add_call(planner *p, const planned_call *call, int64_t rows) {
+static void add_kernel(planner *p, const planned_call *call, int64_t rows) {
     value_list values = call->shape.buffers;
     storage **buffers = NEW_ARRAY(p->memory, storage *, values.count);
     EACH (i, values) buffers[i] = storage_of(p, values.at[i]);
-    program_call made = {call->function, add_buffers(p, values.count, buffers),
-                         .rows_per_row = (int32_t)(call->shape.rows / rows)};
-    PUSH(p->memory, p->out->calls, made);
+    program_kernel made = {call->function, add_buffers(p, values.count, buffers),
+                           .rows_per_row = (int32_t)(call->shape.rows / rows)};
+    PUSH(p->memory, p->out->kernels, made);
+}
+
+/* A plain product is offered to a BLAS, with its kernel as the alternative. */
+static int add_gpu_step(planner *p, const stage *s) {
+    program_matmul matmul;
+    const ir_value *matrices[3];
+    if (!ptx_plain_matmul(p->memory, p->fused, s, &matmul, matrices))
+        return add_step(p, STEP_LAUNCH, 0, NULL);
+    return add_call_step(p, &(call_request){.name = MATMUL_CALL,
+                                            .buffers = {3, (ir_value *const *)matrices},
+                                            .operand_count = 2,
+                                            .attribute = &matmul,
+                                            .attribute_size = sizeof matmul});
 }
 
 static void plan_gpu_launch(planner *p, const launch *l) {
     EACH (i, l->stages) plan_outputs(p, l->stages.at[i]);
-    planned_call call = plan_call(p, l->stages.at[0]);
-    program_matmul matmul;
-    const ir_value *matrices[3];
-    storage *buffers[3];
-    int count = ptx_plain_matmul(p->memory, p->fused, l->stages.at[0], &matmul, matrices) ? 3 : 0;
-    for (int i = 0; i < count; i++) buffers[i] = storage_of(p, matrices[i]);
-    int number = add_step(p, STEP_LAUNCH, count, buffers);
+    planned_call call = plan_kernel(p, l->stages.at[0]);
+    int number = add_gpu_step(p, l->stages.at[0]);
     describe_step(p, number, l);
     program_step *step = &p->out->steps.at[number];
-    if (count)
-        step->details =
-            add_details(p, (ir_ints){sizeof matmul / sizeof(int64_t), (const int64_t *)&matmul});
-    step->calls = (program_span){p->out->calls.count, 1};
-    add_call(p, &call, call.shape.rows);
-    p->out->calls.at[step->calls.first].blocks = (int32_t)call.shape.rows;
-    p->out->calls.at[step->calls.first].threads = (int32_t)call.shape.granule;
+    step->kernels = (program_span){p->out->kernels.count, 1};
+    add_kernel(p, &call, call.shape.rows);
+    p->out->kernels.at[step->kernels.first].blocks = (int32_t)call.shape.rows;
+    p->out->kernels.at[step->kernels.first].threads = (int32_t)call.shape.granule;
 }
 
 void plan_launch(planner *p, const launch *l) {
@@ -176,14 +181,14 @@ void plan_launch(planner *p, const launch *l) {
     int64_t scratch_bytes = 0;
     EACH (i, l->stages) {
         plan_outputs(p, l->stages.at[i]);
-        calls[i] = plan_call(p, l->stages.at[i]);
+        calls[i] = plan_kernel(p, l->stages.at[i]);
         scratch_bytes = max_i64(scratch_bytes, calls[i].scratch_bytes);
     }
     int number = add_step(p, STEP_LAUNCH, 0, NULL);
     describe_step(p, number, l);
     program_step *step = &p->out->steps.at[number];
-    step->calls = (program_span){p->out->calls.count, l->stages.count};
+    step->kernels = (program_span){p->out->kernels.count, l->stages.count};
     choose_blocks(p, l, calls, step);
     plan_block_buffers(p, l, step->block_rows, scratch_bytes);
-    EACH (i, l->stages) add_call(p, &calls[i], step->rows);
+    EACH (i, l->stages) add_kernel(p, &calls[i], step->rows);
 }

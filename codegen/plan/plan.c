@@ -3,19 +3,7 @@
 
 #include "codegen/collective.h"
 
-static ir_ints printed_types(planner *p, ir_values values) {
-    LIST(int64_t) details = {0};
-    EACH (i, values) {
-        ir_type type = values.at[i]->type;
-        PUSH(p->memory, details, type.dtype);
-        PUSH(p->memory, details, type.rank);
-        for (int d = 0; d < type.rank; d++) PUSH(p->memory, details, type.dims[d]);
-    }
-    return (ir_ints){details.count, details.at};
-}
-
-/* A print or a collective. */
-static void plan_runtime_step(planner *p, const stage *s) {
+static void plan_collective(planner *p, const stage *s) {
     const ir_node *node = s->node;
     storage_list buffers = {0};
     EACH (i, node->operands) PUSH(p->memory, buffers, storage_of(p, node->operands.at[i]));
@@ -24,23 +12,14 @@ static void plan_runtime_step(planner *p, const stage *s) {
         p->values[node->results.at[i]->id].storage = result;
         PUSH(p->memory, buffers, result);
     }
-    program_step_kind kind = node->op == IR_PRINT          ? STEP_PRINT
-                             : node->op == IR_PARTITION_ID ? STEP_PARTITION_ID
-                                                           : STEP_COLLECTIVE;
-    if (kind != STEP_PRINT && !p->fused->module->partitions)
+    program_step_kind kind = node->op == IR_PARTITION_ID ? STEP_PARTITION_ID : STEP_COLLECTIVE;
+    if (!p->fused->module->partitions)
         ir_raise(node->location, WF_ERROR_SHARDING, "%s stands outside any mesh",
                  ir_ops[node->op].name);
     int step = add_step(p, kind, buffers.count, buffers.at);
     describe_step(p, step, s->launch);
-    ir_ints details = IR_NO_INTS;
-    if (kind == STEP_COLLECTIVE) collective_encode(p->memory, node, &details);
-    if (kind == STEP_PRINT) {
-        details = printed_types(p, node->operands);
-        p->out->steps.at[step].text =
-            add_string(p, arena_format(p->memory, "%.*s", (int)node->data_size,
-                                       node->data_size ? (const char *)node->data : ""));
-    }
-    p->out->steps.at[step].details = add_details(p, details);
+    if (kind == STEP_COLLECTIVE)
+        p->out->steps.at[step].collective = add_numbers(p, collective_encode(p->memory, node));
 }
 
 static void plan_step(planner *p, const stage *s) {
@@ -51,8 +30,10 @@ static void plan_step(planner *p, const stage *s) {
         plan_case(p, s);
     else if (node->op == IR_UNDEFINED)
         p->values[node->results.at[0]->id].storage = new_storage(p, 0, NULL);
+    else if (node->op == IR_PRINT)
+        plan_call(p, s);
     else
-        plan_runtime_step(p, s);
+        plan_collective(p, s);
 }
 
 static void note_readers(planner *p, const ir_region *region, launch_list launches) {
@@ -112,6 +93,7 @@ static void plan_results(planner *p, storage_list donated) {
         storage *s = storage_of(p, results.at[i]);
         bool is_alias = s->buffer.kind == BUFFER_ARGUMENT && s->is_writable && !s->is_claimed;
         PUSH(p->memory, p->out->result_aliases, is_alias ? (int32_t)s->buffer.position : -1);
+        PUSH(p->memory, p->out->result_bytes, ir_bytes(results.at[i]->type));
         s->is_claimed |= is_alias;
         if (is_alias) continue;
         storage *own = s->buffer.kind == BUFFER_WORKSPACE && !s->is_swapped
@@ -148,7 +130,7 @@ program *plan(const fusion *fused, kernel_list *kernels) {
                  .strings = {.memory = memory},
                  .constants = {.memory = memory},
                  .functions = {.memory = memory}};
-    p.out->target = *fused->target;
+    p.out->isa = fused->target->isa;
     p.values = NEW_ARRAY(memory, planned_value, module->value_count);
     add_string(&p, "");
     storage_list donated = {0};

@@ -1,4 +1,4 @@
-/* The state shared by the files that turn a fused module into a program's schedule. */
+/* The state shared by the files that turn a fused module into a program's steps. */
 #ifndef WEFT_CODEGEN_PLAN_PLANNER_H
 #define WEFT_CODEGEN_PLAN_PLANNER_H
 
@@ -48,13 +48,26 @@ int add_step(planner *p, program_step_kind kind, int buffer_count, storage *cons
 void end_step(planner *p, int step);
 void add_copy(planner *p, storage *from, storage *to);
 program_span add_buffers(planner *p, int count, storage *const *buffers);
-program_span add_details(planner *p, ir_ints details);
+program_span add_numbers(planner *p, ir_ints numbers);
 int32_t add_string(planner *p, const char *string);
 void describe_step(planner *p, int step, const launch *l);
+
+/* A call out of the program. Its buffers are the operands and then the results, and have storage.
+ */
+typedef struct {
+    const char *name;
+    ir_values buffers;
+    int operand_count;
+    const void *attribute; /* copied */
+    size_t attribute_size;
+} call_request;
+
+int add_call_step(planner *p, const call_request *request);
 
 void plan_region(planner *p, const ir_region *region, launch_list launches, bool keeps_parameters);
 void plan_launch(planner *p, const launch *l);
 void plan_while(planner *p, const stage *s);
+void plan_call(planner *p, const stage *s);
 void plan_case(planner *p, const stage *s);
 
 #endif

@@ -12,9 +12,9 @@ program_span add_buffers(planner *p, int count, storage *const *buffers) {
     return span;
 }
 
-program_span add_details(planner *p, ir_ints details) {
-    program_span span = {p->out->numbers.count, details.count};
-    EACH (i, details) PUSH(p->memory, p->out->numbers, details.at[i]);
+program_span add_numbers(planner *p, ir_ints numbers) {
+    program_span span = {p->out->numbers.count, numbers.count};
+    EACH (i, numbers) PUSH(p->memory, p->out->numbers, numbers.at[i]);
     return span;
 }
 
@@ -33,7 +33,7 @@ void add_copy(planner *p, storage *from, storage *to) {
     storage *buffers[] = {touch(p, from), touch(p, to)};
     if (!from->buffer.bytes) return;
     int step = add_step(p, STEP_COPY, 2, buffers);
-    p->out->steps.at[step].count = from->buffer.bytes;
+    p->out->steps.at[step].copied_bytes = from->buffer.bytes;
 }
 
 int32_t add_string(planner *p, const char *string) {
@@ -93,9 +93,9 @@ void describe_step(planner *p, int step, const launch *l) {
     const stage *last = l->stages.at[l->stages.count - 1];
     if (last->outputs.count) {
         text_format(&name, " %s", ir_type_name(last->outputs.at[0]->type).text);
-        p->out->steps.at[step].dtype = (int32_t)last->outputs.at[0]->type.dtype;
+        p->out->steps.at[step].dtype = last->outputs.at[0]->type.dtype;
     }
-    p->out->steps.at[step].text = add_string(p, text_string(&name));
+    p->out->steps.at[step].name = add_string(p, text_string(&name));
     p->out->steps.at[step].source = add_string(p, source_lines(p, l));
     count_work(p, l, &p->out->steps.at[step]);
 }

@@ -3,7 +3,7 @@
 #define WEFT_CODEGEN_PTX_PTX_H
 
 #include "codegen/stage_kernel.h"
-#include "program/program.h"
+#include "program/matmul.h"
 
 /* Its `rows` are the grid's blocks, and its `granule` the threads of each. It lives in `memory`. */
 stage_kernel ptx_launch(arena *memory, const fusion *fused, const launch *l);

@@ -11,6 +11,7 @@ wf_status target_ptx(int capability, codegen_target *target) {
         return error_set(WF_ERROR_UNSUPPORTED, "sm_%d is too old: Weft needs sm_75 or later",
                          capability);
     memset(target, 0, sizeof *target);
+    target->isa.architecture = ARCHITECTURE_PTX;
     target->kind = TARGET_PTX;
     /* Nothing newer is used, and a driver compiles PTX for any later GPU. */
     target->level = capability < 80 ? 75 : capability < 90 ? 80 : 90;

@@ -1,6 +1,8 @@
 /* The x86 targets, and what this machine has. */
 #include "codegen/target.h"
 
+#include "program/x86/features.h"
+#include "rt/processor.h"
 #include "support/error.h"
 
 #include <llvm-c/Core.h>
@@ -28,9 +30,23 @@ bool target_is_wide_intel(const codegen_target *target) {
     return target->level == 4 && !target_is_zen(target);
 }
 
+static bool runs_here(program_isa needed) {
+    program_isa here = processor_isa();
+    return needed.architecture == here.architecture && !(needed.features & ~here.features);
+}
+
+bool target_runs_here(const codegen_target *target) {
+    return runs_here(target->isa);
+}
+
+static int level_here(void) {
+    if (runs_here(x86_isa_of_level(4))) return 4;
+    return runs_here(x86_isa_of_level(3)) ? 3 : 1;
+}
+
 wf_status target_x86(const char *name, codegen_target *target) {
     bool native = !strcmp(name, "native");
-    int level = native                       ? target_level_here()
+    int level = native                       ? level_here()
                 : !strcmp(name, "x86-64")    ? 1
                 : !strcmp(name, "x86-64-v3") ? 3
                 : !strcmp(name, "x86-64-v4") ? 4
@@ -40,6 +56,7 @@ wf_status target_x86(const char *name, codegen_target *target) {
                          "unknown CPU target '%s': expected native, x86-64, x86-64-v3 or x86-64-v4",
                          name);
     memset(target, 0, sizeof *target);
+    target->isa = x86_isa_of_level(level);
     target->kind = TARGET_X86;
     target->level = level;
     target->vector_bytes = level == 4 ? 64 : level == 3 ? 32 : 16;

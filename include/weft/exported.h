@@ -3,7 +3,7 @@
 #ifndef WEFT_EXPORTED_H
 #define WEFT_EXPORTED_H
 
-#include "weft/base.h"
+#include "weft/call.h"
 
 #define WF_WORKSPACE_ALIGNMENT 64
 
@@ -16,12 +16,15 @@ WF_API wf_threads *wf_threads_create(int count);
 WF_API void wf_threads_release(wf_threads *threads);
 
 /* A multiple of WF_WORKSPACE_ALIGNMENT. 0 with the error set if the program cannot run: it is of
- * another version's format, or this processor lacks its instructions. */
+ * a later release's format, or this processor lacks its instructions. */
 WF_API size_t wf_exported_workspace_bytes(const wf_exported *program, const wf_threads *threads);
 
 /* Buffers are as for wf_executable_run, but the workspace must be given. Without `threads`, a
  * program that does not print makes no allocation, takes no lock and makes no system call. */
 WF_API wf_status wf_exported_run(const wf_exported *program, wf_threads *threads,
                                  void *const *arguments, void *const *results, void *workspace);
+
+/* For exported objects to refer to, each to those that it needs. They are not for you to call. */
+WF_API wf_status wf_builtin_print(const wf_call_frame *frame);
 
 #endif

@@ -5,6 +5,7 @@
 #include "weft/array.h"
 #include "weft/base.h"
 #include "weft/benchmark.h"
+#include "weft/call.h"
 #include "weft/checkpoint.h"
 #include "weft/cluster.h"
 #include "weft/context.h"

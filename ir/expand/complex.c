@@ -75,7 +75,7 @@ static const ir_sharding *const *flatten_shardings(arena *memory, ir_values old,
     return flat.at;
 }
 
-/* Each complex operand's {} becomes the text that ir_format_print gives such an array. */
+/* Each complex operand's {} becomes the text that print_format gives such an array. */
 static void flatten_print(arena *memory, const ir_node *node, ir_request *request) {
     const char *format = node->data;
     text flat = {.memory = memory};

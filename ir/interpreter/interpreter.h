@@ -28,8 +28,4 @@ bool ir_can_evaluate(const ir_node *node);
 void ir_evaluate(arena *memory, const ir_node *node, const void *const *operands,
                  void *const *results);
 
-/* Appends a print's line: `format` with each {} replaced by the next array, and a newline. */
-void ir_format_print(text *out, const char *format, size_t format_size, int count,
-                     const ir_type *types, const void *const *buffers);
-
 #endif

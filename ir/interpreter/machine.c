@@ -3,6 +3,7 @@
 #include "ir/interpreter/machine.h"
 
 #include "support/integer.h"
+#include "support/print_format.h"
 
 #include <limits.h>
 
@@ -102,14 +103,13 @@ static void evaluate_constant(const evaluation *run) {
 
 static void evaluate_print(const evaluation *run) {
     const ir_node *node = run->node;
-    ir_type *types = NEW_ARRAY(run->scratch, ir_type, node->operands.count);
-    const void **buffers = NEW_ARRAY(run->scratch, const void *, node->operands.count);
+    wf_buffer *buffers = NEW_ARRAY(run->scratch, wf_buffer, node->operands.count);
     EACH (i, node->operands) {
-        types[i] = run->in[i].type;
-        buffers[i] = run->in[i].data;
+        ir_type type = run->in[i].type;
+        buffers[i] = (wf_buffer){run->in[i].data, type.dtype, type.rank, type.dims};
     }
     text line = {.memory = run->scratch};
-    ir_format_print(&line, node->data, node->data_size, node->operands.count, types, buffers);
+    print_format(&line, node->data, node->data_size, node->operands.count, buffers);
     ir_print_sink sink = run->state->sink;
     if (sink.write) sink.write(sink.user, text_string(&line), line.size);
 }

@@ -3,11 +3,12 @@
 #include "ir/interpreter/interpreter.h"
 #include "rt/float_mode.h"
 #include "rt/launch.h"
+#include "rt/processor.h"
+#include "runtime/cpu/bind.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/objects/context.h"
 #include "support/integer.h"
 
-#include <cpuid.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,7 @@ typedef struct {
     const program *compiled;
     cpu_layout layout;
     codegen_image *image;
+    call_binding *bindings; /* they follow the entries */
     program_entry *entries[];
 } cpu_loaded;
 
@@ -26,18 +28,10 @@ typedef struct {
     const ir_module *module;
 } interpreter_loaded;
 
-static void describe_processor(char *description, size_t size, const char *prefix) {
-    unsigned brand[13] = {0}; /* 48 characters and a zero */
-    for (unsigned *at = brand, leaf = 0x80000002; at < brand + 12; at += 4, leaf++)
-        __get_cpuid(leaf, at, at + 1, at + 2, at + 3);
-    char *name = (char *)brand;
-    for (size_t end = strlen(name); end && name[end - 1] == ' ';) name[--end] = 0;
-    snprintf(description, size, "%s%s", prefix, name + strspn(name, " "));
-}
-
 static wf_status add_devices(wf_context *context, const backend *owner, const char *prefix) {
     char description[sizeof context->host->description];
-    describe_processor(description, sizeof description, prefix);
+    int used = snprintf(description, sizeof description, "%s", prefix);
+    processor_describe(description + used, sizeof description - (size_t)used);
     int64_t physical_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     for (int i = 0; i < context->settings.cpu_devices; i++) {
         wf_device *device = context_add_device(context, owner, "cpu", i);
@@ -80,18 +74,29 @@ static wf_status wait_for_nothing(wf_device *device) {
     return WF_OK;
 }
 
+static wf_status bind_calls(const program *compiled, call_binding *bindings) {
+    EACH (i, compiled->calls)
+        if (bind_host_call(compiled->strings.at + compiled->calls.at[i].name, &bindings[i]))
+            return wf_last_status();
+    return WF_OK;
+}
+
 static loaded_program *load_code(wf_device *device, const program *compiled,
                                  const ir_module *module) {
     (void)module;
-    if (cpu_check_target(compiled)) return NULL;
+    if (processor_check(compiled->isa)) return NULL;
     size_t entry_bytes = (size_t)compiled->functions.count * sizeof(program_entry *);
-    cpu_loaded *loaded = allocate_zeroed(sizeof *loaded + entry_bytes);
+    size_t binding_bytes = (size_t)compiled->calls.count * sizeof(call_binding);
+    cpu_loaded *loaded = allocate_zeroed(sizeof *loaded + entry_bytes + binding_bytes);
     if (!loaded) return NULL;
     loaded->compiled = compiled;
-    loaded->layout = cpu_layout_of(compiled);
+    loaded->bindings = (call_binding *)&loaded->entries[compiled->functions.count];
+    program_sizes sizes = program_measure(compiled);
+    loaded->layout = cpu_layout_of(&sizes);
     loaded->base.workspace_bytes =
         cpu_workspace_bytes(&loaded->layout, device->context->settings.threads);
-    loaded->image = codegen_load(device->context->loader, compiled, loaded->entries);
+    if (!bind_calls(compiled, loaded->bindings))
+        loaded->image = codegen_load(device->context->loader, compiled, loaded->entries);
     if (loaded->image && device->context->settings.log & 1U << LOG_PERF)
         codegen_write_perf_map(compiled, loaded->entries);
     if (loaded->image) return &loaded->base;
@@ -111,7 +116,7 @@ static wf_status run_code(const device_run *run) {
     const wf_context *context = run->device->context;
     int threads = context->settings.threads;
     bool shares = run->local_peers > 1;
-    return cpu_run(&(cpu_call){
+    return cpu_run(&(cpu_request){
         .compiled = loaded->compiled,
         .entries = loaded->entries,
         .layout = &loaded->layout,
@@ -122,6 +127,7 @@ static wf_status run_code(const device_run *run) {
         .threads = shares ? (int)max_i64(threads / run->local_peers, 1) : threads,
         .peers = run->peers,
         .timings = run->timings,
+        .bindings = loaded->bindings,
     });
 }
 

@@ -1,8 +1,6 @@
 /* Batches of commands, and the graphs that replay them. */
 #include "runtime/cuda/batch.h"
 
-#include "runtime/cuda/blas.h"
-
 enum {
     MOST_PARAMETERS = 512,
     LEAST_IN_A_GRAPH = 4,   /* fewer commands are as quick one by one */
@@ -11,34 +9,34 @@ enum {
 };
 
 static program_span parameters_of(const program *compiled, const program_step *step) {
-    return step->kind == STEP_LAUNCH ? compiled->calls.at[step->calls.first].buffers
-                                     : (program_span){0};
+    return step->kernels.count ? compiled->kernels.at[step->kernels.first].buffers
+                               : (program_span){0};
 }
 
 static int words_of(const program *compiled, const program_step *step) {
     return 1 + step->buffers.count + parameters_of(compiled, step).count;
 }
 
-wf_status batch_add(batch *self, const schedule *run, const program_step *step) {
+wf_status batch_add(batch *self, const walker *run, const program_step *step) {
     bool ends_trip = self->commands >= ENOUGH_FROM_LOOPS && step <= self->latest;
     if ((ends_trip || self->used + words_of(run->compiled, step) >= BATCH_WORDS) &&
         batch_submit(self))
         return wf_last_status();
     program_span parameters = parameters_of(run->compiled, step);
     self->words[self->used++] = (void *)step;
-    EACH (i, step->buffers) self->words[self->used++] = schedule_address(run, step->buffers, i);
-    EACH (i, parameters) self->words[self->used++] = schedule_address(run, parameters, i);
+    EACH (i, step->buffers) self->words[self->used++] = walker_address(run, step->buffers, i);
+    EACH (i, parameters) self->words[self->used++] = walker_address(run, parameters, i);
     self->latest = step;
     self->commands++;
     return WF_OK;
 }
 
-static wf_status launch_kernel(const gpu_program *loaded, CUstream stream, const program_call *call,
-                               void **addresses) {
+static wf_status launch_kernel(const gpu_program *loaded, CUstream stream,
+                               const program_kernel *kernel, void **addresses) {
     void *parameters[MOST_PARAMETERS];
-    EACH (i, call->buffers) parameters[i] = (void *)&addresses[i];
-    return DRIVER(cuLaunchKernel, loaded->functions[call->function], (unsigned)call->blocks, 1, 1,
-                  (unsigned)call->threads, 1, 1, 0, stream, parameters, NULL);
+    EACH (i, kernel->buffers) parameters[i] = (void *)&addresses[i];
+    return DRIVER(cuLaunchKernel, loaded->functions[kernel->function], (unsigned)kernel->blocks, 1,
+                  1, (unsigned)kernel->threads, 1, 1, 0, stream, parameters, NULL);
 }
 
 static wf_status issue(const gpu_program *loaded, CUstream stream, const program_step *step,
@@ -46,17 +44,19 @@ static wf_status issue(const gpu_program *loaded, CUstream stream, const program
     const program *compiled = loaded->compiled;
     if (step->kind == STEP_COPY)
         return DRIVER(cuMemcpyDtoDAsync_v2, device_pointer(addresses[1]),
-                      device_pointer(addresses[0]), (size_t)step->count, stream);
+                      device_pointer(addresses[0]), (size_t)step->copied_bytes, stream);
     bool is_done = false;
     wf_status status = WF_OK;
-    if (step->details.count && loaded->owner->blas)
-        status = blas_multiply(loaded->owner, stream,
-                               (const program_matmul *)&compiled->numbers.at[step->details.first],
-                               addresses, &is_done);
+    gpu_function *library = step->kind == STEP_CALL ? loaded->bindings[step->call].on_gpu : NULL;
+    if (library) {
+        const char *attribute =
+            compiled->strings.at + compiled->calls.at[step->call].attribute.first;
+        status = library(loaded->owner, stream, attribute, addresses, &is_done);
+    }
     if (!is_done)
-        status = launch_kernel(loaded, stream, &compiled->calls.at[step->calls.first],
+        status = launch_kernel(loaded, stream, &compiled->kernels.at[step->kernels.first],
                                addresses + step->buffers.count);
-    return status ? error_set(status, "cannot launch %s: %s", compiled->strings.at + step->text,
+    return status ? error_set(status, "cannot launch %s: %s", compiled->strings.at + step->name,
                               wf_last_error())
                   : WF_OK;
 }

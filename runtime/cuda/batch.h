@@ -4,7 +4,7 @@
 #ifndef WEFT_RUNTIME_CUDA_BATCH_H
 #define WEFT_RUNTIME_CUDA_BATCH_H
 
-#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/calls.h"
 
 enum { BATCH_WORDS = 4096, KNOWN_BATCHES = 128 };
 
@@ -22,10 +22,11 @@ typedef struct {
     void *constants;
     int64_t clock; /* this and `known` are under the GPU's mutex */
     known_batch known[KNOWN_BATCHES];
+    gpu_binding *bindings; /* one for each call; they follow the functions */
     CUfunction functions[];
 } gpu_program;
 
-/* A command is its step, then the addresses of the step's buffers, then those of its call's. */
+/* A command is its step, then the addresses of the step's buffers, then those of its kernel's. */
 typedef struct {
     gpu_program *loaded;
     int commands, used;
@@ -33,8 +34,8 @@ typedef struct {
     void *words[BATCH_WORDS];
 } batch;
 
-/* For a STEP_LAUNCH, or a STEP_COPY. It may submit what came before. */
-wf_status batch_add(batch *self, const schedule *run, const program_step *step);
+/* For a launch, a copy, or a call of a GPU's library. It may submit what came before. */
+wf_status batch_add(batch *self, const walker *run, const program_step *step);
 
 /* Gives the commands to the stream, and leaves the batch empty. */
 wf_status batch_submit(batch *self);

@@ -1,6 +1,10 @@
 /* Plain matrix products through cuBLAS. */
 #include "runtime/cuda/blas.h"
 
+#include "program/matmul.h"
+
+#include <string.h>
+
 /* With a workspace of its own, cuBLAS allocates nothing while a graph is captured. */
 static size_t workspace_bytes(const gpu *self) {
     return (size_t)(self->device->target.level >= 90 ? 32 : 4) << 20;
@@ -23,14 +27,16 @@ static const char *create_handle(gpu *self) {
     return NULL;
 }
 
-void blas_start(gpu *self) {
+bool blas_start(gpu *self) {
     const wf_context *context = self->device->context;
-    if (self->tried_blas || !(context->settings.cuda_libraries & USE_CUBLAS)) return;
+    if (self->tried_blas || !(context->settings.cuda_libraries & USE_CUBLAS))
+        return self->blas != NULL;
     self->tried_blas = true;
     const char *why_not = create_handle(self);
     if (why_not)
         context_log(context, LOG_COMPILE, "%s goes without cuBLAS: %s", self->device->name,
                     why_not);
+    return !why_not;
 }
 
 void blas_release(gpu *self) {
@@ -80,14 +86,16 @@ static cublasStatus_t multiply(cublasHandle_t handle, const program_matmul *matm
         (int)matmul->n, matmul->m * matmul->n, (int)matmul->batch, sums, CUBLAS_GEMM_DEFAULT);
 }
 
-wf_status blas_multiply(gpu *self, CUstream stream, const program_matmul *matmul,
-                        void *const *buffers, bool *is_done) {
+wf_status blas_multiply(gpu *self, CUstream stream, const void *attribute, void *const *buffers,
+                        bool *is_done) {
+    program_matmul matmul;
+    memcpy(&matmul, attribute, sizeof matmul);
     cublasStatus_t status =
         cublas.cublasSetStream_v2(self->blas, stream); /* forgets the workspace */
     if (!status)
         status =
             cublas.cublasSetWorkspace_v2(self->blas, self->blas_workspace, workspace_bytes(self));
-    if (!status) status = multiply(self->blas, matmul, buffers);
+    if (!status) status = multiply(self->blas, &matmul, buffers);
     *is_done = status != CUBLAS_STATUS_NOT_SUPPORTED && status != CUBLAS_STATUS_ARCH_MISMATCH;
     if (!status || !*is_done) return WF_OK;
     return error_set(WF_ERROR_DEVICE, "cuBLAS failed: %s", cublas.cublasGetStatusString(status));

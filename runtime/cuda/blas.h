@@ -4,12 +4,12 @@
 
 #include "runtime/cuda/gpu.h"
 
-/* Sets the GPU's `blas` if it can be had. Going without is no error. */
-void blas_start(gpu *self);
+/* Sets the GPU's `blas` if it can be had, and says whether it could. Going without is no error. */
+bool blas_start(gpu *self);
 void blas_release(gpu *self);
 
-/* `buffers` are the factors and the result. Clears `is_done` if cuBLAS has no such product. */
-wf_status blas_multiply(gpu *self, CUstream stream, const program_matmul *matmul,
-                        void *const *buffers, bool *is_done);
+/* The gpu_function for MATMUL_CALL. */
+wf_status blas_multiply(gpu *self, CUstream stream, const void *attribute, void *const *buffers,
+                        bool *is_done);
 
 #endif

@@ -1,9 +1,10 @@
 /* Loading programs on a GPU and running them. A run returns when its work has been queued. It waits
- * only to print, and to read the condition of a branch or of a loop whose trips are unknown. */
+ * only to call a host function, and to read the condition of a branch or of a loop whose trips are
+ * unknown. */
 #include "runtime/cuda/program.h"
 
 #include "runtime/calls/call.h"
-#include "runtime/cuda/blas.h"
+#include "runtime/cuda/calls.h"
 
 #include <stdlib.h>
 
@@ -43,11 +44,10 @@ static wf_status load_constants(gpu_program *loaded) {
 static wf_status load(gpu_program *loaded) {
     const program *compiled = loaded->compiled;
     if (compiled->functions.count && load_module(loaded)) return wf_last_status();
-    pthread_mutex_lock(&loaded->owner->mutex);
-    EACH (i, compiled->steps)
-        if (compiled->steps.at[i].kind == STEP_LAUNCH && compiled->steps.at[i].details.count)
-            blas_start(loaded->owner);
-    pthread_mutex_unlock(&loaded->owner->mutex);
+    EACH (i, compiled->calls) {
+        const char *name = compiled->strings.at + compiled->calls.at[i].name;
+        if (gpu_bind_call(loaded->owner, name, &loaded->bindings[i])) return wf_last_status();
+    }
     return compiled->constants.count ? load_constants(loaded) : WF_OK;
 }
 
@@ -55,9 +55,11 @@ loaded_program *gpu_program_load(wf_device *device, const program *compiled,
                                  const ir_module *module) {
     (void)module;
     gpu *owner = device->state;
-    gpu_program *loaded =
-        allocate_zeroed(sizeof *loaded + (size_t)compiled->functions.count * sizeof(CUfunction));
+    size_t function_bytes = (size_t)compiled->functions.count * sizeof(CUfunction);
+    size_t binding_bytes = (size_t)compiled->calls.count * sizeof(gpu_binding);
+    gpu_program *loaded = allocate_zeroed(sizeof *loaded + function_bytes + binding_bytes);
     if (!loaded) return NULL;
+    loaded->bindings = (gpu_binding *)&loaded->functions[compiled->functions.count];
     loaded->base.workspace_bytes =
         compiled->workspace_bytes ? compiled->workspace_bytes : PROGRAM_ALIGNMENT;
     loaded->compiled = compiled;
@@ -82,7 +84,7 @@ void gpu_program_unload(wf_device *device, loaded_program *base) {
 }
 
 typedef struct {
-    schedule base;
+    walker base;
     communicator relay; /* stands for the run's peers, so that a collective ends the batch */
     const device_run *given;
     gpu *owner;
@@ -104,23 +106,31 @@ static wf_status time_launch(gpu_run *run, const program_step *step) {
     return WF_OK;
 }
 
-static wf_status launch(schedule *base, const program_step *step) {
+static wf_status launch(walker *base, const program_step *step) {
     gpu_run *run = (gpu_run *)base;
     return run->given->timings ? time_launch(run, step) : batch_add(&run->pending, base, step);
 }
 
-static wf_status copy(schedule *base, const program_step *step) {
+static wf_status copy(walker *base, const program_step *step) {
     return batch_add(&((gpu_run *)base)->pending, base, step);
 }
 
-static wf_status read_back(schedule *base, void *host, const void *from, size_t bytes) {
+static wf_status call_out(walker *base, const program_step *step) {
+    gpu_run *run = (gpu_run *)base;
+    const gpu_binding *binding = &run->pending.loaded->bindings[step->call];
+    if (!binding->is_on_host) return launch(base, step);
+    if (batch_submit(&run->pending)) return wf_last_status();
+    return gpu_call_on_host(run->owner, binding->on_host, base, step);
+}
+
+static wf_status read_back(walker *base, void *host, const void *from, size_t bytes) {
     gpu_run *run = (gpu_run *)base;
     if (batch_submit(&run->pending)) return wf_last_status();
     return bytes ? gpu_copy_with_host(run->owner, true, host, from, bytes) : WF_OK;
 }
 
 /* Of a few bytes, which are set rather than copied so that the host need not wait. */
-static wf_status write_bytes(schedule *base, void *to, const void *host, size_t bytes) {
+static wf_status write_bytes(walker *base, void *to, const void *host, size_t bytes) {
     gpu_run *run = (gpu_run *)base;
     wf_status status = batch_submit(&run->pending);
     for (size_t i = 0; i < bytes && !status; i++)
@@ -129,7 +139,7 @@ static wf_status write_bytes(schedule *base, void *to, const void *host, size_t 
     return status;
 }
 
-static wf_status relay_collective(communicator *relay, const schedule *base,
+static wf_status relay_collective(communicator *relay, const walker *base,
                                   const program_step *step) {
     gpu_run *run = (gpu_run *)((char *)relay - offsetof(gpu_run, relay));
     if (batch_submit(&run->pending)) return wf_last_status();
@@ -140,7 +150,7 @@ static wf_status walk(gpu_run *run) {
     wf_status status = WF_OK;
     for (int i = 0; i < 2 && run->given->timings && !status; i++)
         status = DRIVER(cuEventCreate, &run->events[i], 0);
-    if (!status) status = schedule_walk(&run->base, 0, run->base.compiled->steps.count);
+    if (!status) status = walker_run(&run->base, 0, run->base.compiled->steps.count);
     if (!status) status = batch_submit(&run->pending);
     for (int i = 0; i < 2; i++)
         if (run->events[i]) driver.cuEventDestroy_v2(run->events[i]);
@@ -148,21 +158,21 @@ static wf_status walk(gpu_run *run) {
 }
 
 wf_status gpu_program_run(const device_run *given) {
-    static const schedule_ops ops = {launch, copy, read_back, write_bytes};
+    static const walker_ops ops = {launch, copy, call_out, read_back, write_bytes};
     gpu_program *loaded = (gpu_program *)given->loaded;
     call_room room;
     void **addresses = room_take(&room, given->device->context->host,
                                  loaded->compiled->buffers.count * (int64_t)sizeof(void *));
     if (!addresses) return wf_last_status();
     gpu_run run; /* the batch's words are many, and need no clearing */
-    run.base = (schedule){loaded->compiled, &ops, addresses, given->peers ? &run.relay : NULL};
+    run.base = (walker){loaded->compiled, &ops, addresses, given->peers ? &run.relay : NULL};
     run.relay = (communicator){given->peers ? given->peers->partition : 0, relay_collective};
     run.given = given;
     run.owner = loaded->owner;
     run.events[0] = run.events[1] = NULL;
     run.pending.loaded = loaded;
     run.pending.commands = run.pending.used = 0;
-    schedule_bind(&run.base, given->arguments, given->results, loaded->constants, given->workspace);
+    walker_bind(&run.base, given->arguments, given->results, loaded->constants, given->workspace);
     wf_status status = gpu_enter(run.owner);
     if (!status) status = gpu_leave(run.owner, walk(&run));
     room_give(&room);

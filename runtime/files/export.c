@@ -1,5 +1,4 @@
 /* Writes a program as an object file, and a header that gives it a typed C function. */
-#include "program/image.h"
 #include "runtime/files/files.h"
 #include "runtime/jit/pipeline.h"
 
@@ -23,14 +22,6 @@ static const char *c_name_of(const char *path) {
                     "digits and _, and no digit first",
                     name);
     return name;
-}
-
-static void describe(text *out, const ir_module *module, const program *planned) {
-    program described = *planned;
-    described.numbers.capacity = described.numbers.count; /* a push now makes a copy */
-    EACH (i, module->main->results)
-        PUSH(out->memory, described.numbers, ir_bytes(module->main->results.at[i]->type));
-    image_append(out, &described);
 }
 
 static void write_parameters(text *out, const ir_module *module, const program *compiled) {
@@ -59,7 +50,7 @@ static void write_list(text *out, const char *name, int count) {
 static text make_header(const ir_module *module, const program *compiled, const char *name) {
     text out = {.memory = module->memory};
     text_format(&out,
-                "/* Written by Weft %2$s for x86-64 level %3$d. Link %1$s.o and libweft_rt.a. */\n"
+                "/* Written by Weft %2$s. Link %1$s.o and libweft_rt.a. */\n"
                 "#ifndef WEFT_PROGRAM_%1$s_H\n"
                 "#define WEFT_PROGRAM_%1$s_H\n\n"
                 "#include <weft/exported.h>\n\n"
@@ -73,7 +64,7 @@ static text make_header(const ir_module *module, const program *compiled, const 
                 "    return wf_exported_workspace_bytes(&%1$s_program, threads);\n"
                 "}\n\n"
                 "static inline wf_status %1$s_run(\n",
-                name, wf_version(), compiled->target.level);
+                name, wf_version());
     write_parameters(&out, module, compiled);
     text_format(&out, "    void *workspace, wf_threads *threads) {\n");
     write_list(&out, "in", module->main->parameters.count);
@@ -89,7 +80,6 @@ static const char *export_to(pipeline *line, const ir_module *source, const void
     const char *name = c_name_of(path);
     line->options.target = line->key->jit->context->settings.cpu_target;
     line->options.export_symbol = arena_format(line->memory, "%s_program", name);
-    line->options.describe = describe;
     pipeline_dump_if_asked(line);
     const ir_module *module = pipeline_prepare(line, source);
     if (module->partitions)

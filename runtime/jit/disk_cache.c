@@ -114,16 +114,23 @@ static bool read_all(const disk_entry *entry, const struct stat *expected, char 
     return good;
 }
 
+static char *allocate_aligned(arena *memory, size_t size) {
+    char *start = arena_allocate(memory, size + PROGRAM_ALIGNMENT, 1);
+    return start + -(uintptr_t)start % PROGRAM_ALIGNMENT;
+}
+
 static bool read_entry(const disk_entry *entry, const struct stat *facts, arena *memory,
                        program *compiled) {
     size_t size = (size_t)facts->st_size;
-    char *contents = arena_allocate(memory, size + PROGRAM_ALIGNMENT, 1);
-    contents += -(uintptr_t)contents % PROGRAM_ALIGNMENT;
+    char *contents = allocate_aligned(memory, size);
     const entry_header *header = (const void *)contents;
-    return size > sizeof *header && read_all(entry, facts, contents) &&
-           hash_equal(header->key, entry->key) &&
-           hash_equal(header->checksum, checksum_of(contents, size)) &&
-           !image_view(header + 1, compiled);
+    bool is_whole = size > sizeof *header && read_all(entry, facts, contents) &&
+                    hash_equal(header->key, entry->key) &&
+                    hash_equal(header->checksum, checksum_of(contents, size));
+    image_summary summary;
+    if (!is_whole || image_summarize(header + 1, &summary)) return false;
+    image_decode(header + 1, allocate_aligned(memory, (size_t)summary.decoded_bytes), compiled);
+    return true;
 }
 
 program *disk_cache_read(const disk_entry *entry, arena *keep) {

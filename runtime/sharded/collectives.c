@@ -279,16 +279,17 @@ wf_status collective_through_host(seat *self, const collective *op, void *const 
     return status;
 }
 
-wf_status collective_run_step(communicator *base, const schedule *run, const program_step *step) {
+wf_status collective_run_step(communicator *base, const walker *run, const program_step *step) {
     seat *self = (seat *)base;
     const program *compiled = run->compiled;
-    collective op = collective_decode(compiled->numbers.at + step->details.first, base->partition);
+    collective op =
+        collective_decode(compiled->numbers.at + step->collective.first, base->partition);
     void **buffers =
         scratch_reserve(&self->addresses, step->buffers.count * (int64_t)sizeof(void *));
     if (!buffers) return WF_ERROR_MEMORY;
-    EACH (i, step->buffers) buffers[i] = schedule_address(run, step->buffers, i);
+    EACH (i, step->buffers) buffers[i] = walker_address(run, step->buffers, i);
     self->step = step;
-    self->name = compiled->strings.at + step->text;
+    self->name = compiled->strings.at + step->name;
     const backend *kind = self->device->backend;
     if (kind->collectives) return kind->collectives->run(self, &op, buffers);
     return (kind->on_host ? collective_on_host : collective_through_host)(self, &op, buffers);

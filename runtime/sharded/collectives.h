@@ -3,7 +3,7 @@
 #ifndef WEFT_RUNTIME_SHARDED_COLLECTIVES_H
 #define WEFT_RUNTIME_SHARDED_COLLECTIVES_H
 
-#include "codegen/collective.h"
+#include "program/collective.h"
 #include "runtime/sharded/team.h"
 
 /* `buffers` are the inputs and then the outputs, on the seat's device. The work may be queued. */
@@ -30,6 +30,6 @@ typedef struct collective_backend {
 } collective_backend;
 
 /* A seat's communicator does this. */
-wf_status collective_run_step(communicator *base, const schedule *run, const program_step *step);
+wf_status collective_run_step(communicator *base, const walker *run, const program_step *step);
 
 #endif

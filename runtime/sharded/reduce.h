@@ -2,7 +2,8 @@
 #ifndef WEFT_RUNTIME_SHARDED_REDUCE_H
 #define WEFT_RUNTIME_SHARDED_REDUCE_H
 
-#include "codegen/collective.h"
+#include "program/collective.h"
+#include "support/dtype.h"
 
 /* Sets `count` elements at `out` to ((s0 op s1) op s2) ..., in that order. f16 and bf16 accumulate
  * in f32. `out` overlaps no source. */

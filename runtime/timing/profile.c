@@ -82,7 +82,7 @@ static kernel_row make_row(const profile *report, const program_step *step, step
                            double calls) {
     const char *strings = report->benchmark->executable->compiled->strings.at;
     double runs = (double)timing.runs;
-    kernel_row row = {.name = strings + step->text,
+    kernel_row row = {.name = strings + step->name,
                       .source = strings + step->source,
                       .runs = runs / calls,
                       .microseconds = 1e6 * timing.seconds / calls,

@@ -4,7 +4,8 @@ target_link_libraries(export_programs PRIVATE weft_internal)
 add_custom_command(OUTPUT train.o train.h identity.o identity.h COMMAND export_programs
                    DEPENDS export_programs)
 
-add_executable(test_export run.c train.o identity.o format1/run.c format1/stored.o)
+add_executable(test_export run.c train.o identity.o format1/run.c format1/stored.o
+               format1/printing.o)
 target_include_directories(test_export PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(test_export PRIVATE weft_rt ${WEFT_CRITERION})
 target_link_options(test_export PRIVATE LINKER:--no-gc-sections) # Criterion finds tests in sections

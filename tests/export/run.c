@@ -46,17 +46,22 @@ Test(export, a_second_program_with_no_kernel_links_beside_the_first) {
     cr_assert_eq(identity_run(x[0], x[1], workspace + 8, NULL), WF_ERROR_ARGUMENT);
 }
 
-/* An image starts with its format, its header's size, and then the target's kind and level. */
-static void assert_refused(int word, const char *words) {
-    _Alignas(WF_WORKSPACE_ALIGNMENT) int32_t changed[128] = {0};
-    memcpy(changed, *(const void *const *)&identity_program, 256);
-    changed[word] = 99;
+/* Changes the low half of one of the image's 64-bit words. */
+static void assert_refused(int64_t word, int32_t number, const char *words) {
+    _Alignas(WF_WORKSPACE_ALIGNMENT) int64_t changed[64];
+    memcpy(changed, *(const void *const *)&identity_program, sizeof changed);
+    memcpy(&changed[word], &number, sizeof number);
     const void *program = changed;
     cr_assert_eq(wf_exported_workspace_bytes((const wf_exported *)&program, NULL), 0);
     cr_assert(strstr(wf_last_error(), words), "%s", wf_last_error());
 }
 
-Test(export, another_format_or_a_later_processor_is_refused) {
-    assert_refused(0, "has format 99");
-    assert_refused(3, "x86-64-v99, which this processor lacks");
+Test(export, a_later_format_field_or_processor_is_refused) {
+    enum { FORMAT = 0, FACTS_OFFSET = 1, STEP_RECORD_SIZE = 9 };
+    const int64_t *image = *(const void *const *)&identity_program;
+    int64_t facts = image[FACTS_OFFSET] / (int64_t)sizeof *image;
+    assert_refused(FORMAT, 99, "has format 99");
+    assert_refused(STEP_RECORD_SIZE, 4096, "has format 2 with later additions");
+    assert_refused(facts, 99, "is not for x86-64");
+    assert_refused(facts + 1, INT32_MIN, "an unknown feature, which this processor lacks");
 }

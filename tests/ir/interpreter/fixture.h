@@ -6,6 +6,7 @@
 #include "ir/interpreter/interpreter.h"
 #include "ir/interpreter/tensor.h"
 #include "support/integer.h"
+#include "support/print_format.h"
 
 #include <criterion/criterion.h>
 #include <math.h>
@@ -108,7 +109,9 @@ static inline const char *shown(ir_values values) {
     tensor *results = interpret(finish(values), NULL);
     text out = {.memory = memory};
     EACH (i, values) {
-        ir_format_print(&out, "{}", 2, 1, &results[i].type, (const void *[]){results[i].data});
+        ir_type type = results[i].type;
+        print_format(&out, "{}", 2, 1,
+                     &(wf_buffer){results[i].data, type.dtype, type.rank, type.dims});
         out.data[out.size - 1] = i + 1 < values.count ? ' ' : '\0';
     }
     return out.data;

@@ -51,7 +51,7 @@ static void tear_down(void) {
     arena_release(memory);
 }
 
-TestSuite(schedule, .init = set_up, .fini = tear_down);
+TestSuite(walker, .init = set_up, .fini = tear_down);
 
 static program_span pair(int first, int second) {
     PUSH(memory, built.numbers, first);
@@ -64,7 +64,8 @@ static int add_step(int32_t kind, int first, int second, int64_t count) {
          (program_step){.kind = kind,
                         .end = built.steps.count + 1,
                         .buffers = pair(first, second),
-                        .count = count});
+                        .copied_bytes = kind == STEP_COPY ? count : 0,
+                        .trips = kind == STEP_REPEAT ? count : 0});
     return built.steps.count - 1;
 }
 
@@ -76,29 +77,30 @@ static void close_step(int step) {
     built.steps.at[step].end = built.steps.count;
 }
 
-static void add_call(int function, int from, int to, int rows_per_row) {
-    PUSH(memory, built.calls,
-         (program_call){
+static void add_kernel(int function, int from, int to, int rows_per_row) {
+    PUSH(memory, built.kernels,
+         (program_kernel){
              .function = function, .buffers = pair(from, to), .rows_per_row = rows_per_row});
 }
 
 static void add_launch(int function, int from, int to) {
-    add_call(function, from, to, 1);
+    add_kernel(function, from, to, 1);
     int index = add_step(STEP_LAUNCH, 0, 0, 0);
     program_step *step = &built.steps.at[index];
-    step->calls = (program_span){built.calls.count - 1, 1};
+    step->kernels = (program_span){built.kernels.count - 1, 1};
     step->rows = step->block_rows = 1;
 }
 
 static wf_status run_built(int32_t argument, void *result, int threads, communicator *peers) {
     static program_entry *const entries[] = {increment, below_ten, fill_rows, double_rows};
     static _Alignas(PROGRAM_ALIGNMENT) char workspace[4096];
-    cpu_layout layout = cpu_layout_of(&built);
+    program_sizes sizes = program_measure(&built);
+    cpu_layout layout = cpu_layout_of(&sizes);
     cr_assert_leq(cpu_workspace_bytes(&layout, threads), (int64_t)sizeof workspace);
     pool *workers = pool_create(threads);
     wf_status status =
-        cpu_run(&(cpu_call){&built, entries, &layout, (void *[]){&argument}, (void *[]){result},
-                            workspace, workers, threads, peers, NULL});
+        cpu_run(&(cpu_request){&built, entries, &layout, (void *[]){&argument}, (void *[]){result},
+                               workspace, workers, threads, peers, NULL});
     pool_release(workers);
     return status;
 }
@@ -109,7 +111,7 @@ static int32_t result_for(int32_t argument) {
     return result;
 }
 
-Test(schedule, a_repeat_swaps_its_state_at_each_trip) {
+Test(walker, a_repeat_swaps_its_state_at_each_trip) {
     add_step(STEP_COPY, ARGUMENT, FIRST, 4);
     int loop = add_step(STEP_REPEAT, 0, 0, 7), body = open_block();
     add_launch(INCREMENT, FIRST, SECOND);
@@ -119,7 +121,7 @@ Test(schedule, a_repeat_swaps_its_state_at_each_trip) {
     cr_assert_eq(result_for(100), 107);
 }
 
-Test(schedule, a_while_tests_before_each_trip) {
+Test(walker, a_while_tests_before_each_trip) {
     add_step(STEP_COPY, ARGUMENT, RESULT, 4);
     int loop = add_step(STEP_WHILE, FIRST, 0, 0), test = open_block();
     add_launch(BELOW_TEN, RESULT, FIRST);
@@ -130,7 +132,7 @@ Test(schedule, a_while_tests_before_each_trip) {
     cr_assert(result_for(3) == 10 && result_for(50) == 50);
 }
 
-Test(schedule, a_case_out_of_range_takes_its_last_block) {
+Test(walker, a_case_out_of_range_takes_its_last_block) {
     add_step(STEP_COPY, ARGUMENT, RESULT, 4);
     int choice = add_step(STEP_CASE, ARGUMENT, 0, 0);
     for (int increments = 0; increments < 3; increments++) {
@@ -143,12 +145,12 @@ Test(schedule, a_case_out_of_range_takes_its_last_block) {
     cr_assert(result_for(3) == 5 && result_for(-9) == -7);
 }
 
-Test(schedule, each_block_passes_through_its_threads_scratch) {
+Test(walker, each_block_passes_through_its_threads_scratch) {
     enum { ROWS = 5003 };
-    add_call(FILL_ROWS, ARGUMENT, BLOCK, 2);
-    add_call(DOUBLE_ROWS, BLOCK, RESULT, 2);
+    add_kernel(FILL_ROWS, ARGUMENT, BLOCK, 2);
+    add_kernel(DOUBLE_ROWS, BLOCK, RESULT, 2);
     PUSH(memory, built.steps,
-         (program_step){STEP_LAUNCH, 1, .calls = {0, 2}, .rows = ROWS, .block_rows = 7,
+         (program_step){STEP_LAUNCH, 1, .kernels = {0, 2}, .rows = ROWS, .block_rows = 7,
                         .least_rows = 7, .parallel = 1});
     for (int threads = 1; threads <= 4; threads++) {
         static int32_t result[2 * ROWS + 1];
@@ -159,13 +161,12 @@ Test(schedule, each_block_passes_through_its_threads_scratch) {
     }
 }
 
-static wf_status fail_collective(communicator *self, const schedule *run,
-                                 const program_step *step) {
+static wf_status fail_collective(communicator *self, const walker *run, const program_step *step) {
     (void)self, (void)run, (void)step;
     return error_set(WF_ERROR_CLUSTER, "a peer has gone");
 }
 
-Test(schedule, a_failing_step_ends_the_walk_from_inside_a_loop) {
+Test(walker, a_failing_step_ends_the_walk_from_inside_a_loop) {
     add_step(STEP_PARTITION_ID, RESULT, 0, 0);
     int loop = add_step(STEP_REPEAT, 0, 0, 5), body = open_block();
     add_launch(INCREMENT, RESULT, RESULT);

@@ -1,10 +1,10 @@
 /* The step walker. It recurses once for each level of control flow, which the IR bounds. */
-#include "rt/schedule.h"
+#include "rt/walker.h"
 
 #include <string.h>
 
-void schedule_bind(schedule *run, void *const *arguments, void *const *results, void *constants,
-                   void *workspace) {
+void walker_bind(walker *run, void *const *arguments, void *const *results, void *constants,
+                 void *workspace) {
     EACH (i, run->compiled->buffers) {
         const program_buffer *buffer = &run->compiled->buffers.at[i];
         int64_t position = buffer->position;
@@ -19,44 +19,43 @@ void schedule_bind(schedule *run, void *const *arguments, void *const *results, 
     }
 }
 
-wf_status schedule_read(schedule *run, void *host, const void *from, size_t bytes) {
+static wf_status read_back(walker *run, void *host, const void *from, size_t bytes) {
     if (run->ops->read) return run->ops->read(run, host, from, bytes);
     memcpy(host, from, bytes);
     return WF_OK;
 }
 
-static wf_status walk_block(schedule *run, int block) {
-    return schedule_walk(run, block + 1, run->compiled->steps.at[block].end);
+static wf_status walk_block(walker *run, int block) {
+    return walker_run(run, block + 1, run->compiled->steps.at[block].end);
 }
 
-static wf_status walk_repeat(schedule *run, const program_step *step, int block) {
+static wf_status walk_repeat(walker *run, const program_step *step, int block) {
     wf_status status = WF_OK;
-    for (int64_t trip = 0; trip < step->count && !status; trip++) status = walk_block(run, block);
+    for (int64_t trip = 0; trip < step->trips && !status; trip++) status = walk_block(run, block);
     return status;
 }
 
-static wf_status walk_while(schedule *run, const program_step *step, int test) {
+static wf_status walk_while(walker *run, const program_step *step, int test) {
     int body = run->compiled->steps.at[test].end;
     for (;;) {
         uint8_t more = 0;
         wf_status status = walk_block(run, test);
-        if (!status) status = schedule_read(run, &more, schedule_address(run, step->buffers, 0), 1);
+        if (!status) status = read_back(run, &more, walker_address(run, step->buffers, 0), 1);
         if (!status && more) status = walk_block(run, body);
         if (status || !more) return status;
     }
 }
 
-static wf_status walk_case(schedule *run, const program_step *step, int block) {
+static wf_status walk_case(walker *run, const program_step *step, int block) {
     const program_step *steps = run->compiled->steps.at;
     uint32_t index; /* unsigned, so that a negative one is past the last block too */
-    wf_status status =
-        schedule_read(run, &index, schedule_address(run, step->buffers, 0), sizeof index);
+    wf_status status = read_back(run, &index, walker_address(run, step->buffers, 0), sizeof index);
     if (status) return status;
     for (; index && steps[block].end < step->end; index--) block = steps[block].end;
     return walk_block(run, block);
 }
 
-static wf_status swap(schedule *run, const program_step *step) {
+static wf_status swap(walker *run, const program_step *step) {
     const int64_t *pair = &run->compiled->numbers.at[step->buffers.first];
     void *first = run->addresses[pair[0]];
     run->addresses[pair[0]] = run->addresses[pair[1]];
@@ -64,22 +63,22 @@ static wf_status swap(schedule *run, const program_step *step) {
     return WF_OK;
 }
 
-static wf_status write_partition_id(schedule *run, const program_step *step) {
+static wf_status write_partition_id(walker *run, const program_step *step) {
     uint32_t partition = run->peers ? run->peers->partition : 0;
-    void *to = schedule_address(run, step->buffers, 0);
+    void *to = walker_address(run, step->buffers, 0);
     if (run->ops->write) return run->ops->write(run, to, &partition, sizeof partition);
     memcpy(to, &partition, sizeof partition);
     return WF_OK;
 }
 
-static wf_status do_other_step(schedule *run, const program_step *step, int next) {
+static wf_status do_other_step(walker *run, const program_step *step, int next) {
     switch ((program_step_kind)step->kind) {
-    case STEP_COPY: return step->count ? run->ops->copy(run, step) : WF_OK;
+    case STEP_COPY: return step->copied_bytes ? run->ops->copy(run, step) : WF_OK;
     case STEP_SWAP: return swap(run, step);
     case STEP_REPEAT: return walk_repeat(run, step, next);
     case STEP_WHILE: return walk_while(run, step, next);
     case STEP_CASE: return walk_case(run, step, next);
-    case STEP_PRINT: return schedule_print(run, step);
+    case STEP_CALL: return run->ops->call(run, step);
     case STEP_PARTITION_ID: return write_partition_id(run, step);
     case STEP_COLLECTIVE:
         if (run->peers) return run->peers->collective(run->peers, run, step);
@@ -91,7 +90,7 @@ static wf_status do_other_step(schedule *run, const program_step *step, int next
                      step->kind);
 }
 
-wf_status schedule_walk(schedule *run, int first, int end) {
+wf_status walker_run(walker *run, int first, int end) {
     const program_step *steps = run->compiled->steps.at;
     for (int i = first; i < end; i = steps[i].end) {
         const program_step *step = &steps[i];

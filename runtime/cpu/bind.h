@@ -1,0 +1,10 @@
+/* Binds the names that programs call to functions on the host. */
+#ifndef WEFT_RUNTIME_CPU_BIND_H
+#define WEFT_RUNTIME_CPU_BIND_H
+
+#include "rt/calls.h"
+
+/* To a built-in function, or else to a registered one. */
+wf_status bind_host_call(const char *name, call_binding *binding);
+
+#endif
