@@ -87,7 +87,9 @@ def describe(include_dir, compiler):
         command = [compiler, "-x", "c++", f"-I{include_dir}", "-", "-o", program]
         source = f"{PROLOGUE}int main() {{\n{statements}}}\n"
         subprocess.run(command, input=source, text=True, check=True)
-        return set(subprocess.check_output([program], text=True).splitlines())
+        printed = subprocess.check_output([program], text=True)
+    # The compiler numbers unnamed types by their position among all the headers.
+    return set(re.sub(r"\._anon_\d+", "unnamed enum", printed).splitlines())
 
 
 def main(action, include_dir, compiler):
