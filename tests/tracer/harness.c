@@ -4,6 +4,7 @@
 #include "ir/interpreter/interpreter.h"
 #include "ir/passes.h"
 #include "ir/scalar.h"
+#include "tracer/arrays.h"
 #include "tracer/trace.h"
 
 #include <math.h>
@@ -39,12 +40,18 @@ static int64_t number_count(ir_type type) {
     return ir_bytes(type) / dtype_size(dtype_part(type.dtype));
 }
 
+/* Or else the simplifier would work out every result, and leave no code to be compiled. */
+static wf_value hidden_from_folding(wf_value x) {
+    BEGIN_OP(NO_VALUE);
+    return wrap(build_value(IR_BARRIER, IR_VALUES(unwrap(x)), NULL));
+}
+
 static wf_value constant_of(ir_type type, const double *numbers) {
     static char data[MOST_ELEMENTS * 16];
     wf_dtype part = dtype_part(type.dtype);
     for (int64_t i = 0; i < number_count(type); i++)
         scalar_from_double(part, data + i * dtype_size(part), numbers[i]);
-    return wf_constant(type.dtype, type.rank, type.dims, data);
+    return WF_LOCATED(hidden_from_folding(wf_constant(type.dtype, type.rank, type.dims, data)));
 }
 
 wf_value array(const char *source) {
@@ -107,12 +114,9 @@ const char *printed_text(void) {
     return printed;
 }
 
-static void run_on_backend(const char *backend, void (*body)(void), ir_values results,
-                           void **data) {
-    char setting[64];
-    snprintf(setting, sizeof setting, "backend=%s", backend);
+static void run_compiled(void (*body)(void), ir_values results, void **data) {
     wf_context *context =
-        wf_context_create((const char *[]){setting, "cpu_devices=8", "cache=off", NULL});
+        wf_context_create((const char *[]){"backend=cpu", "cpu_devices=8", "cache=off", NULL});
     wf_jit *jit = wf_jit_create(context, trace_body, 0, results.count, (void *)&body);
     wf_array *out[2 * MOST_CHECKS];
     cr_assert_eq(wf_jit_call(jit, NULL, out), WF_OK, "%s", wf_last_error());
@@ -125,7 +129,8 @@ static void run_on_backend(const char *backend, void (*body)(void), ir_values re
     wf_context_release(context);
 }
 
-static void compare(int index, ir_type type, const char *actual, const char *expected) {
+static void compare(const char *how, int index, ir_type type, const char *actual,
+                    const char *expected) {
     wf_dtype part = dtype_part(type.dtype);
     for (int64_t i = 0; i < number_count(type); i++) {
         double got = scalar_to_double(part, actual + i * dtype_size(part));
@@ -133,9 +138,18 @@ static void compare(int index, ir_type type, const char *actual, const char *exp
         if (got == wanted || (isnan(got) && isnan(wanted) && checks[index].tolerance == 0) ||
             fabs(got - wanted) <= checks[index].tolerance * (1 + fabs(wanted)))
             continue;
-        cr_expect_fail("line %d: %s: number %lld is %.12g, not %.12g", checks[index].line,
+        cr_expect_fail("%s, line %d: %s: number %lld is %.12g, not %.12g", how, checks[index].line,
                        checks[index].what, (long long)i, got, wanted);
         return;
+    }
+}
+
+static void compare_all(const char *how, ir_values results, void *const *data) {
+    for (int i = 0; i < 2 * check_count; i += 2) {
+        ir_type actual = results.at[i]->type, expected = results.at[i + 1]->type;
+        cr_expect(ir_type_equal(actual, expected), "line %d: %s is %s, not %s", checks[i / 2].line,
+                  checks[i / 2].what, ir_type_name(actual).text, ir_type_name(expected).text);
+        if (ir_type_equal(actual, expected)) compare(how, i / 2, actual, data[i], data[i + 1]);
     }
 }
 
@@ -149,14 +163,9 @@ void run_traced(void (*body)(void)) {
     EACH (i, results) data[i] = arena_allocate(memory, (size_t)ir_bytes(results.at[i]->type), 1);
     cr_assert_eq(ir_interpret(module, NULL, data, (ir_print_sink){record_print, NULL}), WF_OK, "%s",
                  wf_last_error());
-    const char *backend = getenv("WEFT_TEST_BACKEND");
-    if (backend) run_on_backend(backend, body, results, data);
-    for (int i = 0; i < 2 * check_count; i += 2) {
-        ir_type actual = results.at[i]->type, expected = results.at[i + 1]->type;
-        cr_expect(ir_type_equal(actual, expected), "line %d: %s is %s, not %s", checks[i / 2].line,
-                  checks[i / 2].what, ir_type_name(actual).text, ir_type_name(expected).text);
-        if (ir_type_equal(actual, expected)) compare(i / 2, actual, data[i], data[i + 1]);
-    }
+    compare_all("interpreted", results, data);
+    run_compiled(body, results, data);
+    compare_all("compiled", results, data);
     arena_release(memory);
 }
 

@@ -1,5 +1,5 @@
-/* Tests whose body is a traced function. The body states expectations, and the interpreter then
- * runs the program to check them. With WEFT_TEST_BACKEND=cpu a jit runs it instead. */
+/* Tests whose body is a traced function. The body states expectations, which are checked twice:
+ * on the interpreter's results, and on those of code compiled for the CPU. */
 #ifndef WEFT_TESTS_TRACER_HARNESS_H
 #define WEFT_TESTS_TRACER_HARNESS_H
 
