@@ -116,6 +116,22 @@ ir_values unwrap_promoted(int count, const wf_value *values) {
     return unwrap_all_as(count, values, settled_dtype(promote(count, values)));
 }
 
+bool is_half(wf_dtype dtype) {
+    return dtype == WF_F16 || dtype == WF_BF16;
+}
+
+wf_dtype working_dtype(wf_dtype dtype) {
+    return is_half(dtype) ? WF_F32 : dtype;
+}
+
+wf_value to_working(wf_value x) {
+    return is_half(wf_dtype_of(x)) ? wf_cast(x, WF_F32) : x;
+}
+
+wf_value from_working(wf_value result, wf_dtype dtype) {
+    return is_half(dtype) ? wf_cast(result, dtype) : result;
+}
+
 ir_value *require_kind(ir_value *x, dtype_kind kinds, const char *what) {
     if (!dtype_is(x->type.dtype, kinds))
         error_raise(WF_ERROR_TYPE, "%s cannot be %s", what, TYPE_TEXT(x));

@@ -23,9 +23,11 @@ wf_value wf_elu(wf_value x) {
 
 wf_value wf_gelu(wf_value x) {
     BEGIN_OP(NO_VALUE);
+    wf_dtype dtype = wf_dtype_of(x);
+    x = dtype_is(dtype, KIND_BITS) ? wf_mul(x, wf_float(1)) : to_working(x);
     wf_value cubic = wf_add(x, wf_mul(wf_float(0.044715), wf_pow(x, wf_int(3))));
     wf_value step = wf_add(wf_float(1), wf_tanh(wf_mul(wf_float(sqrt(M_2_PI)), cubic)));
-    return wf_mul(x, wf_mul(wf_float(0.5), step));
+    return from_working(wf_mul(x, wf_mul(wf_float(0.5), step)), dtype);
 }
 
 wf_value wf_silu(wf_value x) {

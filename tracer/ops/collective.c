@@ -55,7 +55,10 @@ wf_value wf_psum(wf_value x, const char *axes) {
 
 wf_value wf_pmean(wf_value x, const char *axes) {
     BEGIN_OP(NO_VALUE);
-    return wf_div(wf_psum(x, axes), wf_int(wf_axis_size(axes)));
+    wf_dtype dtype = settled_dtype(promote_inexact(1, &x));
+    /* bf16 has the range of f32, so it travels as it is, in half the bytes. */
+    wf_value terms = wf_cast(x, dtype == WF_F16 ? WF_F32 : dtype);
+    return wf_cast(wf_div(wf_psum(terms, axes), wf_int(wf_axis_size(axes))), dtype);
 }
 
 wf_value wf_pmax(wf_value x, const char *axes) {

@@ -53,13 +53,19 @@ wf_value wf_arange(wf_dtype dtype, int64_t count) {
     return wrap(ir_iota(builder(), user_type(dtype, 1, &count), 0));
 }
 
-/* Weighing the two ends gives each of them exactly. */
 wf_value wf_linspace(wf_dtype dtype, double first, double last, int64_t count) {
     BEGIN_OP(NO_VALUE);
     user_type(dtype, 1, &count);
-    wf_value steps =
-        wf_arange(dtype_is(dtype, KIND_FLOAT) && dtype != WF_F64 ? WF_F32 : WF_F64, count);
-    wf_value part = wf_div(steps, wf_int(count > 1 ? count - 1 : 1));
+    wf_value steps = wf_arange(dtype_is(dtype, KIND_FLOAT) ? working_dtype(dtype) : WF_F64, count);
+    wf_value step_count = wf_int(count > 1 ? count - 1 : 1);
+    if (dtype_is(dtype, KIND_INTEGER)) {
+        /* Dividing last keeps a whole number whole, where one just below would be cut to the next.
+         */
+        wf_value distance = wf_div(wf_mul(steps, wf_float(last - first)), step_count);
+        return wf_cast(wf_add(wf_float(first), distance), dtype);
+    }
+    /* Weighing the two ends gives each of them exactly. */
+    wf_value part = wf_div(steps, step_count);
     wf_value from_first = wf_mul(wf_float(first), wf_sub(wf_int(1), part));
     return wf_cast(wf_add(from_first, wf_mul(wf_float(last), part)), dtype);
 }

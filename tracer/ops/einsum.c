@@ -116,6 +116,18 @@ static term contracted(term x, term y, ir_ints needed) {
         ints_join(ints_pick(x.labels, ints_join(batch[0], x_free)), ints_pick(y.labels, y_free))};
 }
 
+/* Whether an operand is summed on its own, or a product is an operand of the next. */
+static bool has_partial_results(const term *terms, int count, ir_ints result) {
+    if (count > 2) return true;
+    for (int i = 0; i < count; i++) {
+        ir_ints other = count == 2 ? terms[1 - i].labels : IR_NO_INTS;
+        EACH (j, terms[i].labels)
+            if (!has(result, terms[i].labels.at[j]) && !has(other, terms[i].labels.at[j]))
+                return true;
+    }
+    return false;
+}
+
 wf_value wf_einsum(const char *subscripts, int count, const wf_value *operands) {
     BEGIN_OP(NO_VALUE);
     check_pointer(subscripts, "the text of the subscripts");
@@ -134,6 +146,10 @@ wf_value wf_einsum(const char *subscripts, int count, const wf_value *operands) 
         all = ints_join(all, terms[i].labels);
     }
     ir_ints result = parse_result(at, all), later = all;
+    wf_dtype dtype = values.at[0]->type.dtype;
+    /* bf16 has the range of f32, and stays as it is for the sake of tensor cores. */
+    if (dtype == WF_F16 && has_partial_results(terms, count, result))
+        EACH (i, values) terms[i].value = converted(terms[i].value, WF_F32);
     term product = {0};
     EACH (i, values) {
         later = ints_part(later, terms[i].labels.count, later.count);
@@ -143,5 +159,5 @@ wf_value wf_einsum(const char *subscripts, int count, const wf_value *operands) 
     }
     ir_ints order = result;
     EACH (i, result) order = ints_replace(order, i, ir_ints_find(product.labels, result.at[i]));
-    return wrap(ir_transpose(builder(), product.value, order));
+    return wrap(ir_transpose(builder(), converted(product.value, dtype), order));
 }

@@ -173,12 +173,20 @@ wf_value wf_mod(wf_value x, wf_value y) {
     return wf_where(crosses_zero(remainder, y), wf_add(remainder, y), remainder);
 }
 
-wf_value wf_floor_div(wf_value x, wf_value y) {
-    BEGIN_OP(NO_VALUE);
+static wf_value floor_quotient(wf_value x, wf_value y) {
     wf_value remainder = wf_fmod(x, y);
     wf_value exact = is_kind(remainder, KIND_FLOAT) ? wf_sub(x, remainder) : x;
     wf_value quotient = wf_round(apply(IR_DIVIDE, promote, WF_VALUES(exact, y)));
     return wf_where(crosses_zero(remainder, y), wf_sub(quotient, wf_int(1)), quotient);
+}
+
+wf_value wf_floor_div(wf_value x, wf_value y) {
+    BEGIN_OP(NO_VALUE);
+    wf_dtype dtype = promote(WF_VALUES(x, y)).dtype;
+    if (!is_half(dtype)) return floor_quotient(x, y);
+    wf_value quotient =
+        floor_quotient(to_working(wf_cast(x, dtype)), to_working(wf_cast(y, dtype)));
+    return from_working(quotient, dtype);
 }
 
 static wf_value power_by_squaring(wf_value x, uint64_t exponent) {
@@ -194,14 +202,20 @@ wf_value wf_pow(wf_value x, wf_value y) {
     if (!exponent.weak || !is_kind(y, KIND_INTEGER) || is_kind(x, KIND_BOOL) ||
         !ir_splat_int(exponent.value, &number))
         return apply(IR_POWER, promote, WF_VALUES(x, y));
-    if (number >= 0) return number ? power_by_squaring(x, (uint64_t)number) : wf_ones_like(x);
-    require_kind(unwrap(x), KIND_INEXACT, "the base of a negative power");
-    return wf_div(wf_int(1), power_by_squaring(x, -(uint64_t)number));
+    if (!number) return wf_ones_like(x);
+    if (number == 1 || number == 2) return power_by_squaring(x, (uint64_t)number);
+    if (number < 0) require_kind(unwrap(x), KIND_INEXACT, "the base of a negative power");
+    uint64_t magnitude = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    wf_value power = power_by_squaring(to_working(x), magnitude);
+    return from_working(number < 0 ? wf_div(wf_int(1), power) : power, wf_dtype_of(x));
 }
 
 /* Each branch is the smooth function itself, so every derivative is right where x equals y too. */
 wf_value wf_logaddexp(wf_value x, wf_value y) {
     BEGIN_OP(NO_VALUE);
+    promotion type = promote_inexact(WF_VALUES(x, y));
+    x = wrap_weak((traced){unwrap_as(x, type.dtype), type.weak});
+    y = wrap_weak((traced){unwrap_as(y, type.dtype), type.weak});
     wf_value first = wf_greater(x, y);
     wf_value high = wf_where(first, x, y), gap = wf_sub(wf_where(first, y, x), high);
     return wf_where(wf_isnan(gap), wf_add(x, y), wf_add(high, wf_log1p(wf_exp(gap))));

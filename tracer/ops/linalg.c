@@ -43,8 +43,10 @@ static ir_value *require_square(ir_value *a) {
 wf_value wf_cholesky(wf_value a) {
     BEGIN_OP(NO_VALUE);
     require_square(unwrap(a));
-    wf_value symmetric = wf_div(wf_add(a, wf_conj(wf_swapaxes(a, -1, -2))), wf_int(2));
-    return wf_tril(wrap(build_value(IR_CHOLESKY, IR_VALUES(unwrap(symmetric)), &IR_INTS(true))), 0);
+    wf_value wide = to_working(wrap(unwrap_inexact(a)));
+    wf_value symmetric = wf_div(wf_add(wide, wf_conj(wf_swapaxes(wide, -1, -2))), wf_int(2));
+    ir_value *factor = build_value(IR_CHOLESKY, IR_VALUES(unwrap(symmetric)), &IR_INTS(true));
+    return from_working(wf_tril(wrap(factor), 0), wf_dtype_of(a));
 }
 
 wf_value wf_solve_triangular(wf_value a, wf_value b, int flags) {

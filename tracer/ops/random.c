@@ -177,6 +177,9 @@ wf_value wf_random_randint(wf_value key, wf_value low, wf_value high, int rank,
 wf_value wf_random_categorical(wf_value key, wf_value logits, int axis) {
     BEGIN_OP(NO_VALUE);
     ir_type type = require_kind(unwrap(logits), KIND_FLOAT, "the logits")->type;
+    /* With more classes than the noise has values, the first of many ties would always win. */
+    int64_t noise_values = (int64_t)1 << dtypes[type.dtype].mantissa_bits;
+    if (wf_dim(logits, axis) > noise_values) type.dtype = working_dtype(type.dtype);
     double least_normal = ldexp(1, 2 - (1 << (dtypes[type.dtype].exponent_bits - 1)));
     wf_value noise = wf_neg(wf_log(wf_neg(wf_log(uniform_from(least_normal, key, type)))));
     return wf_argmax(wf_add(noise, logits), axis);

@@ -38,7 +38,7 @@ wf_value wf_sum(wf_value x, wf_axes axes) {
 
 wf_value wf_prod(wf_value x, wf_axes axes) {
     BEGIN_OP(NO_VALUE);
-    return reduce(IR_MULTIPLY, widened(x), axes);
+    return from_working(reduce(IR_MULTIPLY, to_working(widened(x)), axes), wf_dtype_of(x));
 }
 
 wf_value wf_max(wf_value x, wf_axes axes) {
@@ -65,9 +65,8 @@ static wf_dtype inexact_dtype(wf_value x) {
     return settled_dtype(promote_inexact(1, &x));
 }
 
-/* A sum of 16-bit floats may overflow where their mean does not. */
 static wf_value for_averaging(wf_value x) {
-    return wf_cast(x, dtype_size(inexact_dtype(x)) == 2 ? WF_F32 : inexact_dtype(x));
+    return wf_cast(x, working_dtype(inexact_dtype(x)));
 }
 
 wf_value wf_mean(wf_value x, wf_axes axes) {
@@ -85,7 +84,7 @@ wf_value wf_var(wf_value x, wf_axes axes) {
 
 wf_value wf_std(wf_value x, wf_axes axes) {
     BEGIN_OP(NO_VALUE);
-    return wf_sqrt(wf_var(x, axes));
+    return from_working(wf_sqrt(wf_var(to_working(x), axes)), wf_dtype_of(x));
 }
 
 /* Subtracting it keeps exponentials in range, and cancels out of every derivative. */
@@ -93,31 +92,30 @@ static wf_value peak(wf_value x, wf_axes axes) {
     return reduce(IR_MAXIMUM, wf_stop_gradient(x), wf_keep(axes));
 }
 
-static wf_value real_float(wf_value x) {
-    return wrap(require_kind(unwrap_inexact(x), KIND_FLOAT, "the operand"));
+static wf_value working_float(wf_value x) {
+    return to_working(wrap(require_kind(unwrap_inexact(x), KIND_FLOAT, "the operand")));
 }
 
 wf_value wf_logsumexp(wf_value x, wf_axes axes) {
     BEGIN_OP(NO_VALUE);
-    x = real_float(x);
-    wf_value shift = peak(x, axes);
+    wf_value wide = working_float(x), shift = peak(wide, axes);
     shift = wf_where(wf_isfinite(shift), shift, wf_int(0));
-    wf_value total = wf_log(wf_sum(wf_exp(wf_sub(x, shift)), axes));
-    return wf_add(total, wf_reshape(shift, wf_rank(total), wf_shape(total)));
+    wf_value total = wf_log(wf_sum(wf_exp(wf_sub(wide, shift)), axes));
+    total = wf_add(total, wf_reshape(shift, wf_rank(total), wf_shape(total)));
+    return from_working(total, wf_dtype_of(x));
 }
 
 wf_value wf_softmax(wf_value x, wf_axes axes) {
     BEGIN_OP(NO_VALUE);
-    x = real_float(x);
-    wf_value weights = wf_exp(wf_sub(x, peak(x, axes)));
-    return wf_div(weights, wf_sum(weights, wf_keep(axes)));
+    wf_value wide = working_float(x), weights = wf_exp(wf_sub(wide, peak(wide, axes)));
+    return from_working(wf_div(weights, wf_sum(weights, wf_keep(axes))), wf_dtype_of(x));
 }
 
 wf_value wf_log_softmax(wf_value x, wf_axes axes) {
     BEGIN_OP(NO_VALUE);
-    x = real_float(x);
-    wf_value shifted = wf_sub(x, peak(x, axes));
-    return wf_sub(shifted, wf_log(wf_sum(wf_exp(shifted), wf_keep(axes))));
+    wf_value wide = working_float(x), shifted = wf_sub(wide, peak(wide, axes));
+    wf_value total = wf_log(wf_sum(wf_exp(shifted), wf_keep(axes)));
+    return from_working(wf_sub(shifted, total), wf_dtype_of(x));
 }
 
 /* Of two (value, position) pairs, the one that beats the other, or is NaN, or comes first. */
@@ -186,7 +184,7 @@ wf_value wf_cumsum(wf_value x, int axis) {
 
 wf_value wf_cumprod(wf_value x, int axis) {
     BEGIN_OP(NO_VALUE);
-    return running(IR_MULTIPLY, widened(x), axis);
+    return from_working(running(IR_MULTIPLY, to_working(widened(x)), axis), wf_dtype_of(x));
 }
 
 wf_value wf_cummax(wf_value x, int axis) {

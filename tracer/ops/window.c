@@ -164,5 +164,6 @@ wf_value wf_max_pool(wf_value x, const char *options) {
 wf_value wf_avg_pool(wf_value x, const char *options) {
     BEGIN_OP(NO_VALUE);
     window shape = parse_window(options, unwrap(x), true);
-    return wf_div(pool(IR_ADD, unwrap_inexact(x), shape), wf_int(ints_product(shape.sizes)));
+    wf_value sums = pool(IR_ADD, unwrap_inexact(to_working(x)), shape);
+    return from_working(wf_div(sums, wf_int(ints_product(shape.sizes))), wf_dtype_of(x));
 }

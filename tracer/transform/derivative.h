@@ -24,6 +24,10 @@ static inline ir_value *or_zeros(ir_value *tangent, const ir_value *like) {
     return tangent ? tangent : zeros(like->type);
 }
 
+/* The site with its 16-bit floats in f32, for a rule of several steps. NULL stays NULL. */
+ir_values working_values(ir_values values);
+site working_site(site at);
+
 _Noreturn void raise_not_differentiable(const ir_node *node);
 
 /* Raises if a function with a custom derivative uses an outer value that has a derivative. */

@@ -124,11 +124,37 @@ static wf_value second_term(const ir_node *node, wf_value x, wf_value y, wf_valu
     }
 }
 
+/* Whether the op's terms round at most once, so that a wider type would gain nothing. */
+static bool has_one_step_terms(ir_op op) {
+    switch (op) {
+    case IR_NEGATE:
+    case IR_ABS:
+    case IR_ADD:
+    case IR_SUBTRACT:
+    case IR_MULTIPLY:
+    case IR_FMA:
+    case IR_MAXIMUM:
+    case IR_MINIMUM:
+    case IR_EXP:
+    case IR_LOG: return true;
+    default: return false;
+    }
+}
+
+static wf_value term_of(site at, int operand, wf_value t) {
+    wf_value x = wrap(at.in.at[0]), z = wrap(at.out.at[0]);
+    if (at.in.count == 1) return unary_term(at.node, x, z, t);
+    if (operand == 0) return first_term(at.node, x, wrap(at.in.at[1]), z, t);
+    return second_term(at.node, x, wrap(at.in.at[1]), z, t);
+}
+
 ir_value *elementwise_term(site at, int operand, ir_value *tangent) {
     if (operand == 2) return tangent; /* a fused multiply-add's addend */
-    wf_value x = wrap(at.in.at[0]), z = wrap(at.out.at[0]), t = wrap(tangent);
-    wf_value term = at.in.count == 1 ? unary_term(at.node, x, z, t)
-                    : operand == 0   ? first_term(at.node, x, wrap(at.in.at[1]), z, t)
-                                     : second_term(at.node, x, wrap(at.in.at[1]), z, t);
-    return is_no_value(term) ? NULL : unwrap(term);
+    wf_value t = wrap(tangent);
+    if (!has_one_step_terms(at.node->op)) {
+        at = working_site(at);
+        t = to_working(t);
+    }
+    wf_value term = term_of(at, operand, t);
+    return is_no_value(term) ? NULL : unwrap(from_working(term, tangent->type.dtype));
 }

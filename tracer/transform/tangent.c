@@ -8,6 +8,21 @@ void raise_not_differentiable(const ir_node *node) {
                 ir_ops[node->op].name);
 }
 
+ir_values working_values(ir_values values) {
+    value_list list = {0};
+    EACH (i, values) {
+        ir_value *value = values.at[i];
+        values_push(&list, value ? converted(value, working_dtype(value->type.dtype)) : NULL);
+    }
+    return VALUES_OF(list);
+}
+
+site working_site(site at) {
+    at.in = working_values(at.in);
+    at.out = working_values(at.out);
+    return at;
+}
+
 void check_custom_captures(const flow *active, const ir_node *node) {
     if (flow_of_any(active, ir_captures(scratch(), node)))
         error_raise(WF_ERROR_UNSUPPORTED, "a function with a custom derivative uses an outer value "
@@ -237,14 +252,21 @@ static ir_value *cholesky_tangent(site at, ir_value *tangent) {
     return unwrap(lower ? dl : adjoint(dl));
 }
 
+/* For the rules that count ties or multiply many factors. */
+static ir_value *in_working_dtype(ir_value *(*rule)(site at, ir_values tangents), site at,
+                                  ir_values tangents) {
+    ir_value *tangent = rule(working_site(at), working_values(tangents));
+    return tangent ? converted(tangent, at.out.at[0]->type.dtype) : NULL;
+}
+
 static ir_value *first_result_tangent(site at, ir_values tangents) {
     if (at.out.count > 1 && at.node->op != IR_TOP_K) raise_not_differentiable(at.node);
     switch (at.node->op) {
     case IR_DOT:
     case IR_CONVOLUTION: return sum_of_terms(at, tangents);
-    case IR_REDUCE: return reduce_tangent(at, tangents);
+    case IR_REDUCE: return in_working_dtype(reduce_tangent, at, tangents);
     case IR_REDUCE_WINDOW: return window_tangent(at, tangents);
-    case IR_SCATTER: return scatter_tangent(at, tangents);
+    case IR_SCATTER: return in_working_dtype(scatter_tangent, at, tangents);
     case IR_TOP_K: return take_along(tangents.at[0], at.out.at[1], at.in.at[0]->type.rank - 1);
     case IR_TRIANGULAR_SOLVE: return solve_tangent(at, tangents);
     case IR_CHOLESKY: return cholesky_tangent(at, tangents.at[0]);

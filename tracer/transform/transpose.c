@@ -92,12 +92,23 @@ ir_value *clamped_indices(const ir_ints *attrs, ir_value *indices, ir_ints shape
     return unwrap(wf_clip(wrap(indices), wf_int(0), wrap(last)));
 }
 
+/* The most slices of a gather that can hold one and the same element. */
+static int64_t most_overlaps(const ir_ints *attrs, const ir_value *indices) {
+    ir_ints apart = ints_join(attrs[INDEXING_INDICES_BATCH], attrs[INDEXING_VECTOR_DIM]);
+    return ints_product(ints_pick(shape_of(indices), ints_others(indices->type.rank, apart)));
+}
+
 /* A gather moves a slice that does not fit, where a scatter would drop it. */
 static ir_value *gather_cotangent(site at, ir_value *cotangent) {
     const ir_ints *attrs = at.node->attrs;
     ir_value *indices =
         clamped_indices(attrs, at.in.at[1], shape_of(at.in.at[0]), attrs[GATHER_SLICE_SIZES]);
-    return build_scatter(IR_ADD, zeros(at.in.at[0]->type), indices, cotangent, attrs);
+    /* A scatter rounds after each term, so in 16 bits a long sum of equal ones stops growing. */
+    wf_dtype dtype = cotangent->type.dtype;
+    if (most_overlaps(attrs, indices) > (int64_t)2 << dtypes[dtype].mantissa_bits)
+        dtype = working_dtype(dtype);
+    return build_scatter(IR_ADD, zeros(ir_tensor(dtype, shape_of(at.in.at[0]))), indices,
+                         converted(cotangent, dtype), attrs);
 }
 
 ir_value *gather_under_updates(site at, ir_value *x) {
