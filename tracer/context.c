@@ -128,12 +128,21 @@ void check_pointer(bool is_set, const char *what) {
 
 void check_list(int count, const void *items, const char *what) {
     if (count < 0) error_raise(WF_ERROR_ARGUMENT, "the count of %s is %d", what, count);
+    if (count > IR_MAX_NODES)
+        error_raise(WF_ERROR_LIMIT, "the count of %s, %d, is past the limit of %d", what, count,
+                    IR_MAX_NODES);
     if (count && !items) error_raise(WF_ERROR_ARGUMENT, "the list of %s is NULL", what);
 }
 
 ir_ints user_ints(int count, const int64_t *items) {
     check_list(count, items, "integers");
     return (ir_ints){count, items};
+}
+
+ir_ints user_dims(int rank, const int64_t *dims) {
+    if (rank > WF_MAX_RANK)
+        error_raise(WF_ERROR_LIMIT, "rank %d is past the limit of %d", rank, WF_MAX_RANK);
+    return user_ints(rank, dims);
 }
 
 ir_type user_type(wf_dtype dtype, int rank, const int64_t *dims) {
@@ -143,6 +152,11 @@ ir_type user_type(wf_dtype dtype, int rank, const int64_t *dims) {
 }
 
 int user_axis(int64_t axis, int rank) {
+    if (axis < -2 * WF_MAX_RANK || axis > 2 * WF_MAX_RANK)
+        error_raise(WF_ERROR_TYPE,
+                    "axis %lld is out of range for rank %d; where one axis is wanted, a set such "
+                    "as WF_ALL cannot stand",
+                    (long long)axis, rank);
     if (axis < -rank || axis >= rank)
         error_raise(WF_ERROR_TYPE, "axis %lld is out of range for rank %d", (long long)axis, rank);
     return (int)(axis < 0 ? axis + rank : axis);

@@ -51,6 +51,13 @@ typedef struct {
     struct pullback *pullback; /* in place of the content */
 } slot;
 
+/* The loops whose bodies are being traced: see trace_loop_body. */
+typedef struct {
+    int depth, deepest; /* now, and so far within the outermost */
+    bool in_draft;      /* one of them will trace its body again if a loop inside asks it to */
+    bool has_deferred;  /* a loop has asked */
+} loop_nest;
+
 typedef struct {
     ir_builder builder;
     arena *scratch; /* released when the trace ends */
@@ -61,6 +68,7 @@ typedef struct {
     const char *op;      /* the outermost running op; NULL while the user's code runs */
     const ir_mesh *mesh; /* the jit's, or NULL */
     flow varying;
+    loop_nest loops;
     scope_side spare; /* stands for an unknown group */
     wf_status status;
     char message[1024];
@@ -121,12 +129,14 @@ wf_value wrap(ir_value *value);
 void wrap_all(ir_values values, wf_value *out);
 traced unwrap_weak(wf_value x);
 
-/* Raise, naming `what`, for a NULL pointer, and for a negative count or a NULL list of some. */
+/* Raise, naming `what`, for a NULL pointer, and for a count that is negative or past the limit
+ * of a program's size, or a NULL list of some. */
 void check_pointer(bool is_set, const char *what);
 void check_list(int count, const void *items, const char *what);
 
 /* A user's list of integers or type, checked. */
 ir_ints user_ints(int count, const int64_t *items);
+ir_ints user_dims(int rank, const int64_t *dims); /* only the rank is checked */
 ir_type user_type(wf_dtype dtype, int rank, const int64_t *dims);
 
 /* The axis, from 0, among `rank`. */

@@ -109,7 +109,8 @@ WF_API wf_value wf_conj(wf_value x);
 /* ---- Sets of axes ---- */
 
 /* One axis as it is, WF_AXES(0, 2) or WF_ALL. Around any of those, wf_keep asks a reduction to
- * keep the axes, with size 1: wf_mean(x, wf_keep(-1)). */
+ * keep the axes, with size 1: wf_mean(x, wf_keep(-1)). An op that takes an `int axis` refuses a
+ * set. */
 typedef int64_t wf_axes;
 #define WF_ALL ((wf_axes)1 << 40)
 #define WF_AXES(...) wf_axes_of(WF_DIMS(__VA_ARGS__))

@@ -50,7 +50,7 @@ wf_value wf_dynamic_slice(wf_value x, int count, const wf_value *starts, int ran
     BEGIN_OP(NO_VALUE);
     ir_value *value = unwrap(x);
     ir_values corner = block_starts(value, count, starts);
-    return wrap(ir_dynamic_slice(builder(), value, corner, user_ints(rank, sizes)));
+    return wrap(ir_dynamic_slice(builder(), value, corner, user_dims(rank, sizes)));
 }
 
 wf_value wf_dynamic_update_slice(wf_value x, int count, const wf_value *starts, wf_value block) {

@@ -6,7 +6,7 @@
 wf_value wf_reshape(wf_value x, int rank, const int64_t *dims) {
     BEGIN_OP(NO_VALUE);
     ir_value *value = unwrap(x);
-    ir_ints asked = user_ints(rank, dims), shape = asked;
+    ir_ints asked = user_dims(rank, dims), shape = asked;
     int unknown = ir_ints_find(asked, -1);
     if (unknown >= 0) shape = ints_replace(asked, unknown, 1);
     if (ir_ints_find(shape, -1) >= 0) error_raise(WF_ERROR_TYPE, "only one size may be -1");
@@ -61,7 +61,7 @@ wf_value wf_moveaxis(wf_value x, int from, int to) {
 
 wf_value wf_flip(wf_value x, wf_axes axes) {
     BEGIN_OP(NO_VALUE);
-    return wrap(ir_reverse(builder(), unwrap(x), axes_list(axes, wf_rank(x))));
+    return wrap(ir_reverse(builder(), unwrap(x), axes_list_without_keep(axes, wf_rank(x))));
 }
 
 wf_value wf_roll(wf_value x, int64_t shift, int axis) {
@@ -120,7 +120,7 @@ void wf_split(wf_value x, int axis, int count, wf_value *parts) {
 wf_value wf_pad(wf_value x, wf_axes axes, int64_t before, int64_t after, wf_value fill) {
     BEGIN_OP(NO_VALUE);
     ir_value *value = unwrap(x);
-    ir_ints chosen = axes_list(axes, wf_rank(x));
+    ir_ints chosen = axes_list_without_keep(axes, wf_rank(x));
     ir_ints none = ints_fill(wf_rank(x), 0), low = none, high = none;
     EACH (i, chosen) {
         low = ints_replace(low, (int)chosen.at[i], before);
