@@ -55,13 +55,16 @@ void wf_cond(wf_value condition, wf_fn *yes, wf_fn *no, void *user, int n_in, co
 /* A loop's initial state, and what tracing the body has shown of it so far. */
 typedef struct {
     int count;
+    const wf_value *given;
     traced *values;
     flow_marks *varying;
+    bool *is_estimate; /* the value's type was taken from a body in which a loop was deferred */
 } loop_state;
 
 static loop_state initial_state(int count, const wf_value *in) {
-    loop_state state = {count, NEW_ARRAY(scratch(), traced, count),
-                        NEW_ARRAY(scratch(), flow_marks, count)};
+    loop_state state = {count, COPY_ARRAY(scratch(), wf_value, in, count),
+                        NEW_ARRAY(scratch(), traced, count),
+                        NEW_ARRAY(scratch(), flow_marks, count), NEW_ARRAY(scratch(), bool, count)};
     EACH (i, state) {
         state.values[i] = unwrap_weak(in[i]);
         state.varying[i] = varying_marks(state.values[i].value);
@@ -98,40 +101,100 @@ static ir_value *next_value(traced next, const ir_value *parameter) {
     return weak_as(next, dtype);
 }
 
+/* One run of a loop's body. */
+typedef struct {
+    ir_region *region;
+    const traced *results;
+    flow_marks *varying; /* for each result */
+    bool is_draft;       /* a loop was deferred, this one or one inside, so only the types count */
+} body_trace;
+
+static body_trace trace_body_once(const callee *body, loop_state state, ir_values scanned,
+                                  bool allows_deferring) {
+    loop_nest *nest = &tracing->loops, outer = *nest;
+    nest->depth++;
+    if (!outer.depth || nest->depth > nest->deepest) nest->deepest = nest->depth;
+    nest->in_draft |= allows_deferring;
+    nest->has_deferred = false;
+    body_trace trace = {.results = call_on_state(body, state, scanned),
+                        .varying = NEW_ARRAY(scratch(), flow_marks, body->n_out)};
+    trace.is_draft = nest->has_deferred;
+    outer.deepest = nest->deepest;
+    *nest = outer;
+
+    value_list next = {0};
+    for (int i = 0; i < body->n_out; i++) {
+        if (i < state.count)
+            values_push(&next, next_value(trace.results[i], builder()->region->parameters.at[i]));
+        else
+            values_push(&next, settled(trace.results[i]));
+        trace.varying[i] = varying_marks(next.at[i]);
+    }
+    trace.region = ir_end_region(builder(), VALUES_OF(next));
+    return trace;
+}
+
 /* A weak initial value takes the type that the body gives. Returns whether anything changed. */
-static bool adopt_results(loop_state state, const ir_region *body, const traced *results,
-                          const flow_marks *varying) {
+static bool adopt_results(loop_state state, const body_trace *trace) {
     bool changed = false;
     EACH (i, state) {
-        traced *initial = &state.values[i];
-        wf_dtype given = body->results.at[i]->type.dtype;
-        if (initial->weak && (!results[i].weak || given != body->parameters.at[i]->type.dtype)) {
-            *initial = (traced){unwrap(wf_cast(wrap_weak(*initial), given)), false};
+        wf_dtype given = trace->region->results.at[i]->type.dtype;
+        bool differs = given != trace->region->parameters.at[i]->type.dtype;
+        bool settles = state.values[i].weak && (!trace->results[i].weak || differs);
+        bool corrects = state.is_estimate[i] && differs && !trace->is_draft;
+        if (settles || corrects) {
+            state.values[i] = (traced){unwrap(wf_cast(state.given[i], given)), false};
+            state.is_estimate[i] = trace->is_draft;
             changed = true;
         }
-        changed |= (varying[i] & VARYING_BITS & ~state.varying[i]) != 0;
-        state.varying[i] |= varying[i];
+        changed |= (trace->varying[i] & VARYING_BITS & ~state.varying[i]) != 0;
+        state.varying[i] |= trace->varying[i];
     }
     return changed;
 }
 
-static ir_region *trace_loop_body(const callee *body, loop_state state, ir_values scanned) {
+static bool may_change(loop_state state) {
+    EACH (i, state)
+        if (state.values[i].weak) return true;
+    return tracing->scope->manual_mesh;
+}
+
+/* Traces the body until the state's types settle. If every loop of a nest did that each time, the
+ * innermost would be traced 2^depth times. So in a deep nest, a loop inside one that has not
+ * settled is deferred: it is traced once, for its types, and properly when the outer one has
+ * settled. */
+static body_trace trace_loop_body(const callee *body, loop_state state, ir_values scanned) {
+    enum { DEEPEST_NEST_WITHOUT_DEFERRING = 5 }; /* it costs at most 2^5 traces */
+    loop_nest *nest = &tracing->loops;
+    bool allows_deferring = may_change(state);
     for (;;) {
-        const traced *results = call_on_state(body, state, scanned);
-        flow_marks *varying = NEW_ARRAY(scratch(), flow_marks, state.count);
-        value_list next = {0};
-        for (int i = 0; i < body->n_out; i++)
-            values_push(&next, i < state.count
-                                   ? next_value(results[i], builder()->region->parameters.at[i])
-                                   : settled(results[i]));
-        EACH (i, state) varying[i] = varying_marks(next.at[i]);
-        ir_region *region = ir_end_region(builder(), VALUES_OF(next));
-        if (adopt_results(state, region, results, varying)) continue;
-        EACH (i, state)
-            check_same_type(next.at[i], region->parameters.at[i]->type,
-                            position_name(body->settings.inputs.groups, "the body's result", i));
-        return region;
+        body_trace trace = trace_body_once(body, state, scanned, allows_deferring);
+        bool changed = adopt_results(state, &trace);
+        if (!changed && !trace.is_draft) {
+            EACH (i, state)
+                check_same_type(
+                    trace.region->results.at[i], trace.region->parameters.at[i]->type,
+                    position_name(body->settings.inputs.groups, "the body's result", i));
+            return trace;
+        }
+        if (nest->in_draft && nest->deepest > DEEPEST_NEST_WITHOUT_DEFERRING) {
+            nest->has_deferred = trace.is_draft = true;
+            return trace;
+        }
+        allows_deferring = changed && may_change(state);
     }
+}
+
+/* Stand-ins for a deferred loop's results, of which those after the state have `length` rows. */
+static ir_values draft_results(const body_trace *trace, loop_state state, int64_t length) {
+    value_list results = {0};
+    EACH (i, trace->region->results) {
+        ir_value *result = zeros(trace->region->results.at[i]->type);
+        if (i >= state.count) result = insert_axis(result, 0, length);
+        flow_add(&tracing->varying, result, i < state.count ? state.varying[i] : trace->varying[i]);
+        values_push(&results, result);
+    }
+    return VALUES_OF(results);
 }
 
 void wf_while(wf_fn *condition, wf_fn *body, void *user, int n_state, const wf_value *in,
@@ -140,10 +203,14 @@ void wf_while(wf_fn *condition, wf_fn *body, void *user, int n_state, const wf_v
     callee step = body_for(body, user, n_state, in, n_state, out);
     callee test = body_for(condition, user, n_state, in, 1, &NO_VALUE);
     loop_state state = initial_state(n_state, in);
-    ir_region *regions[2] = {NULL, trace_loop_body(&step, state, NO_VALUES)};
+    body_trace trace = trace_loop_body(&step, state, NO_VALUES);
+    if (trace.is_draft) {
+        wrap_all(draft_results(&trace, state, 0), out);
+        return;
+    }
     ir_value *goes_on = settled(call_on_state(&test, state, NO_VALUES)[0]);
     check_same_type(goes_on, (ir_type){WF_BOOL, 0, NULL}, "the condition");
-    regions[0] = ir_end_region(builder(), IR_VALUES(goes_on));
+    ir_region *regions[2] = {ir_end_region(builder(), IR_VALUES(goes_on)), trace.region};
     ir_node kind = {.op = IR_WHILE, .region_count = 2};
     wrap_all(build_control(&kind, state_operands(state), regions, NULL, NULL), out);
 }
@@ -165,9 +232,13 @@ static void scan(callee body, const wf_value *in, wf_value *out, int n_state, in
     }
     if (length < 0) error_raise(WF_ERROR_ARGUMENT, "needs a length, or an array to scan");
     loop_state state = initial_state(n_state, in);
-    ir_region *region = trace_loop_body(&body, state, scanned);
+    body_trace trace = trace_loop_body(&body, state, scanned);
+    if (trace.is_draft) {
+        wrap_all(draft_results(&trace, state, length), out);
+        return;
+    }
     ir_values operands = values_join(state_operands(state), scanned);
-    wrap_all(build_scan(region, operands, n_state, length, reverse), out);
+    wrap_all(build_scan(trace.region, operands, n_state, length, reverse), out);
 }
 
 void wf_scan(wf_fn *body, void *user, int n_in, const wf_value *in, int n_out, wf_value *out,

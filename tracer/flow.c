@@ -1,5 +1,6 @@
 /* Spreading marks through nodes and regions. */
 #include "ir/query.h"
+#include "support/stack.h"
 #include "tracer/context.h"
 
 flow flow_create(flow_kind kind) {
@@ -148,13 +149,24 @@ void flow_node(flow *analysis, const ir_node *node) {
     }
 }
 
-void flow_region(flow *analysis, const ir_region *region) {
-    EACH (i, region->nodes) flow_node(analysis, region->nodes.at[i]);
+typedef struct {
+    flow *analysis;
+    const ir_region *region;
+} region_flow;
+
+static void flow_nodes(void *data) {
+    const region_flow *job = data;
+    EACH (i, job->region->nodes) flow_node(job->analysis, job->region->nodes.at[i]);
 }
 
+void flow_region(flow *analysis, const ir_region *region) {
+    stack_call(STACK_FOR_ONE_LEVEL, flow_nodes, &(region_flow){analysis, region});
+}
+
+/* The regions around one do not grow while it is open, so they need only its first visit. */
 static void catch_up(flow *analysis, const ir_region *region) {
-    if (region->parent) catch_up(analysis, region->parent);
     int seen = (int)number_of(analysis, region);
+    if (!seen && region->parent) catch_up(analysis, region->parent);
     if (seen == region->nodes.count) return;
     for (int i = seen; i < region->nodes.count; i++) flow_node(analysis, region->nodes.at[i]);
     set_number(analysis, region, (uint32_t)region->nodes.count);

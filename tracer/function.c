@@ -1,5 +1,6 @@
 /* Running a user's function, and what it can ask about its own call. */
 #include "tracer/function.h"
+#include "support/stack.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -53,7 +54,7 @@ static void allocate_side(scope_side *side, int count) {
 }
 
 static scope *open_scope(const callee *target) {
-    if (tracing->scope->depth >= IR_MAX_DEPTH)
+    if (tracing->scope->depth > IR_MAX_DEPTH)
         error_raise(WF_ERROR_LIMIT, "functions are nested past the limit of %d", IR_MAX_DEPTH);
     scope *inner = COPY_ARRAY(scratch(), scope, &target->settings, 1);
     inner->outer = tracing->scope;
@@ -72,13 +73,28 @@ const char *position_name(group_list groups, const char *side, int position) {
     return arena_format(scratch(), name ? "%s %d (%s)" : "%s %d", side, position, name);
 }
 
+static void run_function(void *data) {
+    const callee *target = data;
+    target->function(tracing->scope->inputs.values, tracing->scope->outputs.values, target->user);
+}
+
+/* A language's runtime may object to a stack that it does not know, so the user's code leaves its
+ * own only where it is nested deeply and is about to run out. */
+static void run_function_with_stack(const callee *target) {
+    enum { DEPTH_THAT_ANY_STACK_HOLDS = 16 }; /* a level takes about 2 KiB */
+    if (tracing->scope->depth <= DEPTH_THAT_ANY_STACK_HOLDS)
+        run_function((void *)target);
+    else
+        stack_call(STACK_FOR_ONE_LEVEL, run_function, (void *)target);
+}
+
 traced *call_function(const callee *target, const traced *arguments) {
     scope *inner = open_scope(target);
     EACH (i, inner->inputs) inner->inputs.values[i] = wrap_weak(arguments[i]);
 
     const char *op = tracing->op;
     tracing->op = NULL;
-    target->function(inner->inputs.values, inner->outputs.values, target->user);
+    run_function_with_stack(target);
     tracing->op = op;
     tracing->locations.count = inner->outer_locations;
     if (tracing->status) error_raise_last();

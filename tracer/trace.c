@@ -1,6 +1,7 @@
 /* Starting and ending a trace, and inlining a jit's function. */
 #include "tracer/trace.h"
 
+#include "support/stack.h"
 #include "tracer/function.h"
 #include "tracer/lower.h"
 
@@ -23,6 +24,11 @@ static callee callee_of_jit(const trace_function *function) {
                     function->output_count, settings};
 }
 
+static void lower_module(void *data) {
+    ir_module **module = data;
+    *module = lower_traced_ops(*module);
+}
+
 static void run_trace(void *data) {
     trace_job *job = data;
     tracing->scratch = arena_child(job->memory);
@@ -35,7 +41,8 @@ static void run_trace(void *data) {
         module->arguments[i].name = groups_name_of(job->memory, job->function->input_groups, i);
     for (int i = 0; i < target.n_out; i++)
         module->results[i].name = groups_name_of(job->memory, job->function->output_groups, i);
-    job->module = lower_traced_ops(module);
+    stack_call(STACK_FOR_PASSES, lower_module, (void *)&module);
+    job->module = module;
 }
 
 ir_module *trace_to_module(arena *memory, const trace_function *function, const ir_type *types,

@@ -1,5 +1,6 @@
 /* Replaying regions, and building the nodes that hold them. */
 #include "tracer/walk.h"
+#include "support/stack.h"
 
 table map_create(void) {
     return (table){.memory = scratch()};
@@ -32,15 +33,26 @@ void walk_bind(walk *replay, ir_values old, ir_values fresh) {
     EACH (i, old) map_set(&replay->values, old.at[i], fresh.at[i]);
 }
 
-ir_values walk_inline(walk *replay, const ir_region *region, ir_values arguments) {
-    ir_location location = builder()->location;
-    walk_bind(replay, ir_parameters(region), arguments);
+typedef struct {
+    walk *replay;
+    const ir_region *region;
+} region_walk;
+
+static void visit_nodes(void *data) {
+    walk *replay = ((region_walk *)data)->replay;
+    const ir_region *region = ((region_walk *)data)->region;
     EACH (i, region->nodes) {
         const ir_node *node = region->nodes.at[i];
         builder()->location = node->location;
         ir_values results = replay->visit(replay, node, walk_values(replay, node->operands));
         walk_bind(replay, node->results, results);
     }
+}
+
+ir_values walk_inline(walk *replay, const ir_region *region, ir_values arguments) {
+    ir_location location = builder()->location;
+    walk_bind(replay, ir_parameters(region), arguments);
+    stack_call(STACK_FOR_ONE_LEVEL, visit_nodes, &(region_walk){replay, region});
     builder()->location = location;
     return walk_values(replay, region->results);
 }

@@ -4,6 +4,7 @@
 
 #include "support/integer.h"
 #include "support/print_format.h"
+#include "support/stack.h"
 
 #include <limits.h>
 
@@ -283,7 +284,8 @@ wf_status ir_interpret(const ir_module *module, const void *const *arguments, vo
     arena *memory = arena_create();
     if (!memory) return wf_last_status();
     machine state = {memory, .device_count = max_i64(module->partitions, 1), .sink = sink};
-    wf_status status = error_try(run_module, &(module_run){state, module, arguments, results});
+    wf_status status =
+        stack_try(STACK_FOR_PASSES, run_module, &(module_run){state, module, arguments, results});
     arena_release(memory);
     return status;
 }

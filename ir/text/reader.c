@@ -3,6 +3,7 @@
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
 #include "ir/text/text.h"
+#include "support/stack.h"
 
 typedef struct {
     syntax_module source;
@@ -326,7 +327,7 @@ ir_module *ir_read(arena *memory, const char *file, const char *source, size_t s
                                .locations = empty,
                                .kinds = empty,
                                .values = empty}};
-    wf_status status = error_try(read_module, &state);
+    wf_status status = stack_try(STACK_FOR_PASSES, read_module, &state);
     arena_release(scratch);
     scanner *in = &state.source.in;
     if (status) ir_raise(scan_location(in, in->cursor), status, "%s", wf_last_error());

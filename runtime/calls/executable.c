@@ -4,6 +4,7 @@
 #include "runtime/jit/disk_cache.h"
 #include "runtime/sharded/jit.h"
 #include "shard/shard.h"
+#include "support/stack.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -106,8 +107,12 @@ static void build(void *data) {
     executable->module = NULL;
 }
 
+static void build_with_stack(void *job) {
+    stack_call(STACK_FOR_PASSES, build, job);
+}
+
 wf_status executable_build(wf_executable *executable, bool use_disk) {
-    return try_in_default_mode(build, &(build_job){executable, use_disk});
+    return try_in_default_mode(build_with_stack, &(build_job){executable, use_disk});
 }
 
 wf_executable *wf_jit_compile(wf_jit *jit, wf_array *const *in, const void *statics, size_t size) {

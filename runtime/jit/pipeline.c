@@ -7,6 +7,7 @@
 #include "runtime/files/files.h"
 #include "runtime/sharded/jit.h"
 #include "shard/shard.h"
+#include "support/stack.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -160,14 +161,21 @@ typedef struct {
     signature key;
     pipeline_reporter *report;
     const void *data;
+    pipeline line;
+    const ir_module *source;
     char *result;
 } report_job;
 
+static void report_on_source(void *data) {
+    report_job *job = data;
+    job->result = string_for_user(job->report(&job->line, job->source, job->data));
+}
+
 static void make_report(arena *memory, void *data) {
     report_job *job = data;
-    pipeline line = pipeline_begin(memory, &job->key);
-    job->result =
-        string_for_user(job->report(&line, pipeline_source(memory, &job->key), job->data));
+    job->line = pipeline_begin(memory, &job->key);
+    job->source = pipeline_source(memory, &job->key);
+    stack_call(STACK_FOR_PASSES, report_on_source, job);
 }
 
 char *pipeline_report(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,

@@ -2,6 +2,7 @@
 #include "tracer/transform/reverse.h"
 
 #include "ir/query.h"
+#include "support/stack.h"
 #include "tracer/mesh.h"
 #include "tracer/transform/derivative.h"
 
@@ -66,32 +67,32 @@ ir_values run_forward(reverse_pass *pass, const ir_region *region, ir_values arg
 typedef struct {
     reverse_pass *pass;
     table sums;
-} ledger;
+} cotangent_map;
 
-static void credit(ledger *book, ir_values old, ir_values cotangents) {
+static void add_cotangents(cotangent_map *map, ir_values old, ir_values cotangents) {
     EACH (i, old)
-        if (cotangents.at[i] && flow_of(&book->pass->active, old.at[i]))
-            map_set(&book->sums, old.at[i],
-                    sum_of(map_get(&book->sums, old.at[i]), cotangents.at[i]));
+        if (cotangents.at[i] && flow_of(&map->pass->active, old.at[i]))
+            map_set(&map->sums, old.at[i],
+                    sum_of(map_get(&map->sums, old.at[i]), cotangents.at[i]));
 }
 
-static ir_values balances(const ledger *book, ir_values old) {
+static ir_values cotangents_of(const cotangent_map *map, ir_values old) {
     value_list list = {0};
-    EACH (i, old) values_push(&list, map_get(&book->sums, old.at[i]));
+    EACH (i, old) values_push(&list, map_get(&map->sums, old.at[i]));
     return VALUES_OF(list);
 }
 
-static ir_values balances_or_zeros(const ledger *book, ir_values old) {
+static ir_values cotangents_or_zeros(const cotangent_map *map, ir_values old) {
     value_list list = {0};
-    EACH (i, old) values_push(&list, or_zeros(map_get(&book->sums, old.at[i]), old.at[i]));
+    EACH (i, old) values_push(&list, or_zeros(map_get(&map->sums, old.at[i]), old.at[i]));
     return VALUES_OF(list);
 }
 
 /* The values whose counterparts in `deciding` are differentiated. */
-static ir_values where_active(const ledger *book, ir_values values, ir_values deciding) {
+static ir_values where_active(const cotangent_map *map, ir_values values, ir_values deciding) {
     value_list list = {0};
     EACH (i, values)
-        if (flow_of(&book->pass->active, deciding.at[i])) values_push(&list, values.at[i]);
+        if (flow_of(&map->pass->active, deciding.at[i])) values_push(&list, values.at[i]);
     return VALUES_OF(list);
 }
 
@@ -103,99 +104,111 @@ static ir_values where_present(ir_values values, ir_values deciding) {
     return VALUES_OF(list);
 }
 
-static ir_values active_captures(const ledger *book, const ir_node *node) {
+static ir_values active_captures(const cotangent_map *map, const ir_node *node) {
     ir_values captures = ir_captures(scratch(), node);
-    return where_active(book, captures, captures);
+    return where_active(map, captures, captures);
 }
 
-static void backward_node(ledger *book, site at, ir_values cotangents);
+static void backward_node(cotangent_map *map, site at, ir_values cotangents);
 
-static void backward_region(ledger *book, const ir_region *region) {
-    ir_location location = builder()->location;
-    walk *replay = &book->pass->replay;
-    for (int i = region->nodes.count - 1; i >= 0; i--) {
-        const ir_node *node = region->nodes.at[i];
-        ir_values cotangents = balances(book, node->results);
+typedef struct {
+    cotangent_map *map;
+    const ir_region *region;
+} backward_walk;
+
+static void backward_nodes(void *data) {
+    const backward_walk *job = data;
+    walk *replay = &job->map->pass->replay;
+    for (int i = job->region->nodes.count - 1; i >= 0; i--) {
+        const ir_node *node = job->region->nodes.at[i];
+        ir_values cotangents = cotangents_of(job->map, node->results);
         if (!values_any(cotangents)) continue;
         builder()->location = node->location;
         site at = {replay, node, walk_values(replay, node->operands),
                    walk_values(replay, node->results)};
-        backward_node(book, at, cotangents);
+        backward_node(job->map, at, cotangents);
     }
+}
+
+static void backward_region(cotangent_map *map, const ir_region *region) {
+    ir_location location = builder()->location;
+    stack_call(STACK_FOR_ONE_LEVEL, backward_nodes, &(backward_walk){map, region});
     builder()->location = location;
 }
 
 /* Replays a region, and goes back through it from the cotangents of the `seeded` values. */
-static ledger pull_through(reverse_pass *pass, const ir_region *region, ir_values arguments,
-                           ir_values seeded, ir_values cotangents) {
-    ledger book = {pass, map_create()};
+static cotangent_map pull_through(reverse_pass *pass, const ir_region *region, ir_values arguments,
+                                  ir_values seeded, ir_values cotangents) {
+    cotangent_map map = {pass, map_create()};
     walk_inline(&pass->replay, region, arguments);
-    credit(&book, seeded, cotangents);
-    backward_region(&book, region);
-    return book;
+    add_cotangents(&map, seeded, cotangents);
+    backward_region(&map, region);
+    return map;
 }
 
 /* The backward scan carries the cotangents of the state and of the outer values. It scans the kept
  * states, the rows that the loop scanned, and the cotangents of the rows that it gave. */
-static void backward_loop(ledger *book, site at, ir_values cotangents) {
+static void backward_loop(cotangent_map *map, site at, ir_values cotangents) {
     counted_loop loop = loop_of(at.node);
     if (loop.length < 0)
         error_raise(WF_ERROR_UNSUPPORTED,
                     "reverse mode cannot pass through a loop whose count of steps is unknown; use "
                     "wf_scan, wf_fori with wf_int bounds, or wf_jvp");
     int split = loop.state_count;
-    ir_values parameters = ir_parameters(loop.body), outer = active_captures(book, at.node);
+    ir_values parameters = ir_parameters(loop.body), outer = active_captures(map, at.node);
     ir_values state = values_part(parameters, 0, split), rows = values_from(parameters, split);
     ir_values given = values_from(cotangents, split);
-    ir_values carried = where_active(book, values_part(loop.body->results, 0, split), state);
+    ir_values carried = where_active(map, values_part(loop.body->results, 0, split), state);
     ir_values stacked = where_present(values_from(loop.body->results, split), given);
-    ir_values last = where_active(book, values_part(at.node->results, 0, split), state);
+    ir_values last = where_active(map, values_part(at.node->results, 0, split), state);
 
     ir_begin_region(builder());
     ir_values carry = parameters_like(values_join(carried, outer));
     ir_values arguments = parameters_like(parameters);
-    ledger inner = pull_through(book->pass, loop.body, arguments,
-                                values_join(values_join(carried, outer), stacked),
-                                values_join(carry, parameters_like(stacked)));
-    ir_values wanted = values_join(where_active(book, state, state), outer);
+    cotangent_map inner = pull_through(map->pass, loop.body, arguments,
+                                       values_join(values_join(carried, outer), stacked),
+                                       values_join(carry, parameters_like(stacked)));
+    ir_values wanted = values_join(where_active(map, state, state), outer);
     ir_region *step = ir_end_region(
-        builder(), balances_or_zeros(&inner, values_join(wanted, where_active(book, rows, rows))));
+        builder(), cotangents_or_zeros(&inner, values_join(wanted, where_active(map, rows, rows))));
 
-    ir_values initial = values_join(balances_or_zeros(book, last), balances_or_zeros(book, outer));
+    ir_values initial =
+        values_join(cotangents_or_zeros(map, last), cotangents_or_zeros(map, outer));
     ir_values scanned =
-        values_join(*(ir_values *)*kept_state(book->pass, at.node),
+        values_join(*(ir_values *)*kept_state(map->pass, at.node),
                     values_join(values_from(at.in, split), where_present(given, given)));
     ir_values results =
         build_scan(step, values_join(initial, scanned), initial.count, loop.length, !loop.reverse);
-    EACH (i, outer) map_set(&book->sums, outer.at[i], NULL);
+    EACH (i, outer) map_set(&map->sums, outer.at[i], NULL);
     ir_values operands = at.node->operands;
-    credit(
-        book,
-        values_join(values_join(where_active(book, values_part(operands, 0, split), state), outer),
-                    where_active(book, values_from(operands, split), rows)),
+    add_cotangents(
+        map,
+        values_join(values_join(where_active(map, values_part(operands, 0, split), state), outer),
+                    where_active(map, values_from(operands, split), rows)),
         results);
 }
 
-static void backward_case(ledger *book, site at, ir_values cotangents) {
-    ir_values outer = active_captures(book, at.node);
+static void backward_case(cotangent_map *map, site at, ir_values cotangents) {
+    ir_values outer = active_captures(map, at.node);
     ir_region **branches = NEW_ARRAY(scratch(), ir_region *, at.node->region_count);
     for (int i = 0; i < at.node->region_count; i++) {
         const ir_region *branch = at.node->regions[i];
         ir_begin_region(builder());
-        ledger inner = pull_through(book->pass, branch, NO_VALUES, branch->results, cotangents);
-        branches[i] = ir_end_region(builder(), balances_or_zeros(&inner, outer));
+        cotangent_map inner =
+            pull_through(map->pass, branch, NO_VALUES, branch->results, cotangents);
+        branches[i] = ir_end_region(builder(), cotangents_or_zeros(&inner, outer));
     }
-    credit(book, outer, build_control(at.node, at.in, branches, NULL, NULL));
+    add_cotangents(map, outer, build_control(at.node, at.in, branches, NULL, NULL));
 }
 
 /* The backward region takes the operands and the results' cotangents, each split as its value is.
  */
-static void backward_manual(ledger *book, site at, ir_values cotangents) {
-    reverse_pass *pass = book->pass, outside = *pass;
+static void backward_manual(cotangent_map *map, site at, ir_values cotangents) {
+    reverse_pass *pass = map->pass, outside = *pass;
     const ir_spmd *old = at.node->spmd;
     const ir_region *body = at.node->regions[0];
     ir_values given = where_present(cotangents, cotangents), parameters = ir_parameters(body);
-    ir_values targets = where_active(book, at.node->operands, parameters);
+    ir_values targets = where_active(map, at.node->operands, parameters);
     spmd_draft draft = draft_spmd(old, at.in.count + given.count, targets.count);
     flow_node(&tracing->varying, at.node);
     pass->mesh = old->mesh;
@@ -213,9 +226,9 @@ static void backward_manual(ledger *book, site at, ir_values cotangents) {
         values_push(&shares, shared_over_marks(block, old->mesh,
                                                pass->shared_axes & ~marks_of_sharding(sharding)));
     }
-    ledger inner = pull_through(pass, body, arguments, where_present(body->results, cotangents),
-                                VALUES_OF(shares));
-    ir_values found = balances_or_zeros(&inner, parameters);
+    cotangent_map inner = pull_through(pass, body, arguments,
+                                       where_present(body->results, cotangents), VALUES_OF(shares));
+    ir_values found = cotangents_or_zeros(&inner, parameters);
     EACH (i, parameters) {
         if (!flow_of(&pass->active, parameters.at[i])) continue;
         const ir_sharding *sharding = draft.results[sums.count] = old->operand_shardings[i];
@@ -226,84 +239,82 @@ static void backward_manual(ledger *book, site at, ir_values cotangents) {
 
     pass->mesh = outside.mesh;
     pass->shared_axes = outside.shared_axes;
-    credit(book, targets,
-           build_control(at.node, values_join(at.in, given), &region, NULL, draft.spmd));
+    add_cotangents(map, targets,
+                   build_control(at.node, values_join(at.in, given), &region, NULL, draft.spmd));
 }
 
 /* A user's rule need not be linear, so it is given whole cotangents and not shares. */
-static void backward_custom_vjp(ledger *book, site at) {
-    reverse_pass *pass = book->pass;
+static void backward_custom_vjp(cotangent_map *map, site at) {
+    reverse_pass *pass = map->pass;
     flow_marks same =
         pass->shared_axes &
         ~flow_of_any(&tracing->varying, values_join(at.node->operands, at.node->results));
-    ir_values shares = balances_or_zeros(book, at.node->results);
+    ir_values shares = cotangents_or_zeros(map, at.node->results);
     value_list whole = {0}, found = {0};
     EACH (i, shares) values_push(&whole, summed_over_marks(shares.at[i], pass->mesh, same));
     ir_values arguments = values_join(values_join(at.in, at.out), VALUES_OF(whole));
     ir_values results = walk_inline(&pass->replay, at.node->regions[1], arguments);
     EACH (i, results) values_push(&found, shared_over_marks(results.at[i], pass->mesh, same));
-    credit(book, at.node->operands, VALUES_OF(found));
+    add_cotangents(map, at.node->operands, VALUES_OF(found));
 }
 
 /* Transposes a region that takes the primals and then tangents, in which it is linear. */
-static void backward_through_rule(ledger *book, site at, const ir_region *rule, ir_values primals,
-                                  ir_values seeded, ir_values cotangents) {
+static void backward_through_rule(cotangent_map *map, site at, const ir_region *rule,
+                                  ir_values primals, ir_values seeded, ir_values cotangents) {
     ir_values tangents = values_from(ir_parameters(rule), primals.count);
     value_list placeholders = {0};
     EACH (i, tangents) {
-        flow_add(&book->pass->active, tangents.at[i],
-                 flow_of(&book->pass->active, at.node->operands.at[i]));
+        flow_add(&map->pass->active, tangents.at[i],
+                 flow_of(&map->pass->active, at.node->operands.at[i]));
         values_push(&placeholders, zeros(tangents.at[i]->type));
     }
-    flow_region(&book->pass->active, rule);
-    ledger inner = pull_through(book->pass, rule, values_join(primals, VALUES_OF(placeholders)),
-                                seeded, cotangents);
-    credit(book, at.node->operands, balances(&inner, tangents));
+    flow_region(&map->pass->active, rule);
+    cotangent_map inner = pull_through(
+        map->pass, rule, values_join(primals, VALUES_OF(placeholders)), seeded, cotangents);
+    add_cotangents(map, at.node->operands, cotangents_of(&inner, tangents));
 }
 
-static void backward_through_tangents(ledger *book, site at, ir_values cotangents) {
+static void backward_through_tangents(cotangent_map *map, site at, ir_values cotangents) {
     ir_begin_region(builder());
     ir_values parameters = parameters_like(at.in);
     value_list tangents = {0};
     EACH (i, parameters)
-        values_push(&tangents, flow_of(&book->pass->active, at.node->operands.at[i])
-                                   ? parameters.at[i]
-                                   : NULL);
+        values_push(&tangents,
+                    flow_of(&map->pass->active, at.node->operands.at[i]) ? parameters.at[i] : NULL);
     ir_values results = result_tangents(at, VALUES_OF(tangents));
     const ir_region *rule = ir_end_region(builder(), where_present(results, results));
-    backward_through_rule(book, at, rule, NO_VALUES, rule->results,
+    backward_through_rule(map, at, rule, NO_VALUES, rule->results,
                           where_present(cotangents, results));
 }
 
-static void backward_node(ledger *book, site at, ir_values cotangents) {
+static void backward_node(cotangent_map *map, site at, ir_values cotangents) {
     const ir_node *node = at.node;
-    const flow *active = &book->pass->active;
+    const flow *active = &map->pass->active;
     if (node->op == IR_CUSTOM_JVP || node->op == IR_CUSTOM_VJP) check_custom_captures(active, node);
     if (is_loop(node)) {
-        backward_loop(book, at, cotangents);
+        backward_loop(map, at, cotangents);
     } else if (node->op == IR_CASE) {
-        backward_case(book, at, cotangents);
+        backward_case(map, at, cotangents);
     } else if (node->op == IR_MANUAL) {
-        backward_manual(book, at, cotangents);
+        backward_manual(map, at, cotangents);
     } else if (node->op == IR_CUSTOM_VJP) {
-        backward_custom_vjp(book, at);
+        backward_custom_vjp(map, at);
     } else if (node->op == IR_CUSTOM_JVP) {
         const ir_region *rule = node->regions[1];
-        backward_through_rule(book, at, rule, values_join(at.in, at.out), rule->results,
-                              cotangents);
+        backward_through_rule(map, at, rule, values_join(at.in, at.out), rule->results, cotangents);
     } else if (!has_transpose(node, active)) {
-        backward_through_tangents(book, at, cotangents);
+        backward_through_tangents(map, at, cotangents);
     } else {
         EACH (i, node->operands)
             if (flow_of(active, node->operands.at[i]))
-                credit(book, IR_VALUES(node->operands.at[i]),
-                       IR_VALUES(operand_cotangent(at, i, cotangents)));
+                add_cotangents(map, IR_VALUES(node->operands.at[i]),
+                               IR_VALUES(operand_cotangent(at, i, cotangents)));
     }
 }
 
 ir_values run_backward(reverse_pass *pass, const ir_region *region, ir_values cotangents) {
-    ledger book = {pass, map_create()};
-    credit(&book, region->results, cotangents);
-    backward_region(&book, region);
-    return balances(&book, ir_parameters(region));
+    cotangent_map map = {pass, map_create()};
+    add_cotangents(&map, region->results, cotangents);
+    backward_region(&map, region);
+    return cotangents_of(&map, ir_parameters(region));
 }
