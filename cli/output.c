@@ -2,12 +2,14 @@
 #include "cli.h"
 
 #include <inttypes.h>
+#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wchar.h>
 
-enum { ELEMENTS_SHOWN = 8 };
+enum { ELEMENTS_SHOWN = 8, LAST_CHARACTER = 0x10FFFF };
 
 bool print_report(char *report) {
     if (!report) return fail_in_library();
@@ -18,9 +20,20 @@ bool print_report(char *report) {
 }
 
 void print_json_string(const char *string) {
+    setlocale(LC_CTYPE, "C.UTF-8");
     putchar('"');
-    for (const unsigned char *next = (const unsigned char *)string; *next; next++)
-        printf(*next < ' ' || *next == '"' || *next == '\\' ? "\\u%04x" : "%c", *next);
+    for (int length; *string; string += length) {
+        wchar_t character;
+        length = (int)mbrtowc(&character, string, strlen(string), &(mbstate_t){0});
+        if (length < 0 || character > LAST_CHARACTER) {
+            length = 1;
+            fputs("\uFFFD", stdout);
+        } else if (character < ' ' || character == '"' || character == '\\') {
+            printf("\\u%04x", (unsigned)character);
+        } else {
+            fwrite(string, 1, (size_t)length, stdout);
+        }
+    }
     putchar('"');
 }
 

@@ -2,6 +2,7 @@
 #include "support/text.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -37,15 +38,36 @@ void text_format(text *out, const char *format, ...) {
     }
 }
 
+/* The bytes of the character at `next`, or 0 if they are not UTF-8. The C library can say this only
+ * through the locale, which is the host's. */
+static int character_size(const unsigned char *next) {
+    static const uint32_t least_of_size[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
+    if (*next < 0x80) return 1;
+    int size = 0;
+    while (*next << size & 0x80) size++;
+    if (size < 2 || size > 4) return 0;
+    uint32_t code = *next & 0x7F >> size;
+    for (int i = 1; i < size; i++) {
+        if ((next[i] & 0xC0) != 0x80) return 0;
+        code = code << 6 | (next[i] & 0x3F);
+    }
+    bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
+    return code < least_of_size[size] || code > 0x10FFFF || is_surrogate ? 0 : size;
+}
+
 void text_quoted(text *out, const char *string) {
     text_append(out, "\"", 1);
-    for (const char *c = string; *c; c++) {
-        if (*c == '"' || *c == '\\' || *c == '\n')
-            text_format(out, "\\%c", *c == '\n' ? 'n' : *c);
-        else if ((unsigned char)*c < ' ')
-            text_format(out, "\\u%04x", (unsigned)*c);
+    for (const unsigned char *next = (const unsigned char *)string; *next;) {
+        int size = character_size(next);
+        if (!size)
+            text_format(out, "\uFFFD");
+        else if (*next == '"' || *next == '\\' || *next == '\n')
+            text_format(out, "\\%c", *next == '\n' ? 'n' : *next);
+        else if (*next < ' ')
+            text_format(out, "\\u%04x", *next);
         else
-            text_append(out, c, 1);
+            text_append(out, next, (size_t)size);
+        next += size ? size : 1;
     }
     text_append(out, "\"", 1);
 }

@@ -14,7 +14,8 @@ typedef struct {
 void text_append(text *out, const void *bytes, size_t size);
 void text_format(text *out, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* In double quotes, escaped as JSON has it. DOT reads the same as plain text. */
+/* In double quotes, escaped as JSON has it, with U+FFFD for each byte that is not UTF-8. DOT reads
+ * the same as plain text. */
 void text_quoted(text *out, const char *string);
 
 /* Ends with a zero byte, and is never NULL. */
