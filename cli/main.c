@@ -77,9 +77,11 @@ static void print_help(FILE *out, const command *only) {
             fprintf(out, "  weft %s %s\n      %s\n", each->name, each->usage, each->summary);
     if (!only)
         fprintf(out, "  weft --help | --version\n\n"
-                     "Settings come from the environment: WEFT_BACKEND, WEFT_CPU_DEVICES, "
-                     "WEFT_THREADS,\nWEFT_CPU_TARGET, WEFT_CACHE, WEFT_MEMORY_LIMIT, WEFT_DUMP and "
-                     "WEFT_LOG.\nThe exit status is 0, 1 for a failure, or 2 for wrong usage.\n");
+                     "Settings come from the environment:\n"
+                     "  WEFT_BACKEND, WEFT_CPU_DEVICES, WEFT_THREADS, WEFT_CPU_TARGET,\n"
+                     "  WEFT_CUDA_DEVICES, WEFT_CUDA_LIBRARIES, WEFT_CACHE, WEFT_CACHE_LIMIT,\n"
+                     "  WEFT_MEMORY_LIMIT, WEFT_COLLECTIVE_TIMEOUT, WEFT_DUMP, WEFT_LOG\n\n"
+                     "The exit status is 0, 1 for a failure, or 2 for wrong usage.\n");
 }
 
 static bool parse_options(const command *chosen, int count, char **words, invocation *call) {
