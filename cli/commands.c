@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -22,10 +23,24 @@ static bool make_folder(const char *path) {
     return true;
 }
 
-static bool save_result(const wf_array *result, const char *folder, int index) {
-    char path[PATH_MAX + 32];
-    snprintf(path, sizeof path, "%s/out%d.npy", folder, index);
-    return !wf_array_save(result, path) || fail_in_library();
+static bool save_results(const invocation *call, const char *folder) {
+    int count = wf_jit_result_count(call->jit);
+    size_t width = strlen(folder) + sizeof "/out2147483647.npy";
+    char *names = calloc((size_t)count + 1, width);
+    const char **paths = (const char **)calloc((size_t)count + 1, sizeof *paths);
+    bool saved = false;
+    if (names && paths) {
+        for (int i = 0; i < count; i++) {
+            paths[i] = names + (size_t)i * width;
+            snprintf(names + (size_t)i * width, width, "%s/out%d.npy", folder, i);
+        }
+        saved = !wf_array_save_all(count, call->results, paths) || fail_in_library();
+    } else {
+        fail("out of memory");
+    }
+    free((void *)paths);
+    free(names);
+    return saved;
 }
 
 /* Of a job's processes, only the first prints and writes. */
@@ -52,10 +67,10 @@ bool command_run(invocation *call) {
     if (wf_jit_call(call->jit, call->arguments, call->results)) return fail_in_library();
     for (int i = 0; i < wf_jit_result_count(call->jit); i++)
         if (!gather_result(call, &call->results[i])) return false;
-    for (int i = 0; speaks(call) && i < wf_jit_result_count(call->jit); i++)
-        if (!(folder ? save_result(call->results[i], folder, i)
-                     : print_summary(call->results[i], i)))
-            return false;
+    if (!speaks(call)) return true;
+    if (folder) return save_results(call, folder);
+    for (int i = 0; i < wf_jit_result_count(call->jit); i++)
+        if (!print_summary(call->results[i], i)) return false;
     return true;
 }
 

@@ -8,7 +8,12 @@
  * Fortran order. */
 WF_API wf_array *wf_array_load(wf_context *context, const char *path);
 
-/* Replaces the file in one step, so that after a failure it is as it was. */
+/* Replaces the file in one step, so that after a failure it is as it was. It keeps its mode, and a
+ * symbolic link is followed. A device or a pipe is written into, and a read-only file refused. */
 WF_API wf_status wf_array_save(const wf_array *array, const char *path);
+
+/* The same for files that belong together: after a failure all are as they were, and not even a
+ * kill leaves a new one beside an old one. The disk must have room for both. */
+WF_API wf_status wf_array_save_all(int count, wf_array *const *arrays, const char *const *paths);
 
 #endif

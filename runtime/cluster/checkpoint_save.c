@@ -4,6 +4,7 @@
 #include "runtime/cluster/cluster.h"
 #include "runtime/cluster/manifest.h"
 #include "runtime/files/files.h"
+#include "runtime/files/replace.h"
 #include "runtime/sharded/array.h"
 #include "support/integer.h"
 #include "weft/checkpoint.h"
@@ -117,7 +118,7 @@ static void flush(const char *path) {
 }
 
 static void write_file(const char *path, text contents) {
-    if (file_write(path, contents.data, contents.size, 0666)) error_raise_last();
+    if (file_write(path, contents.data, contents.size)) error_raise_last();
     flush(path);
 }
 

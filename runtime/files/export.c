@@ -1,5 +1,5 @@
 /* Writes a program as an object file, and a header that gives it a typed C function. */
-#include "runtime/files/files.h"
+#include "runtime/files/replace.h"
 #include "runtime/jit/pipeline.h"
 
 #include <ctype.h>
@@ -13,6 +13,19 @@ static const char *const c_types[DTYPE_COUNT] = {
     [WF_F64] = "double",   [WF_C64] = "float",    [WF_C128] = "double",
 };
 
+/* Every identifier made from the name has an ending, so a keyword or a macro does no harm. */
+static void check_name_is_free(const char *name) {
+    static const char *const included[] = {"stddef", "stdint", "features"}; /* by weft/exported.h */
+    if (!strcmp(name, "wf_exported"))
+        error_raise(WF_ERROR_ARGUMENT,
+                    "cannot export as \"%s\": weft/exported.h has a %s_run of its own", name, name);
+    for (size_t i = 0; i < sizeof included / sizeof *included; i++)
+        if (!strcmp(name, included[i]))
+            error_raise(WF_ERROR_ARGUMENT,
+                        "cannot export as \"%s\": the header would hide the <%s.h> that it needs",
+                        name, name);
+}
+
 static const char *c_name_of(const char *path) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path, *end = name;
     while (*end == '_' || (isascii(*end) && isalnum(*end))) end++;
@@ -21,6 +34,7 @@ static const char *c_name_of(const char *path) {
                     "cannot export as \"%s\": the name starts the symbols, so it takes letters, "
                     "digits and _, and no digit first",
                     name);
+    check_name_is_free(name);
     return name;
 }
 
@@ -76,6 +90,17 @@ static text make_header(const ir_module *module, const program *compiled, const 
     return out;
 }
 
+/* An object beside another program's header would be called with the wrong buffers. */
+static void write_files(arena *memory, const char *stem, const void *object, size_t size,
+                        text header) {
+    const char *object_path = arena_format(memory, "%s.o", stem);
+    const char *header_path = arena_format(memory, "%s.h", stem);
+    file_set files = {0};
+    wf_status status = file_set_add(&files, object_path, object, size);
+    if (!status) status = file_set_add(&files, header_path, header.data, header.size);
+    if (file_set_finish(&files, status)) error_raise_last();
+}
+
 static const char *export_to(pipeline *line, const ir_module *source, const void *path) {
     const char *name = c_name_of(path);
     line->options.target = line->key->jit->context->settings.cpu_target;
@@ -89,11 +114,7 @@ static const char *export_to(pipeline *line, const ir_module *source, const void
                     line->key->jit->name);
     const program *compiled = pipeline_generate(line, line->memory, module);
     text header = make_header(module, compiled, name);
-    const char *stem = path;
-    if (file_write(arena_format(line->memory, "%s.o", stem), compiled->code.at,
-                   (size_t)compiled->code.count, 0666) ||
-        file_write(arena_format(line->memory, "%s.h", stem), header.data, header.size, 0666))
-        error_raise_last();
+    write_files(line->memory, path, compiled->code.at, (size_t)compiled->code.count, header);
     return "";
 }
 

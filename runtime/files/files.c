@@ -1,16 +1,11 @@
 /* Files and folders. */
 #include "runtime/files/files.h"
 
-#include "rt/lock.h"
 #include "support/error.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 wf_status file_error(const char *verb, const char *path) {
@@ -33,26 +28,21 @@ wf_status folder_create(const char *path, mode_t mode) {
     return WF_OK;
 }
 
-static bool write_all(int file, const char *data, size_t size) {
-    while (size) {
-        ssize_t written = write(file, data, size);
+bool file_write_all(int file, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t written = write(file, (const char *)data + done, size - done);
         if (written < 0 && errno == EINTR) continue;
         if (written < 0) return false;
-        data += written;
-        size -= (size_t)written;
+        done += (size_t)written;
     }
     return true;
 }
 
-wf_status file_write(const char *path, const void *data, size_t size, mode_t mode) {
-    char temporary[PATH_MAX + 64];
-    snprintf(temporary, sizeof temporary, "%s.%d-%" PRIx64 ".tmp", path, (int)gettid(),
-             (uint64_t)clock_nanoseconds());
-    int file = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (file < 0) return file_error("write", path);
-    wf_status status = write_all(file, data, size) ? WF_OK : file_error("write", path);
-    if (close(file) && !status) status = file_error("write", path);
-    if (!status && rename(temporary, path)) status = file_error("write", path);
-    if (status) unlink(temporary);
-    return status;
+void file_copy_permissions(int file, const struct stat *old) {
+    bool has_group =
+        !fchown(file, old->st_uid, old->st_gid) || !fchown(file, (uid_t)-1, old->st_gid);
+    mode_t mode = old->st_mode & ACCESSPERMS;
+    if (!has_group)
+        mode &= ~(mode_t)S_IRWXG | (mode & S_IRWXO) << 3; /* ours gets no more than anyone */
+    fchmod(file, mode);
 }

@@ -4,7 +4,8 @@
 
 #include "weft/base.h"
 
-#include <sys/types.h>
+#include <stdbool.h>
+#include <sys/stat.h>
 
 /* "cannot VERB PATH: ...", from errno. */
 wf_status file_error(const char *verb, const char *path);
@@ -12,7 +13,10 @@ wf_status file_error(const char *verb, const char *path);
 /* With any missing parents. One that exists is fine. */
 wf_status folder_create(const char *path, mode_t mode);
 
-/* Through a temporary file beside it, so that a reader sees the whole or nothing. */
-wf_status file_write(const char *path, const void *data, size_t size, mode_t mode);
+/* False with errno set on failure. */
+bool file_write_all(int file, const void *data, size_t size);
+
+/* The owner, group and mode of `old`, as far as this user and the file system can give them. */
+void file_copy_permissions(int file, const struct stat *old);
 
 #endif

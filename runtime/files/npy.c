@@ -2,6 +2,7 @@
 #include "runtime/files/npy.h"
 
 #include "runtime/files/files.h"
+#include "runtime/files/replace.h"
 #include "runtime/objects/array.h"
 #include "support/integer.h"
 #include "weft/npy.h"
@@ -239,6 +240,7 @@ wf_array *wf_array_load(wf_context *context, const char *path) {
 typedef struct {
     const wf_array *array;
     const char *path;
+    file_set *files;
 } saving;
 
 static void save(arena *memory, void *data) {
@@ -249,12 +251,28 @@ static void save(arena *memory, void *data) {
     char *whole = NEW_ARRAY(memory, char, header.size + bytes);
     memcpy(whole, header.data, header.size);
     if (wf_array_to_host(job->array, whole + header.size, bytes) ||
-        file_write(job->path, whole, header.size + bytes, 0666))
+        file_set_add(job->files, job->path, whole, header.size + bytes))
         error_raise_last();
 }
 
 wf_status wf_array_save(const wf_array *array, const char *path) {
     if (!array) return NULL_ERROR("array");
     if (!path) return error_set(WF_ERROR_ARGUMENT, "wf_array_save: the path is NULL");
-    return with_arena(save, &(saving){array, path});
+    file_set files = {0};
+    return file_set_finish(&files, with_arena(save, &(saving){array, path, &files}));
+}
+
+wf_status wf_array_save_all(int count, wf_array *const *arrays, const char *const *paths) {
+    if (count < 0 || (count && (!arrays || !paths)))
+        return error_set(WF_ERROR_ARGUMENT, "wf_array_save_all: expected %d arrays and paths",
+                         count);
+    for (int i = 0; i < count; i++) {
+        if (!arrays[i]) return NULL_ERROR("array");
+        if (!paths[i]) return error_set(WF_ERROR_ARGUMENT, "wf_array_save_all: path %d is NULL", i);
+    }
+    file_set files = {0};
+    wf_status status = WF_OK;
+    for (int i = 0; i < count && !status; i++)
+        status = with_arena(save, &(saving){arrays[i], paths[i], &files});
+    return file_set_finish(&files, status);
 }

@@ -1,10 +1,11 @@
-/* The disk cache is one folder of files named by their keys. A file appears by a rename and never
+/* The disk cache is one folder of files named by their keys. A file appears whole and never
  * changes, so processes need no lock. Its time of change is when it was last used. */
 #include "runtime/jit/disk_cache.h"
 
 #include "ir/passes.h"
 #include "program/image.h"
 #include "runtime/files/files.h"
+#include "runtime/files/replace.h"
 #include "support/integer.h"
 
 #include <dirent.h>
@@ -15,9 +16,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { KEY_DIGITS = 32, TRIMS_A_FILL = 64 };
+enum { KEY_DIGITS = 32, TRIMS_A_FILL = 64, LONGEST_WRITE_SECONDS = 3600 };
 
 static const char ending[] = ".weft";
 
@@ -163,6 +165,12 @@ static bool is_ours(const char *name) {
            !strncmp(name + KEY_DIGITS, ending, sizeof ending - 1);
 }
 
+/* A killed write of an entry that nobody compiles again is met only here. */
+static bool is_abandoned(const char *name, const struct stat *facts) {
+    bool is_temporary = !strcmp(strrchr(name, '.'), ".tmp");
+    return is_temporary && time(NULL) - facts->st_mtime > LONGEST_WRITE_SECONDS;
+}
+
 typedef struct {
     DIR *folder;
     int64_t limit;
@@ -172,12 +180,17 @@ static void drop_stalest(arena *memory, void *data) {
     const trim_job *job = data;
     LIST(stored_file) files = {0};
     struct stat facts;
-    for (const struct dirent *next; (next = readdir(job->folder));)
-        if (is_ours(next->d_name) &&
-            !fstatat(dirfd(job->folder), next->d_name, &facts, AT_SYMLINK_NOFOLLOW))
+    for (const struct dirent *next; (next = readdir(job->folder));) {
+        const char *name = next->d_name;
+        if (!is_ours(name) || fstatat(dirfd(job->folder), name, &facts, AT_SYMLINK_NOFOLLOW))
+            continue;
+        if (is_abandoned(name, &facts))
+            unlinkat(dirfd(job->folder), name, 0);
+        else
             PUSH(memory, files,
-                 (stored_file){arena_format(memory, "%s", next->d_name), facts.st_size,
+                 (stored_file){arena_format(memory, "%s", name), facts.st_size,
                                facts.st_mtim.tv_sec * 1000000 + facts.st_mtim.tv_nsec / 1000});
+    }
     if (files.count) qsort(files.at, (size_t)files.count, sizeof *files.at, latest_first);
     int64_t total = 0;
     EACH (i, files)
@@ -215,7 +228,7 @@ void disk_cache_write(const disk_entry *entry, const program *compiled) {
     saved_error earlier;
     error_save(&earlier);
     if (folder_create(chosen->cache, 0700) ||
-        file_write(entry->path, contents.data, contents.size, 0600)) {
+        file_write_private(entry->path, contents.data, contents.size)) {
         context_log(jit->context, LOG_CACHE, "%s: %s", jit->name, wf_last_error());
     } else {
         log_entry(entry, "stored");

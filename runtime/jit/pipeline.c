@@ -5,6 +5,7 @@
 #include "ir/text/text.h"
 #include "rt/float_mode.h"
 #include "runtime/files/files.h"
+#include "runtime/files/replace.h"
 #include "runtime/sharded/jit.h"
 #include "shard/shard.h"
 #include "support/stack.h"
@@ -21,7 +22,7 @@ const char *const stage_names[STAGE_COUNT] = {"input", "simplified", "propagated
 static void dump(const pipeline *line, pipeline_stage stage, const char *name,
                  const char *contents) {
     const char *path = arena_format(line->memory, "%s/%d-%s", line->dump_folder, stage, name);
-    if (file_write(path, contents, strlen(contents), 0666)) error_raise_last();
+    if (file_write(path, contents, strlen(contents))) error_raise_last();
 }
 
 static void keep_text(pipeline *line, pipeline_stage stage, const char *contents) {

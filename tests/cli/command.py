@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import resource
+import signal
 import struct
 import subprocess
 import sys
@@ -12,7 +14,8 @@ from pathlib import Path
 
 WEFT = os.path.abspath(sys.argv.pop(1))
 CAPPED = sys.argv.pop(1) == "capped"
-SEEDS = Path(__file__).resolve().parent.parent / "fuzz/seeds/program"
+ROOT = Path(__file__).resolve().parents[2]
+SEEDS = ROOT / "tests/fuzz/seeds/program"
 T = "tensor<3xf32>"
 SQUARE = f"""func.func @main(%x: {T}) -> ({T}, {T}) {{
   %y = stablehlo.multiply %x, %x : {T}
@@ -130,6 +133,97 @@ class Results(Command):
         self.assertIn("weft devices", self.weft("--help"))
         self.assertIn("--seconds", self.weft("bench -h"))
         self.assertRegex(self.weft("--version"), r"^weft \d+\.\d+\.\d+\n$")
+
+    def test_help_names_every_setting(self):
+        table = (ROOT / "runtime/objects/settings.c").read_text()
+        names = {f"WEFT_{name.upper()}" for name in re.findall(r'SETTING\("(\w+)"', table)}
+        self.assertEqual(set(re.findall(r"WEFT_\w+", self.weft("--help"))), names)
+
+
+class Names(Command):
+    def test_reports_are_utf8_whatever_the_names(self):
+        name = r"caf\E9 \C3\A9"
+        Path("p.mlir").write_text(f"""func.func @main(%x: {T} loc("{name}")) -> {T} {{
+          %y = stablehlo.negate %x : {T} loc("{name}":3:4)
+          return %y : {T} }}""")
+        shown = "caf\ufffd \xe9"
+        report = json.loads(self.weft("explain p.mlir --json"))
+        self.assertEqual(report["arguments"][0]["name"], shown)
+        self.assertIn(shown, self.weft("explain p.mlir --dot"))
+        report = json.loads(self.weft("bench p.mlir --json --profile --seconds 0"))
+        self.assertIn(shown, report["profile"]["kernels"][0]["source"])
+
+    def test_devices_are_utf8_whatever_the_host_is_called(self):
+        isolate = ["unshare", "--map-root-user", "--uts"]
+        if subprocess.run([*isolate, "true"], check=False).returncode:
+            self.skipTest("this system does not let us make namespaces")
+        rename = (
+            "import os, socket, sys;"
+            r"socket.sethostname(b'\xc3\xa9\xe9\xed\xa0\x80\xf4\x90\x80\x80\xe2\x82');"
+            "os.execv(sys.argv[1], sys.argv[1:])"
+        )
+        line = [*isolate, sys.executable, "-c", rename, WEFT, "devices", "--json"]
+        report = subprocess.check_output(line, env={**os.environ, "WEFT_BACKEND": "cpu"})
+        self.assertEqual(json.loads(report.decode())[0]["host"], "\xe9" + "\ufffd" * 10)
+
+    def test_an_export_is_refused_if_its_name_collides_with_what_its_header_includes(self):
+        compiler = ["cc", "-I.", f"-I{ROOT}/include"]
+        source = ROOT / "include/weft/exported.h"
+        seen = subprocess.check_output([*compiler, "-E", "-dD", "-dI", source], text=True)
+        taken = re.findall(r"(\w+)_(?:run|program|workspace_bytes)\b", seen)
+        taken += re.findall(r"#include <(\w+)\.h>", seen)
+        self.assertIn("wf_exported", taken)
+        for name in set(taken):
+            self.assertIn(f'cannot export as "{name}"', self.weft(f"compile p.mlir -o {name}", 1))
+        self.assertEqual(sorted(os.listdir()), ["p.mlir", "x.npy"])
+
+        free = ["int", "class", "NULL", "size_t", "wf_threads", "WF_API", "_"]
+        for name in free:
+            self.weft(f"compile p.mlir -o {name}")
+        Path("all.c").write_text("".join(f'#include "{name}.h"\n' for name in free))
+        subprocess.check_call([*compiler, "-fsyntax-only", "all.c"])
+
+
+class Files(Command):
+    def contents(self, folder):
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+    def test_a_failed_run_leaves_the_old_results(self):
+        Path("out/out1.npy").mkdir(parents=True)
+        Path("out/out0.npy").write_text("old")
+        self.assertIn("out/out1.npy", self.weft("run p.mlir x.npy -o out", 1))
+        self.assertEqual(self.contents("out"), {"out0.npy": b"old"})
+
+    def test_a_failed_export_leaves_the_old_object(self):
+        Path("out/p.h").mkdir(parents=True)
+        Path("out/p.o").write_text("old")
+        self.assertIn("out/p.h", self.weft("compile p.mlir -o out/p", 1))
+        self.assertEqual(self.contents("out"), {"p.o": b"old"})
+
+    def test_a_killed_write_leaves_no_temporary_file_for_good(self):
+        def limit_files():
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+        for line, settings in [
+            ("run p.mlir x.npy -o out", {}),
+            ("compile p.mlir -o p", {}),
+            ("run p.mlir x.npy", {"cache": "cache"}),
+        ]:
+            environment = {"WEFT_BACKEND": "cpu", "WEFT_CACHE": settings.get("cache", "off")}
+            status = subprocess.call([WEFT, *line.split()], env=environment, preexec_fn=limit_files)
+            self.assertEqual(status, -signal.SIGXFSZ)
+            self.weft(line, **settings)
+            self.assertEqual(list(Path().rglob("*.tmp")), [])
+
+    def test_a_result_can_be_linked_to_standard_output(self):
+        Path("out").mkdir()
+        Path("out/out1.npy").symlink_to("/proc/self/fd/1")
+        with open("log", "a+b", buffering=0) as log:
+            log.write(b"before")
+            self.weft("run p.mlir x.npy -o out", out=log)
+            log.seek(0)
+            self.assertEqual(log.read(), b"before" + npy(1.5, -2, 3))
 
 
 class Failures(Command):

@@ -113,6 +113,30 @@ Test(disk_cache, stays_within_its_limit_and_leaves_other_files_alone) {
     cr_assert(!access(scratch_path("cache/weft/notes.weft"), F_OK));
 }
 
+Test(disk_cache, a_trim_removes_what_killed_writes_left_long_ago) {
+    assert_logs("stored");
+    char old[1100], recent[1100];
+    snprintf(old, sizeof old, "%s.17-2a.tmp", only_entry());
+    snprintf(recent, sizeof recent, "%s.weft-0.tmp", only_entry());
+    struct stat facts;
+    cr_assert(!stat(only_entry(), &facts));
+    cr_assert(!close(creat(old, 0600)) && !close(creat(recent, 0600)));
+    cr_assert(!utimensat(AT_FDCWD, old, (struct timespec[2]){{0}}, 0));
+    char limit[64];
+    snprintf(limit, sizeof limit, "cache_limit=%ld", (long)facts.st_size * 10);
+    run_with(limit, 2, false);
+    cr_assert(access(old, F_OK) && !access(recent, F_OK));
+}
+
+Test(disk_cache, a_link_in_place_of_an_entry_is_not_written_through) {
+    assert_logs("stored");
+    char entry[1024];
+    snprintf(entry, sizeof entry, "%s", only_entry());
+    cr_assert(!unlink(entry) && !symlink(scratch_path("elsewhere"), entry));
+    assert_logs("stored");
+    cr_assert(access(scratch_path("elsewhere"), F_OK));
+}
+
 static bool negates(const char *cache) {
     wf_context *context = wf_context_create((const char *[]){"backend=cpu", cache, NULL});
     wf_array *x = wf_array_from_host(context, WF_I32, 0, NULL, &(int32_t){7});

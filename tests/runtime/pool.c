@@ -2,6 +2,7 @@
 #include "rt/pool.h"
 #include "rt/lock.h"
 #include "runtime/files/files.h"
+#include "runtime/files/replace.h"
 #include "tests/runtime/helpers.h"
 
 #include <dirent.h>
@@ -137,7 +138,7 @@ static void put_file(const char *folder, const char *name, const char *contents)
     ASSERT_OK(folder_create(scratch_path(folder), 0700));
     char path[256];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    ASSERT_OK(file_write(scratch_path(path), contents, strlen(contents), 0600));
+    ASSERT_OK(file_write(scratch_path(path), contents, strlen(contents)));
 }
 
 static int cores_for(const char *membership) {
