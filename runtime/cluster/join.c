@@ -152,7 +152,8 @@ static wf_status join(wf_context *context, launcher started_by, const void *mpi_
     if (failure) return free(link), error_set(WF_ERROR_CLUSTER, "cannot join the job: %s", failure);
     context->cluster = link;
     if (cluster_wait_to_open(link, ready)) return WF_ERROR_CLUSTER;
-    if (!started_by.adopts && link->job.size != started_by.tasks)
+    bool is_counted = !started_by.adopts && started_by.tasks != LAUNCHER_UNCOUNTED;
+    if (is_counted && link->job.size != started_by.tasks)
         return error_set(WF_ERROR_CLUSTER,
                          "%s started %d tasks, but MPI joined %d; use the launcher of the MPI that "
                          "Weft was built with",

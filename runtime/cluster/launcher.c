@@ -18,21 +18,41 @@ static bool host_has_started_mpi(void) {
     return started;
 }
 
+/* 0 if the variable is unset or empty. */
+static int count_in(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value ? (int)clamp_i64(strtol(value, NULL, 10), 1, INT_MAX) : 0;
+}
+
+/* MPICH's and Intel MPI's mpiexec. */
+static bool is_under_hydra(void) {
+    return getenv("MPI_LOCALNRANKS");
+}
+
+static bool is_pmix_from_slurm(void) {
+    const char *job = getenv("PMIX_NAMESPACE");
+    return job && !strncmp(job, "slurm.", strlen("slurm."));
+}
+
+/* srun --mpi=pmi2 sets PMI_SIZE as well, and a step started from such a shell inherits it. */
+static bool is_pmi_from_slurm(int pmi_tasks, int step_tasks) {
+    if (is_under_hydra()) return false;
+    return pmi_tasks == step_tasks || (pmi_tasks < step_tasks && is_pmix_from_slurm());
+}
+
+/* Every mpirun comes before Slurm, since it starts its helpers with srun, one task for each node,
+ * and its ranks inherit that step's variables. A batch script sees SLURM_NTASKS but is one process;
+ * only a real step has SLURM_STEP_NUM_TASKS. */
 launcher launcher_find(bool has_communicator) {
-    /* mpirun comes first, since it may itself have used srun. A batch script sees SLURM_NTASKS but
-     * is one process; only a real step has SLURM_STEP_NUM_TASKS. */
-    static const struct {
-        const char *variable, *name;
-    } counts[] = {{"OMPI_COMM_WORLD_SIZE", "mpirun"},
-                  {"SLURM_STEP_NUM_TASKS", "srun"},
-                  {"PMI_SIZE", "mpirun"}};
     if (has_communicator || host_has_started_mpi()) return (launcher){.adopts = true};
-    for (int i = 0; i < COUNT_OF(counts); i++) {
-        const char *value = getenv(counts[i].variable);
-        if (value && *value)
-            return (launcher){counts[i].name, (int)clamp_i64(strtol(value, NULL, 10), 1, INT_MAX),
-                              false};
-    }
+    int open_mpi = count_in("OMPI_COMM_WORLD_SIZE"), mvapich = count_in("MV2_COMM_WORLD_SIZE");
+    int pmi = count_in("PMI_SIZE"), step = count_in("SLURM_STEP_NUM_TASKS");
+    if (open_mpi) return (launcher){"mpirun", open_mpi};
+    if (is_under_hydra() && getenv("PMI_PORT")) /* with -pmi-port, which sets no PMI_SIZE */
+        return (launcher){"mpiexec", LAUNCHER_UNCOUNTED};
+    if (pmi && !is_pmi_from_slurm(pmi, step)) return (launcher){"mpiexec", pmi};
+    if (mvapich) return (launcher){"mpirun_rsh", mvapich};
+    if (step) return (launcher){"srun", step};
     return (launcher){.tasks = 1};
 }
 
@@ -53,14 +73,21 @@ static void *open_module(void) {
 static const char *obstacle(launcher started_by, const transport *mpi) {
     if (mpi->version != TRANSPORT_VERSION)
         return TRANSPORT_MODULE " is from another version of Weft";
-    if (started_by.adopts || strcmp(started_by.name, "srun") || getenv("PMIX_RANK")) return NULL;
+    if (started_by.adopts || getenv("PMIX_RANK")) return NULL;
+    /* Open MPI would end the process inside a Slurm step, and else make a job of each rank. */
+    bool is_foreign = is_under_hydra() || getenv("SLURM_STEP_NUM_TASKS");
+    if (!strcmp(started_by.name, "mpiexec") && mpi->needs_pmix && is_foreign)
+        return "it is another MPI's launcher; use that of the MPI that Weft was built with";
+    if (strcmp(started_by.name, "srun")) return NULL;
     if (!mpi->needs_pmix && getenv("PMI_RANK")) return NULL;
     return "srun gave it no PMIx server; start it with srun --mpi=pmix, or with mpirun";
 }
 
 const transport *launcher_transport(launcher started_by) {
     char process[64] = "this process has started MPI";
-    if (!started_by.adopts)
+    if (started_by.tasks == LAUNCHER_UNCOUNTED)
+        snprintf(process, sizeof process, "this is a task from %s", started_by.name);
+    else if (!started_by.adopts)
         snprintf(process, sizeof process, "this is one of %d tasks from %s", started_by.tasks,
                  started_by.name);
     void *module = open_module();

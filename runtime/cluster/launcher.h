@@ -4,8 +4,10 @@
 
 #include "runtime/cluster/transport.h"
 
+enum { LAUNCHER_UNCOUNTED = -1 }; /* only MPI can say how many */
+
 typedef struct {
-    const char *name; /* "mpirun" or "srun"; NULL if there is none, or the host has started MPI */
+    const char *name; /* such as "srun"; NULL if there is none, or the host has started MPI */
     int tasks;        /* that it has started */
     bool adopts;      /* the host has started MPI */
 } launcher;
