@@ -9,15 +9,23 @@
 #include "weft/mesh.h"
 
 /* Replaces the checkpoint in `folder`, which is made if need be. Each process writes its own
- * blocks. A failure or a crash leaves the checkpoint that was there. */
+ * blocks. A failure or a crash leaves the checkpoint that was there. If a `manifest` or a `save-N`
+ * there is not Weft's it fails with WF_ERROR_IO, or WF_ERROR_UNSUPPORTED for another version, names
+ * the file and changes nothing. */
 WF_API wf_status wf_checkpoint_save(wf_context *context, const char *folder, const char *groups,
                                     wf_array **const *arrays);
 
 /* Fills the lists with new references, or with NULL after a failure; groups that are not named are
  * not read. `specs` is as in wf_jit_set_shardings, and an array with none is replicated. If it and
  * `mesh` are both NULL the arrays are whole, on the default device. No checkpoint is WF_ERROR_IO,
- * and a damaged one is WF_ERROR_PARSE, with the file's name. */
+ * and a damaged one is WF_ERROR_PARSE, with the file's name. During a save it gives the old
+ * checkpoint or the new, the same on every process. */
 WF_API wf_status wf_checkpoint_load(wf_context *context, const char *folder, const char *groups,
                                     wf_array **const *arrays, wf_mesh *mesh, const char *specs);
+
+/* 0 if there is no checkpoint in `folder`, 1 if there is one, even one that will not load, and -1
+ * with the error set if that cannot be told. Every process gets the same answer. Only 0 makes it
+ * safe to start afresh. */
+WF_API int wf_checkpoint_exists(wf_context *context, const char *folder);
 
 #endif

@@ -1,24 +1,16 @@
 /* Saving a checkpoint. Pieces go into a new folder, and reach the disk before one rename puts the
- * new manifest in place of the old; only then do older pieces go. Rank 0 does all but the pieces.
+ * new manifest in place of the old; only then do the old pieces go. Rank 0 does all but the pieces.
  */
+#include "runtime/cluster/checkpoint_folder.h"
 #include "runtime/cluster/cluster.h"
-#include "runtime/cluster/manifest.h"
 #include "runtime/files/files.h"
-#include "runtime/files/replace.h"
 #include "runtime/sharded/array.h"
 #include "support/integer.h"
 #include "weft/checkpoint.h"
 #include "weft/cluster.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 typedef struct {
@@ -36,7 +28,9 @@ typedef struct {
     manifest contents;
     LIST(piece) pieces;
     hash128 subject;
-    DIR *listing; /* of `folder`, and locked; on rank 0 */
+    checkpoint_folder place; /* on rank 0 */
+    const char *save_path;
+    int save; /* open, so that a rank that outlives its job cannot write into a later save */
     bool committed;
 } saving;
 
@@ -86,40 +80,27 @@ static void plan(void *data) {
     job->subject = hash_pair(job->subject, hash_bytes(described.data, described.size));
 }
 
-/* The number in the name "save-N", or 0. */
-static int64_t save_number(const char *name) {
-    const char *digits = name + strlen("save-");
-    if (strncmp(name, "save-", strlen("save-")) || digits[strspn(digits, "0123456789")]) return 0;
-    return strlen(digits) < 18 ? strtoll(digits, NULL, 10) : 0;
-}
-
 static void make_folder(void *data) {
     saving *job = data;
     if (cluster_process(job->context)) return;
-    if (folder_create(job->folder, 0777)) error_raise_last();
-    if (!(job->listing = opendir(job->folder))) file_error("open", job->folder), error_raise_last();
-    if (flock(dirfd(job->listing), LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
-        error_raise(WF_ERROR_IO, "another save into %s is under way", job->folder);
-    int64_t latest = 0;
-    for (const struct dirent *entry; (entry = readdir(job->listing));)
-        latest = max_i64(latest, save_number(entry->d_name));
-    const char *path = saved_folder_path(job->memory, job->folder, latest + 1);
-    if (mkdir(path, 0777)) file_error("make", path), error_raise_last();
-    job->contents.number = latest + 1;
+    job->place = (checkpoint_folder){job->memory, job->folder};
+    /* The other ranks are waiting for this one, and must not give up on it. */
+    checkpoint_folder_begin(&job->place, job->context->settings.collective_timeout / 2);
+    job->contents.number = job->place.begun;
 }
 
-/* Some file systems cannot flush a folder, and say so with EINVAL. */
-static void flush(const char *path) {
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    wf_status status =
-        file < 0 || (fsync(file) && errno != EINVAL) ? file_error("flush", path) : WF_OK;
-    if (file >= 0) close(file);
+/* Nobody reads it before the manifest is renamed, so it needs no draft. `old` may be NULL. */
+static void write_file(const saving *job, arena *memory, const char *name, text contents,
+                       const struct stat *old) {
+    const char *path = arena_format(memory, "%s/%s", job->save_path, name);
+    int file = openat(job->save, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file < 0) file_error("write", path), error_raise_last();
+    if (old) file_copy_permissions(file, old);
+    wf_status status = file_write_all(file, contents.data, contents.size)
+                           ? file_flush(file, path)
+                           : file_error("write", path);
+    if (close(file) && !status) status = file_error("write", path);
     if (status) error_raise_last();
-}
-
-static void write_file(const char *path, text contents) {
-    if (file_write(path, contents.data, contents.size)) error_raise_last();
-    flush(path);
 }
 
 static hash128 *checksum_of(const saving *job, piece part) {
@@ -136,8 +117,7 @@ static void write_piece(saving *job, piece part) {
     text file = saved_piece_file(memory, saved, part.number, &to);
     if (block_copy(array->type, &to, &from)) error_raise_last();
     *checksum_of(job, part) = hash_bytes(file.data, file.size);
-    write_file(saved_piece_path(memory, job->folder, job->contents.number, saved, part.number),
-               file);
+    write_file(job, memory, saved_piece_name(memory, saved, part.number), file, NULL);
     arena_release(memory);
 }
 
@@ -154,10 +134,13 @@ static const void *share(saving *job, const void *own, int64_t bytes) {
 static void write_pieces(void *data) {
     saving *job = data;
     job->contents.number = *(const int64_t *)share(job, &job->contents.number, sizeof(int64_t));
+    job->save_path = saved_folder_path(job->memory, job->folder, job->contents.number);
+    job->save = open(job->save_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (job->save < 0) file_error("open", job->save_path), error_raise_last();
     EACH (i, job->pieces)
         if (job->pieces.at[i].process == cluster_process(job->context))
             write_piece(job, job->pieces.at[i]);
-    flush(saved_folder_path(job->memory, job->folder, job->contents.number));
+    if (file_flush(job->save, job->save_path)) error_raise_last();
 }
 
 static void gather_checksums(saving *job) {
@@ -180,40 +163,16 @@ static void commit(void *data) {
     saving *job = data;
     gather_checksums(job);
     if (cluster_process(job->context)) return;
-    const char *draft = manifest_path(
-        job->memory, saved_folder_path(job->memory, job->folder, job->contents.number));
     const char *path = manifest_path(job->memory, job->folder);
-    write_file(draft, manifest_print(job->memory, &job->contents));
-    flush(job->folder);
-    if (rename(draft, path)) file_error("write", path), error_raise_last();
+    int folder = dirfd(job->place.listing);
+    struct stat old;
+    write_file(job, job->memory, "manifest", manifest_print(job->memory, &job->contents),
+               stat(path, &old) ? NULL : &old);
+    if (file_flush(folder, job->folder)) error_raise_last();
+    if (renameat(job->save, "manifest", folder, "manifest"))
+        file_error("write", path), error_raise_last();
     job->committed = true;
-    flush(job->folder);
-}
-
-/* What cannot be removed stays, and does no harm. */
-static void remove_save(int parent, const char *name) {
-    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    DIR *listing = folder < 0 ? NULL : fdopendir(folder);
-    for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        if (strstr(entry->d_name, ".npy") ||
-            !strncmp(entry->d_name, "manifest", strlen("manifest")))
-            unlinkat(folder, entry->d_name, 0);
-    if (listing)
-        closedir(listing);
-    else if (folder >= 0)
-        close(folder);
-    unlinkat(parent, name, AT_REMOVEDIR);
-}
-
-/* After a success every other save goes, those of crashes too; before the rename, only this one. */
-static void tidy(const saving *job, bool succeeded) {
-    rewinddir(job->listing);
-    for (const struct dirent *entry; (entry = readdir(job->listing));) {
-        int64_t number = save_number(entry->d_name);
-        if (number && (number == job->contents.number ? !job->committed : succeeded))
-            remove_save(dirfd(job->listing), entry->d_name);
-    }
-    closedir(job->listing);
+    if (file_flush(folder, job->folder)) error_raise_last();
 }
 
 wf_status wf_checkpoint_save(wf_context *context, const char *folder, const char *groups,
@@ -221,7 +180,8 @@ wf_status wf_checkpoint_save(wf_context *context, const char *folder, const char
     if (!context) return NULL_ERROR("context");
     if (!folder || !*folder) return error_set(WF_ERROR_ARGUMENT, "a checkpoint needs a folder");
     static void (*const steps[])(void *) = {plan, make_folder, write_pieces, commit};
-    saving job = {.context = context, .folder = folder, .groups = groups, .lists = arrays};
+    saving job = {
+        .context = context, .folder = folder, .groups = groups, .lists = arrays, .save = -1};
     if (!(job.memory = arena_create())) return WF_ERROR_MEMORY;
     ir_ints everyone = cluster_everyone(context);
     wf_status status = WF_OK;
@@ -232,7 +192,10 @@ wf_status wf_checkpoint_save(wf_context *context, const char *folder, const char
             cluster_agree(context->cluster, everyone, status, job.subject, "save a checkpoint");
     }
     cluster_unlock(context->cluster, everyone);
-    if (job.listing) tidy(&job, !status);
+    if (job.save >= 0) close(job.save);
+    if (!status) checkpoint_folder_remove_old(&job.place);
+    if (!job.committed) checkpoint_folder_remove_new(&job.place);
+    checkpoint_folder_close(&job.place);
     arena_release(job.memory);
     return status;
 }

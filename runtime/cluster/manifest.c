@@ -1,12 +1,16 @@
 /* A checkpoint's names, its grids of pieces, and the text of its manifest. */
 #include "runtime/cluster/manifest.h"
 
+#include "runtime/files/files.h"
 #include "runtime/files/npy.h"
 #include "support/integer.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FIRST_WORD "weft-checkpoint "
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -40,11 +44,14 @@ const char *saved_folder_path(arena *memory, const char *folder, int64_t number)
     return arena_format(memory, "%s/save-%" PRId64, folder, number);
 }
 
-const char *saved_piece_path(arena *memory, const char *folder, int64_t number,
-                             const saved_array *array, int64_t piece) {
-    return arena_format(memory, "%s/%s.%d.%" PRId64 ".npy",
-                        saved_folder_path(memory, folder, number), array->group, array->index,
-                        piece);
+const char *saved_piece_name(arena *memory, const saved_array *array, int64_t piece) {
+    return arena_format(memory, "%s.%d.%" PRId64 ".npy", array->group, array->index, piece);
+}
+
+int saved_piece_name_length(const char *name) {
+    int length = 0;
+    sscanf(name, "%*[" NAME_CHARACTERS "].%*[0-9].%*[0-9].npy%n", &length);
+    return length;
 }
 
 text saved_piece_file(arena *memory, const saved_array *array, int64_t piece,
@@ -78,9 +85,54 @@ static void print_checksum(text *out, const char *word, hash128 checksum) {
     text_format(out, "%s %016" PRIx64 "%016" PRIx64 "\n", word, checksum.high, checksum.low);
 }
 
+heading manifest_heading(int64_t number) {
+    heading lines;
+    snprintf(lines.text, sizeof lines.text, FIRST_WORD "%d\nsave %" PRId64 "\n", VERSION, number);
+    return lines;
+}
+
+int64_t manifest_save_number(const char *source) {
+    heading expected = manifest_heading(0);
+    size_t first_line = strcspn(expected.text, "\n") + 1;
+    if (strncmp(source, expected.text, first_line)) return -1;
+    char digits[20] = "";
+    sscanf(source + first_line, "save %18[0-9]", digits);
+    return strtoll(digits, NULL, 10);
+}
+
+typedef struct {
+    const char *path;
+    int file;
+    text source;
+} reading;
+
+static void read_to_end(void *data) {
+    reading *job = data;
+    struct stat facts;
+    if (fstat(job->file, &facts)) file_error("read", job->path), error_raise_last();
+    text_append(&job->source, "", 0);
+    if (!S_ISREG(facts.st_mode)) return;
+    char block[4096];
+    for (ssize_t size; (size = read(job->file, block, sizeof block));) {
+        if (size < 0 && errno == EINTR) continue;
+        if (size < 0) file_error("read", job->path), error_raise_last();
+        text_append(&job->source, block, (size_t)size);
+    }
+}
+
+text manifest_read(arena *memory, const char *path) {
+    reading job = {path, open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), {.memory = memory}};
+    if (job.file < 0)
+        file_error(errno == ENOENT ? "find the checkpoint" : "read", path), error_raise_last();
+    wf_status status = error_try(read_to_end, &job);
+    close(job.file);
+    if (status) error_raise_last();
+    return job.source;
+}
+
 text manifest_print(arena *memory, const manifest *contents) {
     text out = {.memory = memory};
-    text_format(&out, FIRST_WORD "%d\nsave %" PRId64 "\n", VERSION, contents->number);
+    text_format(&out, "%s", manifest_heading(contents->number).text);
     EACH (i, contents->arrays) {
         const saved_array *array = &contents->arrays.at[i];
         ir_type piece = {array->type.dtype, array->type.rank, array->piece_dims};

@@ -25,12 +25,27 @@ box saved_piece_bounds(const saved_array *array, int64_t piece);
 
 const char *manifest_path(arena *memory, const char *folder);
 const char *saved_folder_path(arena *memory, const char *folder, int64_t number);
-const char *saved_piece_path(arena *memory, const char *folder, int64_t number,
-                             const saved_array *array, int64_t piece);
+const char *saved_piece_name(arena *memory, const saved_array *array, int64_t piece);
+
+/* The length of the piece's name that `name` starts with, or 0. */
+int saved_piece_name_length(const char *name);
 
 /* A piece's file with its header written, for `*elements` to be filled in. */
 text saved_piece_file(arena *memory, const saved_array *array, int64_t piece,
                       array_block *elements);
+
+typedef struct {
+    char text[64];
+} heading;
+
+/* The first two lines of that save's manifest. */
+heading manifest_heading(int64_t number);
+
+/* What those lines say, even if the rest is damaged: 0 if the second is, and -1 if the first is. */
+int64_t manifest_save_number(const char *source);
+
+/* The text of one file, even if it is replaced meanwhile. Empty for what is not a plain file. */
+text manifest_read(arena *memory, const char *path);
 
 text manifest_print(arena *memory, const manifest *contents);
 manifest manifest_parse(arena *memory, const char *path, const char *source, size_t size);

@@ -38,6 +38,11 @@ bool file_write_all(int file, const void *data, size_t size) {
     return true;
 }
 
+/* Some file systems cannot flush a folder, and say so with EINVAL. */
+wf_status file_flush(int file, const char *path) {
+    return fsync(file) && errno != EINVAL ? file_error("flush", path) : WF_OK;
+}
+
 void file_copy_permissions(int file, const struct stat *old) {
     bool has_group =
         !fchown(file, old->st_uid, old->st_gid) || !fchown(file, (uid_t)-1, old->st_gid);

@@ -13,8 +13,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define MAGIC "\x93NUMPY"
-
 enum { MAGIC_BYTES = 6, LONGEST_HEADER = 1 << 16, HEADER_ALIGNMENT = 64 };
 
 static const char *const codes[DTYPE_COUNT] = {
@@ -124,7 +122,7 @@ static void read_header_part(FILE *file, void *bytes, size_t size) {
 npy_header npy_read_header(arena *memory, FILE *file) {
     unsigned char magic[MAGIC_BYTES] = {0}, version[2];
     size_t found = read_some(file, magic, MAGIC_BYTES);
-    if (!found || memcmp(magic, MAGIC, found) != 0)
+    if (!found || memcmp(magic, NPY_MAGIC, found) != 0)
         error_raise(WF_ERROR_PARSE, "expected a .npy file, which starts with \\x93NUMPY, but it %s",
                     !found                    ? "is empty"
                     : !memcmp(magic, "PK", 2) ? "is a zip archive, such as .npz"
@@ -154,7 +152,7 @@ void npy_write_header(text *out, ir_type type) {
     int before = MAGIC_BYTES + 4;
     uint16_t size =
         (uint16_t)(round_up(before + (int64_t)dictionary.size + 1, HEADER_ALIGNMENT) - before);
-    text_append(out, MAGIC "\1\0", MAGIC_BYTES + 2);
+    text_append(out, NPY_MAGIC "\1\0", MAGIC_BYTES + 2);
     text_append(out, &size, sizeof size);
     text_format(out, "%-*s\n", size - 1, dictionary.data);
 }

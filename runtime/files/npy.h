@@ -7,6 +7,8 @@
 
 #include <stdio.h>
 
+#define NPY_MAGIC "\x93NUMPY"
+
 typedef struct {
     ir_type type;
     bool big_endian, fortran_order;

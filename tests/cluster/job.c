@@ -3,7 +3,9 @@
 #include "tests/runtime/sharded/counting.h"
 
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -120,9 +122,45 @@ static void save(void) {
 
 static void resume(void) {
     wf_array *x, *y;
+    CHECK(wf_checkpoint_exists(context, rank == 1 ? "absent" : folder) == 1);
+    CHECK(wf_checkpoint_exists(context, "absent") == 0);
     CHECK(
         !wf_checkpoint_load(context, folder, "x,y", (wf_array * *[]){&x, &y}, line(true), "x=_,x"));
     CHECK(counts_by(x, 1) && counts_by(y, 1));
+}
+
+static atomic_bool loads_done;
+
+/* Stands for another job, which saves 0, 1, 2... */
+static void *save_without_end(void *unused) {
+    wf_context *alone = wf_context_create(NULL);
+    for (int32_t step = 0; !loads_done; step++) {
+        wf_array *x = wf_array_from_host(alone, WF_I32, 0, NULL, &step);
+        CHECK(!wf_checkpoint_save(alone, folder, "x=3", (wf_array * *[]){(wf_array *[]){x, x, x}}));
+        wf_array_release(x);
+    }
+    wf_context_release(alone);
+    return unused;
+}
+
+static void overlap(void) {
+    enum { SAVES_TO_SEE = 30 };
+    pthread_t saver = 0;
+    if (!rank) CHECK(!pthread_create(&saver, NULL, save_without_end, NULL));
+    while (!wf_checkpoint_exists(context, folder)) continue;
+    for (int32_t seen = 0, latest = -1; seen < SAVES_TO_SEE;) {
+        wf_array *x[3];
+        CHECK(!wf_checkpoint_load(context, folder, "x=3", (wf_array * *[]){x}, NULL, NULL));
+        int32_t step = *(const int32_t *)wf_array_data(x[0]);
+        CHECK(step == *(const int32_t *)wf_array_data(x[2]));
+        seen += step != latest;
+        latest = step;
+        MPI_Bcast(&step, 1, MPI_INT32_T, 0, MPI_COMM_WORLD);
+        CHECK(step == latest);
+        for (int i = 0; i < 3; i++) wf_array_release(x[i]);
+    }
+    loads_done = true;
+    if (!rank) pthread_join(saver, NULL);
 }
 
 static void scale_again_and_again(const wf_value *in, wf_value *out, void *user) {
@@ -202,7 +240,8 @@ int main(int argc, char **argv) {
     } scenarios[] = {{"together", together}, {"collectives", collectives},
                      {"save", save},         {"resume", resume},
                      {"stop", stop},         {"die", die},
-                     {"adopt", adopt},       {"huge", huge}};
+                     {"adopt", adopt},       {"huge", huge},
+                     {"overlap", overlap}};
     folder = argv[argc - 1];
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name)) continue;

@@ -14,6 +14,7 @@ passes "the same with unequal processes" \
 passes "the host's MPI and communicator are adopted" mpirun -n 4 "$job" adopt
 passes "two processes save a checkpoint" mpirun -n 2 "$job" save "$work/saved"
 passes "four resume from it" mpirun -n 4 "$job" resume "$work/saved"
+passes "loads agree while saves overtake them" mpirun -n 3 "$job" overlap "$work/busy"
 
 WEFT_COLLECTIVE_TIMEOUT=2 fails "a stopped rank is named" "rank 2 does not answer" \
   mpirun -n 3 "$job" stop
@@ -39,6 +40,8 @@ STANDIN_DEVICES=2 WEFT_COLLECTIVE_TIMEOUT=2 fails "a stopped rank with a GPU is 
 
 SLURM_NTASKS=4 passes "a batch script is one process" "$weft" devices
 SLURM_STEP_NUM_TASKS=2 fails "a step with no PMIx has the remedy" "srun --mpi=pmix" "$weft" devices
+SLURM_STEP_NUM_TASKS=1 PMI_SIZE=4 PMI_RANK=0 fails "MPICH's mpiexec inside Slurm is not a lone job" \
+  "one of 4 tasks from mpiexec" "$weft" devices
 
 [[ ${2-} == long ]] || exit 0
 

@@ -1,10 +1,14 @@
 /* Checkpoints in one process; tests/cluster has those of several. */
 #include "tests/runtime/helpers.h"
+#include "tests/runtime/interrupt.h"
 #include "tests/runtime/sharded/counting.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -139,4 +143,145 @@ Test(checkpoint, what_is_not_there_is_named) {
                    WF_ERROR_IO, "none/manifest");
     ASSERT_REFUSED(load(wf_mesh_get(context, "x=2", 0, NULL), "x"), WF_ERROR_SHARDING,
                    "cannot load step[0]");
+}
+
+static void put_file(const char *name, const char *contents) {
+    char path[1024];
+    snprintf(path, sizeof path, "%s", scratch_path(name));
+    char *slash = strrchr(path, '/');
+    *slash = 0;
+    mkdir(path, 0777);
+    *slash = '/';
+    FILE *file = must_exist(fopen(path, "w"));
+    fputs(contents, file);
+    fclose(file);
+}
+
+static bool exists(const char *name) {
+    return !access(scratch_path(name), F_OK);
+}
+
+Test(checkpoint, a_save_refuses_to_remove_what_is_not_ours) {
+    static const struct {
+        const char *name, *contents;
+    } strangers[] = {
+        {"saved/save-1/extra.0.0.npy", "\x93NUMPY"}, /* the manifest does not list it */
+        {"saved/save-2/model.npy", "\x93NUMPY"},
+        {"saved/save-2/w.0.0.npy", "mine"},
+        {"saved/save-2/w.0.0.npy.kept", "\x93NUMPY"},
+        {"saved/save-2/manifest", "weft-checkpoint 1\nsave 1\n"}, /* a checkpoint of its own */
+        {"saved/save-2024/w.0.0.npy", "\x93NUMPY"},               /* no save had that number */
+    };
+    for (size_t i = 0; i < sizeof strangers / sizeof *strangers; i++) {
+        put_file(strangers[i].name, strangers[i].contents);
+        ASSERT_REFUSED(save(6), WF_ERROR_IO, strangers[i].name);
+        cr_assert(!unlink(scratch_path(strangers[i].name)));
+        assert_loads(NULL, NULL, 5);
+    }
+    put_file("saved/save-1/.hidden", "mine");
+    put_file("saved/save-01/w.0.0.npy", "\x93NUMPY");
+    ASSERT_OK(save(6));
+    ASSERT_OK(save(7));
+    cr_assert(exists("saved/save-1/.hidden") && exists("saved/save-01/w.0.0.npy"));
+    cr_assert(exists("saved/save-2024"));
+}
+
+Test(checkpoint, a_save_replaces_only_a_manifest_of_our_version) {
+    put_file("saved/manifest", "mine");
+    ASSERT_REFUSED(save(6), WF_ERROR_IO, "saved/manifest is not");
+    put_file("saved/manifest", "weft-checkpoint 2\n");
+    ASSERT_REFUSED(save(6), WF_ERROR_UNSUPPORTED, "saved/manifest is of version 2");
+    cr_assert(count_files(folder) == 2 && exists("saved/save-1/step.0.0.npy"));
+
+    put_file("saved/manifest", "weft-checkpoint 1\nsave 1\narr");
+    cr_assert(!chmod(scratch_path("saved/manifest"), 0604));
+    ASSERT_OK(save(6));
+    assert_loads(NULL, NULL, 6);
+    struct stat facts;
+    cr_assert(!stat(scratch_path("saved/manifest"), &facts) && (facts.st_mode & 0777) == 0604);
+    cr_assert_eq(count_files(folder), 2);
+}
+
+static int save_six(void) {
+    return (int)save(6);
+}
+
+static int count_saves(void) {
+    return count_files(folder) - exists("saved/manifest");
+}
+
+/* Each kill is followed by a save that is watched at every step. */
+Test(checkpoint, after_a_kill_at_any_point_there_are_never_three) {
+    for (int kill_at = 1;; kill_at++) {
+        pid_t child = child_start(save_six);
+        if (!child_advance(child, kill_at)) break;
+        child_kill(child);
+        ASSERT_OK(load(NULL, NULL));
+        release_arrays();
+        int most = 0;
+        for (child = child_start(save_six); child_advance(child, 8);)
+            if (count_saves() > most) most = count_saves();
+        cr_assert(most == 2 && count_saves() == 1, "%d after a kill at step %d", most, kill_at);
+    }
+}
+
+Test(checkpoint, the_leftovers_of_the_first_release_go_before_a_save_writes) {
+    put_file("saved/save-2/params.0.0.npy", "\x93NUMPY\1");
+    put_file("saved/save-2/params.0.1.npy.4242-1f3a9c.tmp", "");
+    put_file("saved/save-3/manifest.4243-1f3b00.tmp", "weft-chec");
+    put_file("saved/save-4/manifest", "weft-checkpoint 1\nsave 4\nend");
+    signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){4096, RLIM_INFINITY});
+    ASSERT_REFUSED(save(4000), WF_ERROR_IO, "File too large");
+    cr_assert_eq(count_saves(), 1);
+    assert_loads(NULL, NULL, 5);
+}
+
+static int load_one_whole(void) {
+    if (load(NULL, NULL) || wf_last_status()) return 1;
+    return *(const int64_t *)wf_array_data(step) != wf_array_dims(params[0])[0];
+}
+
+Test(checkpoint, a_load_that_is_overtaken_at_any_point_gives_one_whole) {
+    for (int point = 1;; point++) {
+        pid_t child = child_start(load_one_whole);
+        if (!child_advance(child, point)) break;
+        ASSERT_OK(save(5 + point % 2));
+        child_finish(child);
+    }
+}
+
+Test(checkpoint, a_load_that_is_slower_than_the_saves_ends) {
+    pid_t child = child_start(load_one_whole);
+    int saves = 0;
+    while (child_advance(child, 11))
+        if (count_saves() == 1) ASSERT_OK(save(5 + ++saves % 2)); /* else it would wait for room */
+    cr_assert(saves > 3 && saves < 30, "%d saves", saves);
+}
+
+Test(checkpoint, a_load_that_holds_a_save_for_too_long_loses_it) {
+    wf_context_release(context);
+    context = CONTEXT("cpu_devices=6", "collective_timeout=0.02");
+    int held = open(scratch_path("saved/save-1"), O_RDONLY);
+    cr_assert(!flock(held, LOCK_SH));
+    ASSERT_OK(save(6));
+    cr_assert(exists("saved/save-1/step.0.0.npy"));
+    ASSERT_OK(save(7));
+    cr_assert_eq(count_saves(), 1);
+}
+
+Test(checkpoint, none_is_told_from_unreadable) {
+    cr_assert_eq(wf_checkpoint_exists(context, folder), 1);
+    cr_assert_eq(wf_checkpoint_exists(context, scratch_path("not/yet")), 0);
+    put_file("killed/notes", "");
+    put_file("killed/save-1/step.0.0.npy", "");
+    cr_assert_eq(wf_checkpoint_exists(context, scratch_path("killed")), 0);
+    cr_assert_eq(wf_last_status(), WF_OK);
+    put_file("saved/manifest", "weft-checkpoint 1\n");
+    cr_assert_eq(wf_checkpoint_exists(context, folder), 1);
+    ASSERT_REFUSED(wf_checkpoint_exists(context, scratch_path("killed/notes")) == -1, WF_ERROR_IO,
+                   "Not a directory");
+    cr_assert(!symlink("unmounted", scratch_path("disk")));
+    ASSERT_REFUSED(wf_checkpoint_exists(context, scratch_path("disk/run")) == -1, WF_ERROR_IO,
+                   "cannot follow the link");
 }
