@@ -178,7 +178,9 @@ static bool was_overtaken(const loading *job) {
     saved_error failure;
     error_save(&failure);
     second_look look = {job, false};
-    with_arena(compare_manifest, &look);
+    bool could_be_a_save = failure.status == WF_ERROR_PARSE || failure.status == WF_ERROR_IO ||
+                           failure.status == WF_ERROR_CLUSTER;
+    if (could_be_a_save) with_arena(compare_manifest, &look);
     bool overtaken;
     if (on_any_process(job->context, look.changed, &overtaken, "loading a checkpoint"))
         overtaken = false;
