@@ -12,6 +12,11 @@ function(weft_add_test name)
                        SKIP_RETURN_CODE 77)
 endfunction()
 
+# In place of a test that this machine or this build cannot run, so that ctest lists it.
+function(weft_skip_test name reason)
+  weft_add_test(${name} sh -c "echo 'skipped: ${reason}' && exit 77")
+endfunction()
+
 function(weft_add_criterion_test name)
   add_executable(test_${name} ${ARGN})
   target_link_libraries(test_${name} PRIVATE weft_internal ${WEFT_CRITERION})
@@ -56,6 +61,7 @@ endforeach()
 find_library(WEFT_CRITERION criterion)
 if(NOT WEFT_CRITERION)
   message(STATUS "No Criterion was found (libcriterion-dev): the tests will not be built")
+  weft_skip_test(criterion "libcriterion-dev is not installed")
   return()
 endif()
 

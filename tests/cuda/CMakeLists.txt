@@ -15,7 +15,7 @@ if(WEFT_CUDA_HEADERS)
   target_include_directories(cuda_declarations SYSTEM PRIVATE ${WEFT_CUDA_HEADERS})
   weft_add_test(cuda_declarations cuda_declarations)
 else()
-  weft_add_test(cuda_declarations sh -c "echo skipped: cuda.h is not installed && exit 77")
+  weft_skip_test(cuda_declarations "cuda.h is not installed")
 endif()
 
 # A test of that executable on the stand-in driver, with a list of VARIABLE=VALUE.

@@ -179,7 +179,8 @@ static void compare(arena *memory, void *data) {
     wf_string_release(lowered);
     random_program program =
         with_random_arguments(ir_read(memory, which->name, source, strlen(source)), 1);
-    ((double *)program.tolerances)[program.module->main->results.at[0]->id] = which->tolerance;
+    ((error_bound *)program.tolerances)[program.module->main->results.at[0]->id].absolute =
+        which->tolerance;
     check_program(&subjects[0], &program);
 }
 

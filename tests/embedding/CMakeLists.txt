@@ -7,6 +7,9 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 weft_add_test(snippets ${here}/snippets.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${compile})
 if(WEFT_SANITIZE)
+  foreach(name headers exports interface ctypes)
+    weft_skip_test(${name} "it is for a build without sanitizers")
+  endforeach()
   return()
 endif()
 

@@ -1,7 +1,9 @@
 # Each way of getting Weft, tried by a C and a C++ program outside the checkout.
-if(NOT WEFT_SANITIZE)
-  foreach(way prefix deb git)
+foreach(way prefix deb git)
+  if(WEFT_SANITIZE)
+    weft_skip_test(install_${way} "a sanitized build is not for installing")
+  else()
     weft_add_test(install_${way} ${CMAKE_CURRENT_SOURCE_DIR}/install.sh ${way} ${PROJECT_SOURCE_DIR}
                   ${PROJECT_BINARY_DIR})
-  endforeach()
-endif()
+  endif()
+endforeach()

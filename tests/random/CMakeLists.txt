@@ -3,11 +3,19 @@ add_executable(random_programs ${files})
 target_link_libraries(random_programs PRIVATE weft_internal)
 set_target_properties(random_programs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-foreach(subject backend expand text partition)
+foreach(subject backend simplify expand text partition)
   weft_add_test(random_${subject} random_programs ${subject})
 endforeach()
 weft_add_test(random_sharded random_programs sharded --count 40)
 set_property(TEST random_sharded APPEND PROPERTY ENVIRONMENT WEFT_BACKEND=cpu WEFT_CPU_DEVICES=12)
+
+# The bounds for 16-bit floats are tight enough to fail: these pass by finding a wrong result.
+foreach(dtype f16 bf16)
+  weft_add_test(random_skew_${dtype} random_programs skew_${dtype} --count 3000 --failures 1
+                --no-shrink)
+  set_tests_properties(random_skew_${dtype} PROPERTIES
+                       PASS_REGULAR_EXPRESSION ", ${dtype}[^ ]*, has [0-9]+ wrong numbers")
+endforeach()
 
 # Programs that once failed, shrunk.
 file(GLOB regressions CONFIGURE_DEPENDS regressions/*.mlir)

@@ -23,14 +23,16 @@ void **interpret_program(const ir_module *module, const void *const *arguments) 
 }
 
 /* Any NaN equals any other, as their bits are not specified. */
-static bool agree(wf_dtype dtype, const void *got, const void *expected, double tolerance) {
-    if (!memcmp(got, expected, (size_t)dtype_size(dtype)) || isinf(tolerance)) return true;
+static bool agree(wf_dtype dtype, const void *got, const void *expected, error_bound tolerance) {
+    if (!memcmp(got, expected, (size_t)dtype_size(dtype)) || isinf(tolerance.absolute)) return true;
     double x = scalar_to_double(dtype, got), y = scalar_to_double(dtype, expected);
-    return (isnan(x) && isnan(y)) || (tolerance > 0 && fabs(x - y) <= tolerance);
+    if (isnan(x) && isnan(y)) return true;
+    return tolerance.absolute > 0 &&
+           fabs(x - y) <= tolerance.absolute + tolerance.relative * fabs(y);
 }
 
 static void compare_result(int index, ir_type type, const char *got, const char *expected,
-                           double tolerance) {
+                           error_bound tolerance) {
     wf_dtype part = dtype_part(type.dtype);
     int64_t wrong = 0, first = 0;
     for (int64_t at = 0, end = ir_bytes(type); at < end; at += dtype_size(part))
@@ -38,10 +40,10 @@ static void compare_result(int index, ir_type type, const char *got, const char 
     if (!wrong) return;
     error_raise(WF_ERROR_INTERNAL,
                 "result %d, %s, has %" PRId64 " wrong numbers; element %" PRId64
-                " is %.17g, not %.17g within %g",
+                " is %.17g, not %.17g within %g plus %g of it",
                 index, ir_type_name(type).text, wrong, first / dtype_size(type.dtype),
                 scalar_to_double(part, got + first), scalar_to_double(part, expected + first),
-                tolerance);
+                tolerance.absolute, tolerance.relative);
 }
 
 void check_program(const subject *tested, const random_program *program) {

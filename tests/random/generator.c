@@ -167,7 +167,7 @@ random_program generate_program(arena *memory, uint64_t seed, bool large) {
     if (chance(&random, 35))
         EACH (i, random.arguments) module->arguments[i].donated = chance(&random, 70);
 
-    double *tolerances = NEW_ARRAY(memory, double, module->value_count);
+    error_bound *tolerances = NEW_ARRAY(memory, error_bound, module->value_count);
     EACH (id, random.facts) tolerances[id] = random.facts.at[id].tolerance;
     return (random_program){seed, module, random.arguments.at, tolerances};
 }
@@ -178,5 +178,5 @@ random_program with_random_arguments(const ir_module *module, uint64_t seed) {
         PUSH(module->memory, random.arguments,
              whole_numbers(&random, module->main->parameters.at[i]->type, -5, 5));
     return (random_program){seed, module, random.arguments.at,
-                            NEW_ARRAY(module->memory, double, module->value_count)};
+                            NEW_ARRAY(module->memory, error_bound, module->value_count)};
 }

@@ -9,6 +9,7 @@
 
 #include "ir/builder.h"
 #include "support/integer.h"
+#include "tests/random/program.h"
 
 #include <math.h>
 
@@ -20,7 +21,8 @@ enum { MAX_RANDOM_RANK = 7, SIZE_CHOICES = 4 };
 #define VIEW(dims) ir_dims_view(&(dims))
 
 typedef struct {
-    double bound, tolerance;
+    double bound;
+    error_bound tolerance;
 } value_facts;
 
 typedef struct {

@@ -6,7 +6,7 @@
 
 value_facts *facts_of(generator *random, const ir_value *value) {
     while (random->facts.count <= value->id)
-        PUSH(random->memory, random->facts, (value_facts){UNBOUNDED, 0});
+        PUSH(random->memory, random->facts, (value_facts){.bound = UNBOUNDED});
     return &random->facts.at[value->id];
 }
 

@@ -4,11 +4,17 @@
 
 #include "ir/ir.h"
 
+/* An element may be off by the absolute part, plus the relative part times what is expected. With
+ * an absolute part of 0 it must match bit for bit. */
+typedef struct {
+    double absolute, relative;
+} error_bound;
+
 typedef struct {
     uint64_t seed;
     const ir_module *module;
     const void *const *arguments;
-    const double *tolerances; /* by value id: how far an element may be off; 0 means bit for bit */
+    const error_bound *tolerances; /* by value id */
 } random_program;
 
 /* The same seed gives the same program. One in ten has arrays large enough to be cut into blocks

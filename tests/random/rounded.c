@@ -1,6 +1,7 @@
 /* The step whose arithmetic rounds. Its values never reach the pool, so they meet no discontinuous
  * op, and it carries an error bound along: an op scales its operand's error by its steepest slope,
- * and adds ULPS units in the last place of the largest result that it can give. */
+ * and adds ULPS units in the last place of the largest result that it can give. A 16-bit op is done
+ * in f32, so those are units of f32, and its one rounding adds a unit of each element's own. */
 #include "tests/random/generator.h"
 
 #define ULPS 8.0
@@ -53,10 +54,32 @@ static double epsilon_of(const ir_value *value) {
     return 2 / exact_limit(value->type.dtype);
 }
 
-static estimate record(generator *random, ir_value *value, double size, double inherited_error) {
-    double error = inherited_error + ULPS * epsilon_of(value) * size;
-    facts_of(random, value)->tolerance = error;
+static bool is_half(const ir_value *value) {
+    return dtype_size(value->type.dtype) == 2;
+}
+
+/* Of the type that the op is done in. */
+static double working_epsilon(const ir_value *value) {
+    return 2 / sum_limit(value->type.dtype);
+}
+
+/* The spacing of f16's subnormals; those of the other types are below any of the bounds here. */
+static double least_step(const ir_value *value) {
+    return value->type.dtype == WF_F16 ? 0x1p-24 : 0x1p-100;
+}
+
+static estimate record_bound(generator *random, ir_value *value, double size, error_bound bound) {
+    facts_of(random, value)->tolerance = bound;
+    double error = bound.absolute + bound.relative * size;
     return (estimate){value, size + error, error};
+}
+
+static estimate record(generator *random, ir_value *value, double size, double inherited_error) {
+    double error = inherited_error + ULPS * working_epsilon(value) * size;
+    if (!is_half(value)) return record_bound(random, value, size, (error_bound){error, 0});
+    /* Each side rounds by half a unit of its own result, and the other's may be the larger. */
+    double unit = epsilon_of(value) * (1 + epsilon_of(value));
+    return record_bound(random, value, size, (error_bound){error * (1 + unit), unit});
 }
 
 static ir_value *with_number(generator *random, ir_op op, ir_value *x, double number) {
@@ -78,10 +101,11 @@ static estimate apply_function(generator *random, estimate x) {
 
 /* The relative error of a sum of `terms`, in any order. */
 static double sum_error(const ir_value *value, int64_t terms) {
-    return (double)terms * 2 / sum_limit(value->type.dtype);
+    return (double)terms * working_epsilon(value);
 }
 
-/* Rows whose sums would overflow f16 are left as they are. */
+/* The bound is relative, as the elements of a long row are all small. Rows whose sums would
+ * overflow f16 are left as they are. */
 static estimate softmax(generator *random, estimate x) {
     ir_builder *builder = random->builder;
     ir_dims row = {1, {below(random, x.value->type.rank)}};
@@ -91,7 +115,12 @@ static estimate softmax(generator *random, estimate x) {
                             reduce_and_spread(random, IR_MAXIMUM, x.value, &row));
     y = ir_unary(builder, IR_EXP, y);
     y = ir_binary(builder, IR_DIVIDE, y, reduce_and_spread(random, IR_ADD, y, &row));
-    return record(random, y, 1, 3 * (x.error + 2 * x.size * epsilon_of(y)) + sum_error(y, length));
+    /* Equal operands give equal differences; others may round apart. */
+    double exponent_error = x.error > 0 ? x.error + 2 * x.size * epsilon_of(y) : 0;
+    double op_error = is_half(y) ? epsilon_of(y) : ULPS * epsilon_of(y);
+    /* The exponential counts above and below the line, then the sum and the quotient once each. */
+    double relative = expm1(2 * exponent_error + 4 * op_error + sum_error(y, length));
+    return record_bound(random, y, 1, (error_bound){4 * least_step(y), relative});
 }
 
 static estimate multiply_by_weights(generator *random, estimate x) {
@@ -157,6 +186,7 @@ static estimate solve_or_factor(generator *random, ir_value *b) {
 
 static estimate smooth_chain(generator *random, ir_value *x) {
     estimate y = record(random, with_number(random, IR_MULTIPLY, x, 0.3), 0.31 * START_BOUND, 0);
+    if (is_half(x)) y.error = 0; /* it is correctly rounded, so every backend has the same bits */
     for (int count = 1 + below(random, 3); count-- && y.size < 2 * START_BOUND;)
         y = chance(random, 55)   ? apply_function(random, y)
             : chance(random, 55) ? softmax(random, y)
@@ -167,7 +197,8 @@ static estimate smooth_chain(generator *random, ir_value *x) {
 ir_value *step_rounded(generator *random) {
     if (random->builder->region->depth) return NULL;
     ir_value *x = tamed(random, pick(random, KIND_FLOAT, 1), START_BOUND);
-    bool is_wide = dtype_size(x->type.dtype) >= 4;
+    if (chance(random, 25)) x = with_dtype(random, x, ONE_OF(random, wf_dtype, WF_F16, WF_BF16));
+    bool is_wide = !is_half(x);
     int first = random->builder->region->nodes.count;
     estimate y = is_wide && chance(random, 15)                        ? transform(random, x)
                  : is_wide && x->type.rank >= 2 && chance(random, 15) ? solve_or_factor(random, x)
@@ -175,7 +206,7 @@ ir_value *step_rounded(generator *random) {
     /* The values between those recorded have no bound, so the shrinker must not compare them. */
     for (int i = first; i < random->builder->region->nodes.count; i++) {
         value_facts *facts = facts_of(random, random->builder->region->nodes.at[i]->results.at[0]);
-        if (facts->tolerance == 0) facts->tolerance = UNBOUNDED;
+        if (facts->tolerance.absolute == 0) facts->tolerance.absolute = UNBOUNDED;
     }
     PUSH(random->memory, random->rounded_results, y.value);
     return NULL;

@@ -68,7 +68,7 @@ static random_program extract(const selection *part) {
             small->arguments[kept->index].donated = part->donates && module->arguments[i].donated;
     }
     small = ir_canonicalize(small);
-    double *tolerances = NEW_ARRAY(module->memory, double, small->value_count);
+    error_bound *tolerances = NEW_ARRAY(module->memory, error_bound, small->value_count);
     EACH (i, results)
         tolerances[small->main->results.at[i]->id] = part->whole->tolerances[results.at[i]->id];
     return (random_program){part->whole->seed, small, copy.arguments.at, tolerances};

@@ -1,6 +1,7 @@
 /* What random programs can be run on. */
 #include "ir/interpreter/interpreter.h"
 #include "ir/passes.h"
+#include "ir/rewrite.h"
 #include "ir/text/text.h"
 #include "runtime/objects/context.h"
 #include "support/integer.h"
@@ -8,6 +9,7 @@
 #include "weft/executable.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <string.h>
 
 static wf_context *context; /* one for all programs, so that they meet each other's used memory */
@@ -48,6 +50,30 @@ static void run_reread(const ir_module *module, const void *const *arguments,
                        void *const *results) {
     const char *source = ir_print(module);
     run_interpreted(ir_read(module->memory, "random", source, strlen(source)), arguments, results);
+}
+
+static bool skew_function(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                          ir_value **results) {
+    enum { SKEW_ULPS = 4 };
+    wf_dtype dtype = *(const wf_dtype *)rewriter->user;
+    bool is_smooth = node->op == IR_EXP || node->op == IR_LOG || node->op == IR_TANH ||
+                     node->op == IR_SIN || node->op == IR_COS || node->op == IR_ERF;
+    if (!is_smooth || node->results.at[0]->type.dtype != dtype) return false;
+    ir_value *right = ir_rewrite_node(rewriter, node, operands)->results.at[0];
+    double factor = 1 + ldexp(SKEW_ULPS, -dtypes[dtype].mantissa_bits);
+    results[0] = ir_binary(rewriter->builder, IR_MULTIPLY, right,
+                           ir_fill_float(rewriter->builder, right->type, factor));
+    return true;
+}
+
+static void run_skewed_f16(const ir_module *module, const void *const *arguments,
+                           void *const *results) {
+    run_interpreted(ir_rewrite(module, skew_function, &(wf_dtype){WF_F16}), arguments, results);
+}
+
+static void run_skewed_bf16(const ir_module *module, const void *const *arguments,
+                            void *const *results) {
+    run_interpreted(ir_rewrite(module, skew_function, &(wf_dtype){WF_BF16}), arguments, results);
 }
 
 /* Leaves junk in the memory that the runtime will hand out next for that size. */
@@ -132,6 +158,8 @@ const subject subjects[] = {
      run_partitioned},
     {"sharded", "under random shardings, on the backend; set WEFT_CPU_DEVICES=12",
      add_random_shardings, run_on_backend},
+    {"skew_f16", "a planted fault: some f16 functions are 4 ULP off", NULL, run_skewed_f16},
+    {"skew_bf16", "the same in bf16", NULL, run_skewed_bf16},
 };
 
 const int subject_count = COUNT_OF(subjects);
