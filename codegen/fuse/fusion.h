@@ -51,9 +51,11 @@ struct stage {
     value_list maps;  /* each has one element for each point of the domain */
     LIST(const ir_node *) reductions;
     value_list inputs, outputs; /* in memory; inputs include what a node's regions capture */
-    int cost;                   /* vector instructions for one point, roughly */
-    survey *survey;             /* of loops and contractions */
-    launch_list *bodies;        /* of a step: one for each region of a while or a case */
+    /* An output of each stage that reads what this one overwrites, and so must not move past it. */
+    value_list comes_after;
+    int cost;            /* vector instructions for one point, roughly */
+    survey *survey;      /* of loops and contractions */
+    launch_list *bodies; /* of a step: one for each region of a while or a case */
     launch *launch;
     int position; /* orders the stages while they form */
     bool is_read; /* by a stage formed so far, so that it cannot move later */
@@ -63,7 +65,7 @@ struct launch {
     LIST(stage *) stages;
     int64_t rows; /* that all of several stages share; 0 for one stage */
     int position; /* as in a stage */
-    bool is_read, is_delayed;
+    bool is_read;
 };
 
 typedef struct {
@@ -111,6 +113,9 @@ bool accesses_in_step(const stage *s, const ir_value *value);
 
 /* Whether, with the stage and the value both cut into `rows`, a row touches only its own. */
 bool accesses_own_rows(const stage *s, const ir_value *value, int64_t rows);
+
+/* The largest value that a scalar while keeps in registers, or writes to memory in one trip. */
+enum { MOST_SCALAR_ELEMENTS = 16 };
 
 /* The dynamic_update_slice through which a scalar while changes its state `index` in memory, or
  * NULL for state that is kept in registers. */

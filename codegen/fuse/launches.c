@@ -139,6 +139,10 @@ static launch *join(chainer *c, const stage *s) {
 
 static void place(chainer *c, stage *s) {
     arena *memory = c->fused->memory;
+    EACH (i, s->comes_after) {
+        launch *reader = launch_of(c, s->comes_after.at[i]);
+        if (reader) reader->is_read = true;
+    }
     launch *l = can_chain(c, s) ? join(c, s) : NULL;
     if (!l) {
         l = NEW(memory, launch);
@@ -160,36 +164,6 @@ static int by_position(const void *a, const void *b) {
     return (*(launch *const *)a)->position - (*(launch *const *)b)->position;
 }
 
-/* An update in place goes just before its first reader, so that others who read the old array
- * come before it if they can, and the array need not be copied. */
-static void delay_updates(chainer *c) {
-    launch_list pending = {0};
-    launch_list ordered = {0};
-    EACH (i, c->launches) {
-        launch *l = c->launches.at[i];
-        bool reads_pending = false;
-        EACH (j, l->stages)
-            EACH (k, l->stages.at[j]->inputs) {
-                const launch *source = launch_of(c, l->stages.at[j]->inputs.at[k]);
-                reads_pending |= source && source->is_delayed;
-            }
-        for (int j = 0; reads_pending && j < pending.count; j++) {
-            pending.at[j]->is_delayed = false;
-            PUSH(c->fused->memory, ordered, pending.at[j]);
-        }
-        if (reads_pending) pending.count = 0;
-        const stage *s = l->stages.at[0];
-        l->is_delayed = s->kind == STAGE_LOOPS && updates_in_place(s, 0) &&
-                        c->fused->facts[s->node->operands.at[0]->id].uses > 1;
-        if (l->is_delayed)
-            PUSH(c->fused->memory, pending, l);
-        else
-            PUSH(c->fused->memory, ordered, l);
-    }
-    EACH (j, pending) PUSH(c->fused->memory, ordered, pending.at[j]);
-    c->launches = ordered;
-}
-
 launch_list form_launches(fusion *fused, stage_list stages, const ir_region *region) {
     chainer c = {.fused = fused, .region = region};
     EACH (i, stages) place(&c, stages.at[i]);
@@ -204,6 +178,5 @@ launch_list form_launches(fusion *fused, stage_list stages, const ir_region *reg
         }
     if (c.launches.count)
         qsort((void *)c.launches.at, (size_t)c.launches.count, sizeof(launch *), by_position);
-    delay_updates(&c);
     return c.launches;
 }

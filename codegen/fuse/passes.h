@@ -24,6 +24,9 @@ bool is_scalar_while(const ir_node *node, const fusion *fused);
 /* Gives a stage for each stored value of the region, merged where they can share their loops. */
 stage_list form_stages(fusion *fused, const ir_region *region);
 
+/* Reorders stages that have not been merged yet, and sets their `comes_after`. */
+stage_list put_readers_first(fusion *fused, stage_list stages, const ir_region *region);
+
 void survey_stage(fusion *fused, stage *s);
 
 int64_t stage_output_bytes(const stage *s);

@@ -2,10 +2,10 @@
  * elements, but for large arrays that they only write a few elements of, as a scan does. */
 #include "codegen/fuse/passes.h"
 
-enum { MOST_ELEMENTS = 16, MOST_COST = 1500 };
+enum { MOST_COST = 1500 };
 
 static bool is_small(const ir_value *value) {
-    return ir_elements(value->type) <= MOST_ELEMENTS;
+    return ir_elements(value->type) <= MOST_SCALAR_ELEMENTS;
 }
 
 const ir_node *scalar_while_update(const ir_node *node, int index) {
@@ -32,7 +32,7 @@ static int64_t unrolled_cost(const ir_node *node) {
                    node->op == IR_DYNAMIC_UPDATE_SLICE || node->op == IR_STORE;
     int64_t elements =
         ir_elements(node->operands.count ? node->operands.at[0]->type : result->type);
-    if (!unrolls || elements > (int64_t)4 * MOST_ELEMENTS) return MOST_COST + 1;
+    if (!unrolls || elements > (int64_t)4 * MOST_SCALAR_ELEMENTS) return MOST_COST + 1;
     return elements * (1 + node_cost(node));
 }
 

@@ -213,8 +213,8 @@ static stage *merge(former *f, stage *s) {
     return s;
 }
 
-static void add_stage(former *f, const ir_node *node) {
-    stage *s = create_stage(f->fused, node);
+static void add_stage(former *f, stage *s) {
+    EACH (i, s->comes_after) facts_of(f->fused, s->comes_after.at[i])->producer->is_read = true;
     stage *host = merge(f, s);
     if (host == s) {
         s->position = f->clock++;
@@ -256,8 +256,12 @@ static bool needs_stage(const fusion *fused, const ir_node *node) {
 
 stage_list form_stages(fusion *fused, const ir_region *region) {
     former f = {fused, region, .readers = {.memory = fused->memory}};
+    stage_list unmerged = {0};
     EACH (i, region->nodes)
-        if (needs_stage(fused, region->nodes.at[i])) add_stage(&f, region->nodes.at[i]);
+        if (needs_stage(fused, region->nodes.at[i]))
+            PUSH(fused->memory, unmerged, create_stage(fused, region->nodes.at[i]));
+    unmerged = put_readers_first(fused, unmerged, region);
+    EACH (i, unmerged) add_stage(&f, unmerged.at[i]);
     EACH (i, region->results) facts_of(fused, stored_origin(region->results.at[i]))->is_read = true;
     EACH (i, f.stages) drop_unread_outputs(fused, f.stages.at[i]);
     if (f.stages.count)

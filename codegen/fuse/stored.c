@@ -2,12 +2,16 @@
  *
  * Going forwards, it estimates what computing each value again would cost. Going backwards, it
  * learns how often each is wanted: one wanted once is never stored, and one wanted more often is
- * stored unless it is cheap. */
+ * stored unless it is cheap, or only a few of its elements are wanted. */
 #include "codegen/fuse/passes.h"
 
+#include "codegen/fuse/overwrites.h"
+#include "codegen/lower/updates/updates.h"
 #include "codegen/math/elementwise.h"
 #include "ir/query.h"
 #include "support/integer.h"
+
+#include <math.h>
 
 enum {
     CHEAP = 4,            /* instructions that take less than a store and a load */
@@ -15,6 +19,7 @@ enum {
     CHEAP_REPEATED = 3,   /* the same, where a broadcast repeats them in the inner loop */
     LONG_INNER_LOOP = 64, /* elements */
     DEEPEST = 96,         /* nodes in a chain that several stages may each repeat */
+    MOST_SPARSE_USES = 8, /* places that may each compute a few elements of a value */
 };
 
 /* How a value is wanted. Later ones are stronger. */
@@ -29,7 +34,9 @@ typedef enum {
 
 typedef struct {
     int cost, depth;
-    bool is_updated; /* it is the operand of an update in place */
+    bool reads_overwritten; /* computing it reads an array that is overwritten in place */
+    double elements;        /* that are wanted, over all uses */
+    int places;             /* where they would be computed */
     demand demand;
     int *budget;   /* of the stage that wants it: the cost still free */
     uint64_t path; /* the layout ops between that stage and here */
@@ -38,6 +45,7 @@ typedef struct {
 typedef struct {
     fusion *fused;
     estimate *estimates;
+    bool *is_overwritten; /* by a value's id */
 } chooser;
 
 static int64_t reduced_count(const ir_node *node) {
@@ -94,16 +102,21 @@ static int operand_cost(const chooser *c, const ir_value *operand) {
     return uses > 1 && e->cost > CHEAP ? 1 : e->cost;
 }
 
+static void find_overwritten(chooser *c, const ir_region *region) {
+    EACH (i, region->nodes) {
+        const ir_node *node = region->nodes.at[i];
+        for (int r = 0; r < node->region_count; r++) find_overwritten(c, node->regions[r]);
+        value_list arrays = overwritten_values(c->fused->memory, node);
+        EACH (j, arrays) c->is_overwritten[arrays.at[j]->id] = true;
+    }
+}
+
 static void estimate_costs(chooser *c, const ir_region *region) {
     EACH (i, region->parameters) c->estimates[region->parameters.at[i]->id].cost = 1;
     EACH (i, region->nodes) {
         const ir_node *node = region->nodes.at[i];
         for (int r = 0; r < node->region_count && ir_class_of(node) == CLASS_CONTROL; r++)
             estimate_costs(c, node->regions[r]);
-        for (int j = 0; (node->op == IR_SCATTER || node->op == IR_DYNAMIC_UPDATE_SLICE) &&
-                        !can_fold(node) && j < node->results.count;
-             j++)
-            c->estimates[stored_origin(node->operands.at[j])->id].is_updated = true;
         estimate sum = {.cost = can_fold(node) ? node_cost(node) : 1};
         for (int j = 0; can_fold(node) && j < node->operands.count; j++) {
             const ir_value *operand = node->operands.at[j];
@@ -114,6 +127,8 @@ static void estimate_costs(chooser *c, const ir_region *region) {
                 sum.cost =
                     (int)min_i64(sum.cost + repeats * operand_cost(c, operand), MOST_STAGE_COST);
             sum.depth = (int)max_i64(sum.depth, c->estimates[operand->id].depth % DEEPEST + 1);
+            sum.reads_overwritten |= c->is_overwritten[stored_origin(operand)->id] ||
+                                     c->estimates[operand->id].reads_overwritten;
         }
         EACH (j, node->results) c->estimates[node->results.at[j]->id] = sum;
     }
@@ -123,15 +138,26 @@ static void estimate_costs(chooser *c, const ir_region *region) {
  * its users, the array would have to be copied to keep its old elements for them. */
 static bool reads_updated(const chooser *c, const ir_node *node) {
     if (node->op != IR_DYNAMIC_SLICE && node->op != IR_SLICE && node->op != IR_GATHER) return false;
-    return c->estimates[stored_origin(node->operands.at[0])->id].is_updated && !expands(node);
+    const ir_value *array = node->operands.at[0];
+    if (c->is_overwritten[stored_origin(array)->id]) return !expands(node);
+    double cost = touching_cost((double)ir_elements(node->results.at[0]->type));
+    return c->estimates[array->id].reads_overwritten && is_cheaper_than_a_pass(cost, array);
+}
+
+static bool is_wanted_sparsely(const estimate *e, const ir_value *value) {
+    return e->places <= MOST_SPARSE_USES &&
+           is_cheaper_than_a_pass(touching_cost(e->elements), value);
 }
 
 static bool must_store(const chooser *c, const ir_node *node) {
     const ir_value *value = node->results.at[0];
     const estimate *e = &c->estimates[value->id];
-    if (e->demand == WANTED_STORED || reads_updated(c, node)) return true;
+    if (e->demand == WANTED_STORED) return true;
+    bool is_sparse = is_wanted_sparsely(e, value);
+    if (!is_sparse && reads_updated(c, node)) return true;
     if (ir_class_of(node) == CLASS_SOURCE) return false;
     if (*e->budget < 0 || (e->demand != WANTED_ONCE && e->depth == DEEPEST)) return true;
+    if (is_sparse) return false;
     if (ir_class_of(node) == CLASS_LAYOUT && node->op != IR_GATHER && node->op != IR_CONCATENATE)
         return false;
     switch (e->demand) {
@@ -149,6 +175,9 @@ static void want(chooser *c, const ir_value *value, estimate by) {
     bool differs = e->budget && (e->budget != by.budget || e->path != by.path);
     if (differs && !both_outside && by.demand < WANTED_SHARED) by.demand = WANTED_SHARED;
     if (by.demand > e->demand) e->demand = by.demand;
+    e->elements = differs ? e->elements + by.elements : fmax(e->elements, by.elements);
+    e->places = (int)min_i64(differs ? e->places + by.places : max_i64(e->places, by.places),
+                             MOST_SPARSE_USES + 1);
     if (!e->budget || *by.budget < *e->budget) {
         e->budget = by.budget;
         e->path = by.path;
@@ -197,7 +226,7 @@ static demand demand_on(const ir_node *node, int position, demand own) {
 static estimate new_stage(chooser *c, demand how) {
     int *budget = NEW(c->fused->memory, int);
     *budget = MOST_STAGE_COST;
-    return (estimate){.demand = how, .budget = budget};
+    return (estimate){.elements = INFINITY, .places = 1, .demand = how, .budget = budget};
 }
 
 static void choose_in_region(chooser *c, const ir_region *region);
@@ -215,6 +244,8 @@ static void choose_for_node(chooser *c, const ir_node *node) {
     EACH (i, node->results) c->fused->facts[node->results.at[i]->id].stored = stored;
     estimate by = stored ? new_stage(c, WANTED_ONCE) : c->estimates[node->results.at[0]->id];
     if (stored && node->op == IR_RESHAPE) by.demand = WANTED_STORED;
+    if (stored && can_fold(node)) by.elements = (double)ir_elements(node->results.at[0]->type);
+    if (is_short_reduce(node)) by.elements *= (double)reduced_count(node);
     *by.budget -= 1 + node_cost(node);
     if (is_short_reduce(node)) *by.budget -= c->estimates[node->results.at[0]->id].cost;
     bool moves = node->op != IR_RESHAPE && (ir_class_of(node) == CLASS_LAYOUT ||
@@ -237,7 +268,9 @@ static void choose_in_region(chooser *c, const ir_region *region) {
 }
 
 void choose_stored(fusion *fused) {
-    chooser c = {fused, NEW_ARRAY(fused->memory, estimate, fused->module->value_count)};
+    chooser c = {fused, NEW_ARRAY(fused->memory, estimate, fused->module->value_count),
+                 NEW_ARRAY(fused->memory, bool, fused->module->value_count)};
+    find_overwritten(&c, fused->module->main);
     estimate_costs(&c, fused->module->main);
     choose_in_region(&c, fused->module->main);
 }

@@ -1,6 +1,7 @@
 /* The lowering pass, and the rules too small for a file of their own. */
 #include "codegen/lower/lower.h"
 
+#include "codegen/lower/updates/updates.h"
 #include "ir/passes.h"
 #include "ir/query.h"
 
@@ -71,6 +72,7 @@ static void find_transposed(const ir_region *region, const int *uses, bool *is_t
 ir_module *lower(const ir_module *module, const codegen_target *target) {
     const ir_module *expanded = ir_expand(module);
     if (expanded != module) expanded = ir_simplify(expanded);
+    expanded = narrow_read_updates(patch_in_place(add_sparse_terms_in_place(expanded)));
     bool *is_transposed_next = NEW_ARRAY(module->memory, bool, expanded->value_count);
     const int *uses = ir_count_uses(expanded);
     find_transposed(expanded->main, uses, is_transposed_next);

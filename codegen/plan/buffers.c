@@ -36,13 +36,16 @@ storage *storage_of(planner *p, const ir_value *value) {
     return touch(p, *own);
 }
 
+bool is_last_reader(const planner *p, const stage *s, const ir_value *value) {
+    return p->values[value->id].last_reader == s->launch;
+}
+
 storage *writable_copy(planner *p, const stage *s, const ir_value *operand, bool may_take) {
     operand = stored_origin(operand);
     if (ir_is(operand, IR_UNDEFINED)) return new_storage(p, ir_bytes(operand->type), NULL);
     storage *old = storage_of(p, operand);
-    planned_value *planned = &p->values[operand->id];
-    if (may_take && old->is_writable && planned->last_reader == s->launch) {
-        planned->last_reader = NULL;
+    if (may_take && old->is_writable && is_last_reader(p, s, operand)) {
+        p->values[operand->id].last_reader = NULL;
         return old;
     }
     storage *copy = new_storage(p, old->buffer.bytes, NULL);

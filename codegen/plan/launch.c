@@ -95,24 +95,18 @@ static void choose_blocks(const planner *p, const launch *l, const planned_call 
     step->parallel = is_worth_threads && min_i64(step->block_rows, step->least_rows) < rows;
 }
 
-/* Whether the stage reads the old array other than as the thing that it updates. */
-static bool reads_otherwise(const planner *p, const stage *s, const ir_value *operand) {
-    const ir_value *origin = stored_origin(operand);
-    if (!s->survey)
-        return p->fused->facts[operand->id].uses > 1 || p->fused->facts[origin->id].uses > 1;
-    EACH (i, s->survey->accesses)
-        if (stored_origin(s->survey->accesses.at[i].value) == origin) return true;
-    return false;
-}
-
-static void plan_outputs(planner *p, const stage *s) {
+/* An array is updated in place unless the kernel also reads it as an input. */
+static void plan_outputs(planner *p, const stage *s, const planned_call *call) {
     EACH (i, s->outputs) {
         const ir_value *output = s->outputs.at[i];
         if (p->fused->facts[output->id].in_block) continue;
-        const ir_value *operand = updates_in_place(s, i) ? s->node->operands.at[i] : NULL;
-        p->values[output->id].storage =
-            operand ? writable_copy(p, s, operand, !reads_otherwise(p, s, operand))
-                    : new_storage(p, ir_bytes(output->type), output);
+        storage **own = &p->values[output->id].storage;
+        if (updates_in_place(s, i)) {
+            const ir_value *old = stored_origin(s->node->operands.at[i]);
+            *own = writable_copy(p, s, old, value_list_find(call->shape.buffers, old) < 0);
+        } else {
+            *own = new_storage(p, ir_bytes(output->type), output);
+        }
     }
 }
 
@@ -161,8 +155,8 @@ static int add_gpu_step(planner *p, const stage *s) {
 }
 
 static void plan_gpu_launch(planner *p, const launch *l) {
-    EACH (i, l->stages) plan_outputs(p, l->stages.at[i]);
     planned_call call = plan_kernel(p, l->stages.at[0]);
+    EACH (i, l->stages) plan_outputs(p, l->stages.at[i], &call);
     int number = add_gpu_step(p, l->stages.at[0]);
     describe_step(p, number, l);
     program_step *step = &p->out->steps.at[number];
@@ -180,8 +174,8 @@ void plan_launch(planner *p, const launch *l) {
     planned_call *calls = NEW_ARRAY(p->memory, planned_call, l->stages.count);
     int64_t scratch_bytes = 0;
     EACH (i, l->stages) {
-        plan_outputs(p, l->stages.at[i]);
         calls[i] = plan_kernel(p, l->stages.at[i]);
+        plan_outputs(p, l->stages.at[i], &calls[i]);
         scratch_bytes = max_i64(scratch_bytes, calls[i].scratch_bytes);
     }
     int number = add_step(p, STEP_LAUNCH, 0, NULL);

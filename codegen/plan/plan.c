@@ -36,30 +36,23 @@ static void plan_step(planner *p, const stage *s) {
         plan_collective(p, s);
 }
 
+static void note_reader(planner *p, const ir_region *region, const ir_value *value,
+                        const launch *reader) {
+    planned_value *planned = &p->values[value->id];
+    if (value->region == region || planned->heir == region) planned->last_reader = reader;
+}
+
 static void note_readers(planner *p, const ir_region *region, launch_list launches) {
     EACH (i, launches)
         EACH (j, launches.at[i]->stages) {
             const stage *s = launches.at[i]->stages.at[j];
-            EACH (k, s->inputs) {
-                planned_value *input = &p->values[s->inputs.at[k]->id];
-                if (s->inputs.at[k]->region == region)
-                    input->last_reader = launches.at[i];
-                else
-                    input->is_captured = true;
-            }
-            for (int r = 0; s->bodies && r < s->node->region_count; r++)
-                note_readers(p, s->node->regions[r], s->bodies[r]);
+            EACH (k, s->inputs) note_reader(p, region, s->inputs.at[k], launches.at[i]);
         }
-    EACH (i, region->results) {
-        const ir_value *result = stored_origin(region->results.at[i]);
-        if (result->region == region)
-            p->values[result->id].last_reader = NULL;
-        else
-            p->values[result->id].is_captured = true;
-    }
+    EACH (i, region->results) note_reader(p, region, stored_origin(region->results.at[i]), NULL);
 }
 
 void plan_region(planner *p, const ir_region *region, launch_list launches, bool keeps_parameters) {
+    note_readers(p, region, launches);
     for (int i = 0; keeps_parameters && i < region->parameters.count; i++)
         p->values[region->parameters.at[i]->id].last_reader = NULL;
     EACH (i, launches) {
@@ -143,7 +136,6 @@ program *plan(const fusion *fused, kernel_list *kernels) {
         argument->is_writable = module->arguments[i].donated;
         if (argument->is_writable) PUSH(memory, donated, argument);
     }
-    note_readers(&p, module->main, fused->main);
     plan_region(&p, module->main, fused->main, false);
     plan_results(&p, donated);
     number_buffers(&p);

@@ -7,8 +7,10 @@
 
 typedef struct {
     storage *storage;
-    const launch *last_reader; /* in its own region; NULL if it must outlive them all */
-    bool is_captured;          /* a region inside its own reads it */
+    /* The region that may overwrite it, if not its own: a branch of its last reader. */
+    const ir_region *heir;
+    const launch *last_reader; /* in that region; NULL if it must outlive them all */
+    const stage *captured_by;  /* the latest loop whose regions were found to read it */
 } planned_value;
 
 /* An item of the program's `numbers` that will be a storage's number. */
@@ -38,6 +40,9 @@ storage *touch(planner *p, storage *s);
 /* Whether `later` can live in the memory of `earlier`: that one is dead by the time this is first
  * written, or is read for the last time element by element as this is written. */
 bool can_follow(const planner *p, const storage *earlier, const storage *later);
+
+/* Whether nothing needs the value after this stage. */
+bool is_last_reader(const planner *p, const stage *s, const ir_value *value);
 
 /* Storage that starts with the operand's contents and may be changed: its own if this stage is
  * the last to need it and `may_take` allows, and otherwise a copy. */

@@ -1,6 +1,9 @@
 /* Appends steps to the program. */
 #include "codegen/plan/planner.h"
 
+#include "ir/query.h"
+
+#include <math.h>
 #include <string.h>
 
 program_span add_buffers(planner *p, int count, storage *const *buffers) {
@@ -61,6 +64,13 @@ static int64_t saturated(double count) {
     return count < 0x1p62 ? (int64_t)count : INT64_C(1) << 62;
 }
 
+/* Of any one array. A loop of unknown length is counted for one trip. */
+static double most_elements_touched(const stage *s) {
+    if (s->kind == STAGE_LOOPS) return (double)stage_points(s);
+    if (s->kind != STAGE_SCALAR_WHILE) return INFINITY;
+    return fmax((double)ir_trip_count(s->node), 1) * MOST_SCALAR_ELEMENTS;
+}
+
 /* Bytes are those that must cross the launch's edge. An input that is sliced counts in part. */
 static void count_work(const planner *p, const launch *l, program_step *step) {
     double flops = 0;
@@ -69,6 +79,7 @@ static void count_work(const planner *p, const launch *l, program_step *step) {
     EACH (i, l->stages) {
         const stage *s = l->stages.at[i];
         double points = (double)stage_points(s);
+        double touched = most_elements_touched(s);
         double depth =
             s->kind == STAGE_CONTRACT ? (double)s->node->operands.at[1]->type.dims[2] : 0;
         flops += points * (2 * depth + s->cost);
@@ -78,9 +89,8 @@ static void count_work(const planner *p, const launch *l, program_step *step) {
             void **seen = table_slot(&counted, &value->id, sizeof value->id);
             if (*seen || p->fused->facts[value->id].in_block) continue;
             *seen = step;
-            double elements = (double)ir_elements(value->type);
-            bytes += dtype_size(value->type.dtype) *
-                     (s->kind == STAGE_LOOPS && points < elements ? points : elements);
+            bytes +=
+                dtype_size(value->type.dtype) * fmin(touched, (double)ir_elements(value->type));
         }
     }
     step->flops = saturated(flops);

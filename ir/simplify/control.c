@@ -49,7 +49,7 @@ static bool should_unroll(const simplifier *pass, const ir_node *loop, int64_t t
         pass->builder->module->node_count > IR_MAX_NODES / 4)
         return false;
     EACH (i, body->nodes)
-        if (ir_class_of(body->nodes.at[i]) > CLASS_LAYOUT) return false;
+        if (!ir_class_is_per_element(ir_class_of(body->nodes.at[i]))) return false;
     return true;
 }
 

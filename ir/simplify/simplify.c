@@ -6,9 +6,10 @@
 /* These keep the time linear. A sweep can show the next one a loop's dead state or trip count. */
 enum { MAX_SWEEPS = 4, MAX_NESTING = 32 };
 
-/* Whether the results depend on the operands alone. */
+/* Whether the results depend on the operands alone, so that the node may be moved or merged. Each
+ * undefined array stays apart, and with its updates, which would otherwise have to copy it. */
 static bool is_arithmetic(const ir_node *node) {
-    return ir_class_of(node) <= CLASS_ARRAY;
+    return ir_class_is_computation(ir_class_of(node)) && node->op != IR_UNDEFINED;
 }
 
 static bool has_pinned_result(const simplifier *pass, const ir_node *node) {
