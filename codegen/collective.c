@@ -54,10 +54,11 @@ static collective_array array_of(const ir_node *node, int index) {
     return array;
 }
 
-static void append_groups(text *out, ir_ints groups) {
-    int64_t *places = NEW_ARRAY(out->memory, int64_t, groups.count);
-    EACH (i, groups) places[groups.at[i]] = i;
-    text_append(out, places, (size_t)groups.count * sizeof(int64_t));
+static void append_groups(text *out, ir_ints groups, int64_t partitions) {
+    int64_t *places = NEW_ARRAY(out->memory, int64_t, partitions);
+    EACH (i, groups)
+        if (groups.at[i] >= 0) places[groups.at[i]] = i;
+    text_append(out, places, (size_t)partitions * sizeof(int64_t));
     text_append(out, groups.at, (size_t)groups.count * sizeof(int64_t));
 }
 
@@ -75,14 +76,14 @@ static void append_pairs(text *out, ir_ints pairs, int64_t group_size) {
 ir_ints collective_encode(arena *memory, const ir_node *node) {
     ir_ints groups = ir_groups(memory, node->spmd);
     collective_header header = {kind_of(node), reduction_of(node), node->operands.count,
-                                groups.count, ir_group_size(node->spmd)};
+                                ir_group_span(node->spmd), ir_group_size(node->spmd)};
     text out = {.memory = memory};
     text_append(&out, &header, sizeof header);
     EACH (i, node->operands) {
         collective_array array = array_of(node, i);
         text_append(&out, &array, sizeof array);
     }
-    append_groups(&out, groups);
+    append_groups(&out, groups, header.partitions);
     if (node->op == IR_PERMUTE) append_pairs(&out, node->attrs[PERMUTE_PAIRS], header.group_size);
     return (ir_ints){(int)(out.size / sizeof(int64_t)), (const int64_t *)out.data};
 }

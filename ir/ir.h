@@ -71,8 +71,8 @@ typedef struct {
     const char *name;
     ir_region *main;
     ir_port *arguments, *results; /* one for each of main's parameters and results */
-    LIST(const ir_mesh *) meshes;
-    int64_t partitions; /* 0 until partitioned; then how many devices run this module */
+    LIST(const ir_mesh *) meshes; /* the first has as many devices as the program needs */
+    int64_t partitions;           /* 0 until partitioned; then how many devices run this module */
     int value_count, node_count;
 } ir_module;
 

@@ -105,6 +105,13 @@ int64_t ir_group_size(const ir_spmd *spmd) {
     return spmd->groups.count ? spmd->group_size : ir_axes_size(spmd->axes);
 }
 
+int64_t ir_group_span(const ir_spmd *spmd) {
+    if (!spmd->groups.count) return spmd->mesh->size;
+    int64_t span = 0;
+    EACH (i, spmd->groups) span += spmd->groups.at[i] >= 0;
+    return span;
+}
+
 int64_t ir_group_index(const ir_spmd *spmd, int64_t partition) {
     if (!spmd->groups.count) return ir_axes_index(spmd->mesh, spmd->axes, partition);
     int place = ir_ints_find(spmd->groups, partition);
@@ -176,17 +183,35 @@ static bool describe_by_axes(arena *memory, ir_spmd *spmd, ir_ints groups, int64
     return true;
 }
 
-ir_spmd *ir_spmd_from_groups(arena *memory, const ir_mesh *mesh, ir_ints groups,
-                             int64_t group_size) {
+/* A copy in which each row's members come before its padding. */
+static ir_ints checked_rows(arena *memory, ir_ints groups, int64_t group_size) {
     if (group_size < 1 || !groups.count || groups.count % group_size)
         error_raise(WF_ERROR_SHARDING, "a collective's groups must be of one size, and not empty");
-    invert_ids(memory, groups.at, groups.count, "a collective's groups");
-    ir_spmd *spmd = NEW(memory, ir_spmd);
-    spmd->mesh = mesh;
-    if (mesh && mesh->size == groups.count && describe_by_axes(memory, spmd, groups, group_size))
-        return spmd;
-    spmd->axes = (ir_axes){0};
-    spmd->groups = (ir_ints){groups.count, COPY_ARRAY(memory, int64_t, groups.at, groups.count)};
-    spmd->group_size = group_size;
-    return spmd;
+    int64_t *rows = NEW_ARRAY(memory, int64_t, groups.count);
+    LIST(int64_t) members = {0};
+    for (int64_t row = 0; row < groups.count; row += group_size) {
+        int64_t size = 0;
+        for (int64_t i = 0; i < group_size; i++) {
+            int64_t member = groups.at[row + i];
+            if (member == -1) continue;
+            rows[row + size++] = member;
+            PUSH(memory, members, member);
+        }
+        if (!size) error_raise(WF_ERROR_SHARDING, "a collective has a group with no device");
+        while (size < group_size) rows[row + size++] = -1;
+    }
+    invert_ids(memory, members.at, members.count, "a collective's groups");
+    return (ir_ints){groups.count, rows};
+}
+
+ir_spmd *ir_spmd_from_groups(arena *memory, const ir_mesh *mesh, ir_ints groups,
+                             int64_t group_size) {
+    ir_spmd *listed = NEW(memory, ir_spmd);
+    *listed = (ir_spmd){
+        .mesh = mesh, .groups = checked_rows(memory, groups, group_size), .group_size = group_size};
+    bool fills_mesh = mesh && mesh->size == groups.count && mesh->size == ir_group_span(listed);
+    if (!fills_mesh) return listed;
+    ir_spmd *along_axes = NEW(memory, ir_spmd);
+    along_axes->mesh = mesh;
+    return describe_by_axes(memory, along_axes, groups, group_size) ? along_axes : listed;
 }

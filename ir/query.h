@@ -24,6 +24,12 @@ bool ir_splat_int(const ir_value *value, int64_t *number);
  * IR_OP_COUNT for any other region. */
 ir_op ir_combiner_op(const ir_region *region);
 
+/* Whether a collective gives zeros where there is one device, and not its operands. */
+static inline bool ir_alone_gives_zeros(const ir_node *node) {
+    if (node->op == IR_PERMUTE) return !node->attrs[PERMUTE_PAIRS].count;
+    return node->op == IR_PARTITION_ID;
+}
+
 /* How often a while loop's body runs, or -1 if that is not evident from a counter. */
 int64_t ir_trip_count(const ir_node *loop);
 

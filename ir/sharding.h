@@ -48,7 +48,7 @@ typedef struct {
     const ir_mesh *mesh;
     ir_axes axes; /* the manual axes, or those along which a collective's group lies */
     /* Groups that no axes describe: rows of `group_size` partitions. Empty otherwise. With these,
-     * `mesh` may be NULL. */
+     * `mesh` may be NULL. An all-reduce's may differ in size: the shorter rows end with -1. */
     ir_ints groups;
     int64_t group_size;
     const ir_sharding *const *operand_shardings, *const *result_shardings;
@@ -126,9 +126,12 @@ ir_type ir_local_type(const ir_sharding *sharding, ir_type global, int64_t *dims
 void ir_shard_bounds(const ir_sharding *sharding, ir_type global, int64_t partition,
                      int64_t *offsets, int64_t *sizes);
 
-/* A collective's group that holds `partition`: its size; the member at an index; and that
- * partition's own index, which is -1 if explicit groups leave it out. */
+/* The size of a collective's largest group, and how many partitions all its groups hold. */
 int64_t ir_group_size(const ir_spmd *spmd);
+int64_t ir_group_span(const ir_spmd *spmd);
+
+/* Of the group that holds `partition`: the member at an index, or -1 past its end; and that
+ * partition's own index, which is -1 if explicit groups leave it out. */
 int64_t ir_group_member(const ir_spmd *spmd, int64_t partition, int64_t index);
 int64_t ir_group_index(const ir_spmd *spmd, int64_t partition);
 
@@ -136,7 +139,7 @@ int64_t ir_group_index(const ir_spmd *spmd, int64_t partition);
 ir_ints ir_groups(arena *memory, const ir_spmd *spmd);
 
 /* The spmd for those rows: axes of `mesh` if some describe them, else a copy of the rows. `mesh`
- * may be NULL. Raises unless the rows hold each of 0 to their count - 1 once. */
+ * may be NULL. Raises unless the rows hold each partition from 0 up once, besides any -1. */
 ir_spmd *ir_spmd_from_groups(arena *memory, const ir_mesh *mesh, ir_ints groups,
                              int64_t group_size);
 

@@ -34,7 +34,8 @@ typedef struct {
 } collective_array;
 
 /* The numbers are this, the arrays, each partition's place in the groups, the groups as rows of
- * partitions, and for a permute each member's source and then each member's target. */
+ * partitions, and for a permute each member's source and then each member's target. The row of a
+ * smaller group, which only an all-reduce has, ends with -1. */
 typedef struct {
     int64_t kind, reduction, array_count, partitions, group_size;
 } collective_header;
@@ -68,15 +69,18 @@ static inline collective collective_decode(const int64_t *numbers, int64_t parti
     const int64_t *places = (const int64_t *)(arrays + header->array_count);
     const int64_t *groups = places + header->partitions, *sources = groups + header->partitions;
     int64_t self = places[partition] % header->group_size;
+    const int64_t *members = groups + places[partition] - self;
+    int size = (int)header->group_size;
+    while (members[size - 1] < 0) size--;
     bool permute = header->kind == COLLECTIVE_PERMUTE;
     return (collective){
         .kind = (collective_kind)header->kind,
         .reduction = (collective_reduction)header->reduction,
         .array_count = (int)header->array_count,
         .arrays = arrays,
-        .size = (int)header->group_size,
+        .size = size,
         .self = (int)self,
-        .members = groups + places[partition] - self,
+        .members = members,
         .source = permute ? (int)sources[self] : -1,
         .target = permute ? (int)sources[header->group_size + self] : -1,
     };

@@ -3,8 +3,14 @@
 
 #include <inttypes.h>
 
+static int64_t size_of_group(const ir_spmd *spmd, int64_t device) {
+    int64_t size = ir_group_size(spmd);
+    while (ir_group_member(spmd, device, size - 1) < 0) size--;
+    return size;
+}
+
 static int64_t group_size(const evaluation *run) {
-    return ir_group_size(run->node->spmd);
+    return size_of_group(run->node->spmd, run->device);
 }
 
 static int64_t own_index(const evaluation *run) {
@@ -19,14 +25,14 @@ static tensor peer_operand(const evaluation *run, int64_t member, int operand) {
 void check_groups_present(const machine *state, const ir_node *node, device_list devices) {
     const ir_spmd *spmd = node->spmd;
     if (node->op == IR_PARTITION_ID) return;
-    int64_t spanned = spmd->groups.count ? spmd->groups.count : spmd->mesh->size;
+    int64_t spanned = ir_group_span(spmd);
     if (spanned != state->device_count)
         ir_raise(node->location, WF_ERROR_SHARDING,
                  "%s spans %" PRId64 " devices, but runs on %" PRId64, ir_ops[node->op].name,
                  spanned, state->device_count);
     if (devices.count == state->device_count) return;
     EACH (d, devices)
-        for (int64_t member = 0; member < ir_group_size(spmd); member++) {
+        for (int64_t member = 0; member < size_of_group(spmd, devices.at[d]); member++) {
             int64_t peer = ir_group_member(spmd, devices.at[d], member);
             if (ir_ints_find(devices, peer) < 0)
                 ir_raise(node->location, WF_ERROR_SHARDING,

@@ -59,6 +59,9 @@ static int64_t group_size(const typing *check) {
     int64_t size = ir_group_size(spmd_of(check));
     REQUIRE(check, 1 <= size && size <= IR_MAX_DEVICES, "a group has from 1 to %d devices",
             IR_MAX_DEVICES);
+    bool has_short_group = ir_ints_find(spmd_of(check)->groups, -1) >= 0;
+    REQUIRE(check, !has_short_group || check->request->op == IR_ALL_REDUCE,
+            "its groups must be of one size");
     return size;
 }
 

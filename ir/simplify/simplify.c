@@ -1,6 +1,7 @@
 /* The simplifier's sweep: where each node goes, merging equal nodes, and which rule applies. */
 #include "ir/key.h"
 #include "ir/passes.h"
+#include "ir/scalar.h"
 #include "ir/simplify/simplifier.h"
 
 /* These keep the time linear. A sweep can show the next one a loop's dead state or trip count. */
@@ -18,8 +19,18 @@ static bool has_pinned_result(const simplifier *pass, const ir_node *node) {
     return false;
 }
 
+/* A device that is alone in its group has nobody to exchange with. */
+static ir_values simplify_collective(simplifier *pass, const ir_node *node) {
+    bool is_id = node->op == IR_PARTITION_ID;
+    int64_t devices = is_id ? pass->builder->module->partitions : ir_group_size(node->spmd);
+    if (devices != 1 || has_pinned_result(pass, node)) return node->results;
+    if (!ir_alone_gives_zeros(node)) return node->operands;
+    ir_value *zeros = settled_fill(pass, node->results.at[0]->type, &(scalar_bytes){0});
+    return (ir_values){1, COPY_ARRAY(pass->scratch, ir_value *, &zeros, 1)};
+}
+
 static ir_values apply_rules(simplifier *pass, const ir_node *node) {
-    if (ir_class_of(node) == CLASS_COLLECTIVE) return node->results;
+    if (ir_class_of(node) == CLASS_COLLECTIVE) return simplify_collective(pass, node);
     ir_values replaced = simplify_empty_operands(pass, node);
     if (replaced.count) return replaced;
     if (pass->nesting > MAX_NESTING || node->results.count != 1 || has_pinned_result(pass, node) ||

@@ -38,7 +38,7 @@ const ir_mesh *read_mesh(scanner *in, span name) {
     return mesh;
 }
 
-static const ir_mesh *read_mesh_reference(syntax_module *source) {
+static const ir_mesh *read_or_find_mesh(syntax_module *source) {
     scanner *in = &source->in;
     if (scan_accept(in, "mesh") || scan_peek(in) == '#') return read_mesh(in, (span){"mesh", 4});
     const char *position = scan_position(in);
@@ -46,6 +46,16 @@ static const ir_mesh *read_mesh_reference(syntax_module *source) {
     const ir_mesh *mesh = table_find(&source->meshes, name.at, (size_t)name.size);
     if (!mesh) scan_fail(in, position, WF_ERROR_SHARDING, "there is no mesh @%.*s", SHOWN(name));
     return mesh;
+}
+
+static const ir_mesh *use_mesh(syntax_module *source, const ir_mesh *mesh) {
+    bool is_largest = !source->largest_used || mesh->size > source->largest_used->size;
+    if (mesh->axis_count && is_largest) source->largest_used = mesh;
+    return mesh;
+}
+
+static const ir_mesh *read_mesh_reference(syntax_module *source) {
+    return use_mesh(source, read_or_find_mesh(source));
 }
 
 static ir_axis read_whole_axis(scanner *in, const ir_mesh *mesh) {
@@ -180,7 +190,8 @@ static void share_mesh(ir_spmd *spmd, const ir_sharding *const *shardings, int c
     }
 }
 
-const ir_spmd *read_manual_computation(syntax_module *source, const syntax_op *op) {
+const ir_spmd *read_manual_computation(syntax_module *source, const syntax_op *op,
+                                       const ir_mesh *mesh) {
     scanner *in = &source->in;
     ir_spmd *spmd = NEW(in->memory, ir_spmd);
     require_attribute(in, op, "in_shardings", NULL);
@@ -189,7 +200,7 @@ const ir_spmd *read_manual_computation(syntax_module *source, const syntax_op *o
     require_attribute(in, op, "out_shardings", NULL);
     spmd->result_shardings = read_shardings(source, op, true);
     share_mesh(spmd, spmd->result_shardings, op->result_count);
-    if (!spmd->mesh && source->mesh_list.count) spmd->mesh = source->mesh_list.at[0];
+    if (!spmd->mesh && mesh) spmd->mesh = use_mesh(source, mesh);
     if (!spmd->mesh) error_raise(WF_ERROR_SHARDING, "a manual computation needs a mesh");
     require_attribute(in, op, "manual_axes", NULL);
     scan_accept(in, "#sdy<manual_axes");

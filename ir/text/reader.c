@@ -1,4 +1,5 @@
 /* Builds a module from its syntax, inlining calls on the way. */
+#include "ir/query.h"
 #include "ir/text/dense.h"
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
@@ -7,8 +8,10 @@
 
 typedef struct {
     syntax_module source;
-    ir_builder builder;   /* has no location, so that every error gets the text's */
-    const ir_mesh *mesh;  /* of the manual computation that is open, else the module's first */
+    ir_builder builder;  /* has no location, so that every error gets the text's */
+    int64_t devices;     /* that the module says it is for */
+    const ir_mesh *mesh; /* in force: the open manual computation's, else one of `devices` */
+    bool in_manual;
     ir_location fallback; /* the user's line of the call that is being inlined, if there is one */
     ir_module *module;
 } reader;
@@ -68,7 +71,8 @@ static const ir_spmd *constraint_to(arena *memory, const ir_sharding *sharding) 
 }
 
 /* What the op's attributes say, wherever it is inlined. */
-static ir_request *read_request(syntax_module *source, syntax_op *op) {
+static ir_request *read_request(reader *state, syntax_op *op) {
+    syntax_module *source = &state->source;
     scanner *in = &source->in;
     ir_request *request = NEW(in->scratch, ir_request);
     ir_type *types = NEW_ARRAY(in->scratch, ir_type, op->result_count);
@@ -81,7 +85,7 @@ static ir_request *read_request(syntax_module *source, syntax_op *op) {
     case IR_PRINT: read_custom_call(in, op, request); break;
     case IR_DOT: request->data = read_dot_algorithm(in, op); break;
     case IR_RANDOM_BITS: read_random_algorithm(in, op); break;
-    case IR_MANUAL: request->spmd = read_manual_computation(source, op); break;
+    case IR_MANUAL: request->spmd = read_manual_computation(source, op, state->mesh); break;
     case IMPORT_MAP: require_attribute(in, op, "dimensions", NULL); break;
     case IR_CONSTRAINT:
         require_attribute(in, op, "sharding", "");
@@ -152,7 +156,11 @@ static ir_region **build_regions(reader *state, const syntax_op *op) {
     if (!op->regions.count) return NULL;
     ir_region **regions = NEW_ARRAY(state->source.in.scratch, ir_region *, op->regions.count);
     const ir_mesh *outer = state->mesh;
-    if (op->kind == IR_MANUAL) state->mesh = op->request->spmd->mesh;
+    bool was_in_manual = state->in_manual;
+    if (op->kind == IR_MANUAL) {
+        state->mesh = op->request->spmd->mesh;
+        state->in_manual = true;
+    }
     EACH (i, op->regions) {
         state->source.in.cursor = op->position;
         ir_begin_region(&state->builder);
@@ -160,6 +168,7 @@ static ir_region **build_regions(reader *state, const syntax_op *op) {
         regions[i] = ir_end_region(&state->builder, build_block(state, op->regions.at[i]));
     }
     state->mesh = outer;
+    state->in_manual = was_in_manual;
     return regions;
 }
 
@@ -177,13 +186,34 @@ static void set_built_results(const syntax_op *op, ir_values results) {
     }
 }
 
+static void check_span(const reader *state, const ir_spmd *spmd) {
+    int64_t devices = state->in_manual ? state->mesh->size : state->module->partitions;
+    if (spmd && devices && ir_group_span(spmd) != devices)
+        error_raise(WF_ERROR_SHARDING, "the groups hold %lld devices, but the mesh has %lld",
+                    (long long)ir_group_span(spmd), (long long)devices);
+}
+
+/* On one device JAX leaves the manual computation out, and writes its collectives bare. Those are
+ * built so that they are checked, and then give way to what they come to. */
+static ir_values drop_if_alone(reader *state, const ir_node *node) {
+    ir_builder *builder = &state->builder;
+    check_span(state, node->spmd);
+    bool is_alone = state->devices == 1 && (!node->spmd || ir_group_span(node->spmd) == 1);
+    if (!is_alone || state->in_manual) return node->results;
+    builder->region->nodes.count--;
+    builder->module->node_count--;
+    if (!ir_alone_gives_zeros(node)) return node->operands;
+    ir_value *zeros = ir_fill_int(builder, node->results.at[0]->type, 0);
+    return (ir_values){1, COPY_ARRAY(state->source.in.scratch, ir_value *, &zeros, 1)};
+}
+
 static void build_op(reader *state, syntax_op *op) {
     scanner *in = &state->source.in;
     in->cursor = op->position;
-    if (!op->request) op->request = read_request(&state->source, op);
+    if (!op->request) op->request = read_request(state, op);
     ir_request request = *op->request;
-    if (op->kind < IR_OP_COUNT && ir_ops[op->kind].op_class == CLASS_COLLECTIVE)
-        read_collective(&state->source, op, state->mesh, &request);
+    bool is_collective = op->kind < IR_OP_COUNT && ir_ops[op->kind].op_class == CLASS_COLLECTIVE;
+    if (is_collective) read_collective(&state->source, op, state->mesh, &request);
     refuse_unread_attributes(in, op);
     request.regions = build_regions(state, op);
     request.region_count = op->regions.count;
@@ -195,6 +225,7 @@ static void build_op(reader *state, syntax_op *op) {
     in->cursor = op->position;
     const char *name = syntax_kind_name(op->kind);
     set_built_results(op, import_op(&state->builder, op->kind, name, request, operands));
+    if (is_collective) set_built_results(op, drop_if_alone(state, op->results[0].built->node));
     locate_nodes(state, op, first_node);
     apply_result_shardings(state, op, first_value);
 }
@@ -274,6 +305,37 @@ static void read_port(reader *state, const syntax_port *written, ir_port *port) 
                     ir_type_name(*written->type).text, ir_type_name(port->global_type).text);
 }
 
+static const ir_mesh *first_mesh_of_size(const syntax_module *source, int64_t size) {
+    EACH (i, source->mesh_list)
+        if (source->mesh_list.at[i]->size == size) return source->mesh_list.at[i];
+    return NULL;
+}
+
+static void choose_outer_mesh(reader *state) {
+    syntax_module *source = &state->source;
+    const ir_mesh *first = source->mesh_list.count ? source->mesh_list.at[0] : NULL;
+    state->devices = state->module->partitions;
+    if (!state->devices)
+        state->devices = count_attribute(source, "mhlo.num_partitions", first ? first->size : 1);
+    state->mesh = first_mesh_of_size(source, state->devices);
+    if (!state->mesh) state->mesh = first;
+    if (!state->mesh && state->devices == 1)
+        state->mesh = ir_mesh_parse(source->in.memory, "devices=1");
+}
+
+/* The first gives the module its size, so it cannot be one that is merely declared. */
+static void list_meshes(reader *state) {
+    const syntax_module *source = &state->source;
+    ir_module *module = state->module;
+    const ir_mesh *used = source->largest_used;
+    const ir_mesh *first = first_mesh_of_size(source, used ? used->size : state->devices);
+    if (!first && source->mesh_list.count) first = used; /* it was written in place */
+    if (first) PUSH(module->memory, module->meshes, first);
+    EACH (i, source->mesh_list)
+        if (source->mesh_list.at[i] != first)
+            PUSH(module->memory, module->meshes, source->mesh_list.at[i]);
+}
+
 static void build_module(reader *state, const syntax_function *entry) {
     syntax_module *source = &state->source;
     if (count_attribute(source, "mhlo.num_replicas", 1) != 1)
@@ -287,12 +349,12 @@ static void build_module(reader *state, const syntax_function *entry) {
     ir_module *module = state->module = state->builder.module;
     module->partitions = partitions;
     if (source->name.size) module->name = arena_format(memory, "%.*s", SHOWN(source->name));
-    EACH (i, source->mesh_list) PUSH(memory, module->meshes, source->mesh_list.at[i]);
-    if (module->meshes.count) state->mesh = module->meshes.at[0];
+    choose_outer_mesh(state);
     add_parameters(state, entry->body);
     ir_end_module(&state->builder, build_block(state, entry->body));
     EACH (i, entry->arguments) read_port(state, &entry->arguments.at[i], &module->arguments[i]);
     EACH (i, entry->results) read_port(state, &entry->results.at[i], &module->results[i]);
+    list_meshes(state);
 }
 
 /* Parsing so many would itself take gigabytes. Nearly every op starts a line with its result. */

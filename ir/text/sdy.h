@@ -14,7 +14,9 @@ const ir_sharding *read_sharding(syntax_module *source, int rank);
 /* [<...>, ...], with one for each of the op's results. */
 const ir_sharding **read_result_shardings(syntax_module *source, const syntax_op *op);
 
-const ir_spmd *read_manual_computation(syntax_module *source, const syntax_op *op);
+/* One with no operand and no result names no mesh, and takes `mesh`, which may be NULL. */
+const ir_spmd *read_manual_computation(syntax_module *source, const syntax_op *op,
+                                       const ir_mesh *mesh);
 
 /* Fills in the request's spmd, and a permute's pairs. `mesh` is the one in force, or NULL. */
 void read_collective(syntax_module *source, const syntax_op *op, const ir_mesh *mesh,

@@ -81,6 +81,7 @@ typedef struct {
     syntax_attributes attributes;
     table functions, meshes, locations; /* by name */
     LIST(const ir_mesh *) mesh_list;
+    const ir_mesh *largest_used; /* of the meshes that ops and ports have named so far */
     syntax_function *first_function;
     /* While parsing. */
     table kinds, values;

@@ -107,7 +107,7 @@ static const char *export_to(pipeline *line, const ir_module *source, const void
     line->options.export_symbol = arena_format(line->memory, "%s_program", name);
     pipeline_dump_if_asked(line);
     const ir_module *module = pipeline_prepare(line, source);
-    if (module->partitions)
+    if (module->partitions > 1)
         error_raise(WF_ERROR_UNSUPPORTED,
                     "%s is sharded, and only a program for one device can "
                     "be exported",

@@ -164,7 +164,8 @@ void sharded_annotate(ir_module *module, const signature *key) {
     module->meshes.capacity =
         module->meshes.count; /* a text's list is the jit's: adding copies it */
     const ir_mesh *mesh = module->meshes.count ? module->meshes.at[0] : NULL;
-    if (key->mesh && mesh && mesh->size != key->mesh->shape->size)
+    bool uses_mesh = mesh && (module->partitions || !shard_why_not(module));
+    if (key->mesh && uses_mesh && mesh->size != key->mesh->shape->size)
         error_raise(WF_ERROR_SHARDING, "%s has a mesh of %lld devices, so it cannot run on \"%s\"",
                     jit->name, (long long)mesh->size, key->mesh->axes);
     if (key->mesh && !module->partitions) mesh = declare_mesh(module, key->mesh->shape, NULL);

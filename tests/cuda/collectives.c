@@ -1,6 +1,7 @@
 /* Sharded programs over several GPUs. */
 #include "tests/cuda/fixture.h"
 #include "tests/runtime/sharded/collective_cases.h"
+#include "tests/runtime/sharded/group_cases.h"
 
 #include <pthread.h>
 
@@ -28,6 +29,11 @@ Test(collectives, go_through_peer_copies_without_it) {
     assert_collectives(GPUS("cuda_libraries=none"));
     cr_assert_eq(standin_calls("ncclGetUniqueId"), 0);
     cr_assert_gt(standin_calls("cuMemcpyPeerAsync"), 100);
+}
+
+Test(collectives, run_on_one_gpu_and_in_unequal_groups) {
+    assert_group_cases(GPUS(NULL));
+    assert_group_cases(GPUS("cuda_libraries=none"));
 }
 
 static void centre(const wf_value *in, wf_value *out, void *user) {
