@@ -18,6 +18,11 @@ const char *wf_last_error(void) {
     return last_message;
 }
 
+void wf_clear_error(void) {
+    last_status = WF_OK;
+    last_message[0] = 0;
+}
+
 PRINTF_LIKE(2, 0) static void record(wf_status status, const char *format, va_list arguments) {
     char message[ERROR_MESSAGE_BYTES] = "";
     vsnprintf(message, sizeof message, format, arguments);

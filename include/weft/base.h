@@ -52,6 +52,10 @@ typedef enum {
 WF_API wf_status wf_last_status(void);
 WF_API const char *wf_last_error(void);
 
+/* Forgets that failure. Success does not, so call this once an error is handled: a NULL handle is
+ * then reported as itself, and not as that error. */
+WF_API void wf_clear_error(void);
+
 /* "f32", "u8" and so on, and the bytes an element takes; NULL and 0 for an unknown type. */
 WF_API const char *wf_dtype_name(wf_dtype dtype);
 WF_API size_t wf_dtype_size(wf_dtype dtype);

@@ -25,6 +25,9 @@ WF_API wf_status wf_jit_set_name(wf_jit *jit, const char *name);
  */
 WF_API wf_status wf_jit_set_device(wf_jit *jit, wf_device *device);
 
+/* Undoes wf_jit_set_device and wf_jit_set_mesh: its arguments place each later call. */
+WF_API wf_status wf_jit_unpin(wf_jit *jit);
+
 /* Names every argument and every result: "params=40,moments=80,step", where a bare name is a group
  * of one. Either text may be NULL. */
 WF_API wf_status wf_jit_set_groups(wf_jit *jit, const char *arguments, const char *results);

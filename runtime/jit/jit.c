@@ -153,6 +153,13 @@ wf_status wf_jit_set_device(wf_jit *jit, wf_device *device) {
     return WF_OK;
 }
 
+wf_status wf_jit_unpin(wf_jit *jit) {
+    if (!jit) return NULL_ERROR("jit");
+    jit->mesh = NULL; /* first, or a call on another thread could find a mesh from before the pin */
+    jit->pinned = NULL;
+    return WF_OK;
+}
+
 int wf_jit_argument_count(const wf_jit *jit) {
     return jit ? jit->function.input_count : (NULL_ERROR("jit"), -1);
 }

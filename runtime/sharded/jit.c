@@ -66,7 +66,11 @@ const layout *sharded_key_layout(const signature *key, int index) {
     const layout *laid_out = array->shards->laid_out;
     if (laid_out->mesh == key->mesh || !key->brings) return laid_out;
     /* It keeps its spec as it moves, if the jit's mesh has those axes. */
-    return layout_parse(key->mesh, laid_out->spec, array->type.rank);
+    saved_error earlier;
+    error_save(&earlier);
+    const layout *moved = layout_parse(key->mesh, laid_out->spec, array->type.rank);
+    if (!moved) error_restore(&earlier);
+    return moved;
 }
 
 /* The module's own copy of a mesh, under a name of its own. */

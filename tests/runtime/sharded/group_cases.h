@@ -21,7 +21,7 @@ static const char bare_collectives[] =
                    "maximum") "{scatter_dimension = 0 : i64, " ALONE "}" SAME_TYPE
                               "%2 = \"stablehlo.all_gather\"(%1) {all_gather_dim = 0 : i64, " ALONE
                               "}" SAME_TYPE "%3 = \"stablehlo.all_to_all\"(%2) {split_dimension = "
-                                            "0 : i64, concat_dimension = 0 : i64,"
+                              "0 : i64, concat_dimension = 0 : i64,"
                               " split_count = 1 : i64, " ALONE "}" SAME_TYPE
                               "%4 = \"stablehlo.collective_permute\"(%3)"
                               " {source_target_pairs = dense<0> : tensor<1x2xi64>}" SAME_TYPE

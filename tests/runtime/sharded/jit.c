@@ -171,3 +171,14 @@ Test(sharded_jit, strict_refuses_to_gather_what_was_not_asked_for) {
     wf_array_release(x);
     wf_jit_release(read);
 }
+
+Test(sharded_jit, unpinning_forgets_both_the_mesh_and_the_device) {
+    ASSERT_OK(wf_jit_set_mesh(jit, mesh("x=4")));
+    ASSERT_OK(wf_jit_set_device(jit, wf_device_at(context, 1)));
+    ASSERT_OK(wf_jit_unpin(jit));
+    wf_array *x = wf_array_create(wf_device_at(context, 2), WF_F32, WF_DIMS(4), NULL);
+    wf_array *sum = call_one(jit, x, x);
+    cr_assert_eq(wf_array_device(sum), wf_device_at(context, 2));
+    wf_array_release(sum);
+    wf_array_release(x);
+}
