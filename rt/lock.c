@@ -4,6 +4,7 @@
 #include <immintrin.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -15,6 +16,20 @@ enum {
     YIELD_AFTER_NANOSECONDS = 30 * 1000,
     SPIN_NANOSECONDS = 200 * 1000,
 };
+
+static uint32_t generation = 1; /* written only in a new child, which has one thread */
+
+static void count_fork(void) {
+    generation++;
+}
+
+__attribute__((constructor)) static void count_forks(void) {
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+uint32_t fork_generation(void) {
+    return generation;
+}
 
 int64_t clock_nanoseconds(void) {
     struct timespec now;

@@ -33,6 +33,10 @@ void futex_wait(const _Atomic uint32_t *word, uint32_t value);
 void futex_wait_for(const _Atomic uint32_t *word, uint32_t value, int64_t nanoseconds);
 void futex_wake_all(const _Atomic uint32_t *word);
 
+/* Never 0, and different in a child of fork from what any of its ancestors has been given. Whatever
+ * owns threads notes it, to learn later that they stayed behind in the parent. */
+uint32_t fork_generation(void);
+
 /* Of a clock that never goes back. */
 int64_t clock_nanoseconds(void);
 

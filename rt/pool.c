@@ -1,6 +1,6 @@
 /* The thread pool.
  *
- * Each thread of a job has a seat, and the caller's is seat 0. The caller deals every seat a
+ * The threads of a job are its workers, and the caller is worker 0. It deals every worker a
  * contiguous run of blocks, the same one each time, so that a loop's data stays in one core's
  * cache. A thread takes its own blocks from the front and then steals others' from the back. An
  * offer that a worker has not taken up by the end is withdrawn, so nobody waits for a sleeper. */
@@ -14,19 +14,18 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { WORKER_STACK_BYTES = 8 << 20 }; /* workers run LLVM too */
 
-/* The caller moves a seat from IDLE to OFFERED and back, and from WORKING to AWAITED before it
+/* The caller moves a worker from IDLE to OFFERED and back, and from WORKING to AWAITED before it
  * sleeps. The worker moves it from OFFERED to WORKING, and then to IDLE. */
-enum { SEAT_IDLE, SEAT_OFFERED, SEAT_WORKING, SEAT_AWAITED, SEAT_STOPPING };
+enum { WORKER_IDLE, WORKER_OFFERED, WORKER_WORKING, WORKER_AWAITED, WORKER_STOPPING };
 
 typedef struct {
     pool_task *task;
     void *data;
     int64_t first; /* the block that runs count from */
-    int seats;
+    int worker_count;
 } job;
 
 /* All of a hand-off is in the first cache line. */
@@ -35,24 +34,26 @@ typedef struct {
     _Atomic uint32_t state;
     job offer;
     _Alignas(CACHE_LINE) _Atomic uint32_t asleep;
-    pool *team;
+    pool *owner;
     pthread_t thread;
-} seat;
+} worker;
 
 struct pool {
-    atomic_bool taken; /* by one caller, who alone may use the rest */
+    /* The fork generation of the one caller who may use the rest, or 0. A caller of an earlier
+     * generation is gone, and so is its claim. */
+    _Atomic uint32_t taken_in;
+    uint32_t started_in; /* the generation whose threads the workers are */
     int threads, started;
-    pid_t process;
-    seat seats[];
+    worker workers[];
 };
 
-static bool take_first(seat *own, uint32_t *block) {
+static bool take_first(worker *own, uint32_t *block) {
     uint64_t run = atomic_fetch_add_explicit(&own->run, 1, memory_order_relaxed);
     *block = (uint32_t)run;
     return *block < run >> 32;
 }
 
-static bool take_last(seat *other, uint32_t *block) {
+static bool take_last(worker *other, uint32_t *block) {
     uint64_t run = atomic_load_explicit(&other->run, memory_order_relaxed);
     while ((uint32_t)run < run >> 32) {
         *block = (uint32_t)(run >> 32) - 1;
@@ -61,42 +62,44 @@ static bool take_last(seat *other, uint32_t *block) {
     return false;
 }
 
-static void work(pool *team, job shared, int own) {
+static void work(pool *self, job shared, int own) {
     uint32_t block;
-    while (take_first(&team->seats[own], &block))
+    while (take_first(&self->workers[own], &block))
         shared.task(shared.data, shared.first + block, own);
-    for (int other = own + 1; other < own + shared.seats; other++)
-        while (take_last(&team->seats[other < shared.seats ? other : other - shared.seats], &block))
+    for (int step = 1, other = own; step < shared.worker_count; step++) {
+        if (++other == shared.worker_count) other = 0;
+        while (take_last(&self->workers[other], &block))
             shared.task(shared.data, shared.first + block, own);
+    }
 }
 
-static void sleep_until_woken(seat *own) {
+static void sleep_until_woken(worker *own) {
     atomic_store(&own->asleep, 1);
-    while (atomic_load(&own->state) == SEAT_IDLE && atomic_load(&own->asleep))
+    while (atomic_load(&own->state) == WORKER_IDLE && atomic_load(&own->asleep))
         futex_wait(&own->asleep, 1);
     atomic_store(&own->asleep, 0);
 }
 
-static void wake(seat *other) {
+static void wake(worker *other) {
     if (atomic_load(&other->asleep) && atomic_exchange(&other->asleep, 0))
         futex_wake_all(&other->asleep);
 }
 
 static void *serve(void *data) {
-    seat *own = data;
-    pool *team = own->team;
-    int index = (int)(own - team->seats);
+    worker *own = data;
+    pool *self = own->owner;
+    int index = (int)(own - self->workers);
     fesetenv(FE_DFL_ENV);
     pthread_setname_np(pthread_self(), "weft worker");
     for (;;) {
-        if (!spin_while_equal(&own->state, SEAT_IDLE)) sleep_until_woken(own);
-        uint32_t state = SEAT_OFFERED;
-        if (atomic_compare_exchange_strong(&own->state, &state, SEAT_WORKING)) {
-            work(team, own->offer, index);
-            if (atomic_exchange(&own->state, SEAT_IDLE) == SEAT_AWAITED)
+        if (!spin_while_equal(&own->state, WORKER_IDLE)) sleep_until_woken(own);
+        uint32_t state = WORKER_OFFERED;
+        if (atomic_compare_exchange_strong(&own->state, &state, WORKER_WORKING)) {
+            work(self, own->offer, index);
+            if (atomic_exchange(&own->state, WORKER_IDLE) == WORKER_AWAITED)
                 futex_wake_all(&own->state);
         }
-        if (state == SEAT_STOPPING) return NULL;
+        if (state == WORKER_STOPPING) return NULL;
     }
 }
 
@@ -115,84 +118,96 @@ bool thread_start(pthread_t *thread, void *(*body)(void *data), void *data) {
     return started;
 }
 
-/* How many seats can be had, up to `wanted`. If the system refuses a thread, the pool shrinks. */
-static int fill_seats(pool *team, int64_t wanted) {
-    while (team->started < min_i64(wanted, team->threads)) {
-        seat *next = &team->seats[team->started];
-        next->team = team;
+/* How many workers can be had, up to `wanted`. If the system refuses a thread, the pool shrinks. */
+static int start_workers(pool *self, int64_t wanted) {
+    while (self->started < min_i64(wanted, self->threads)) {
+        worker *next = &self->workers[self->started];
+        next->owner = self;
         if (thread_start(&next->thread, serve, next))
-            team->started++;
+            self->started++;
         else
-            team->threads = team->started;
+            self->threads = self->started;
     }
-    return (int)min_i64(wanted, team->started);
+    return (int)min_i64(wanted, self->started);
 }
 
-static void withdraw_or_await(seat *other) {
+static void withdraw_or_await(worker *other) {
     uint32_t state = atomic_load_explicit(&other->state, memory_order_acquire);
-    if (state == SEAT_OFFERED && atomic_compare_exchange_strong(&other->state, &state, SEAT_IDLE))
+    if (state == WORKER_OFFERED &&
+        atomic_compare_exchange_strong(&other->state, &state, WORKER_IDLE))
         return;
-    if (state == SEAT_IDLE || spin_while_equal(&other->state, SEAT_WORKING)) return;
-    atomic_compare_exchange_strong(&other->state, &state, SEAT_AWAITED);
-    while (atomic_load(&other->state) == SEAT_AWAITED) futex_wait(&other->state, SEAT_AWAITED);
+    if (state == WORKER_IDLE || spin_while_equal(&other->state, WORKER_WORKING)) return;
+    atomic_compare_exchange_strong(&other->state, &state, WORKER_AWAITED);
+    while (atomic_load(&other->state) == WORKER_AWAITED) futex_wait(&other->state, WORKER_AWAITED);
 }
 
-static uint64_t run_of_seat(int64_t blocks, int seats, int index) {
-    return (uint64_t)ceil_divide(blocks * (index + 1), seats) << 32 |
-           (uint64_t)ceil_divide(blocks * index, seats);
+static uint64_t run_of_worker(int64_t blocks, int workers, int index) {
+    return (uint64_t)ceil_divide(blocks * (index + 1), workers) << 32 |
+           (uint64_t)ceil_divide(blocks * index, workers);
 }
 
-static void share(pool *team, job shared, int64_t blocks) {
-    for (int i = 1; i < shared.seats; i++) {
-        seat *other = &team->seats[i];
-        uint64_t run = run_of_seat(blocks, shared.seats, i);
+static void share(pool *self, job shared, int64_t blocks) {
+    for (int i = 1; i < shared.worker_count; i++) {
+        worker *other = &self->workers[i];
+        uint64_t run = run_of_worker(blocks, shared.worker_count, i);
         other->offer = shared;
         atomic_store_explicit(&other->run, run, memory_order_relaxed);
-        atomic_store_explicit(&other->state, SEAT_OFFERED, memory_order_release);
+        atomic_store_explicit(&other->state, WORKER_OFFERED, memory_order_release);
     }
     /* On x86 this store also puts all the offers before the looks at who is asleep. */
-    atomic_store(&team->seats[0].run, run_of_seat(blocks, shared.seats, 0));
-    for (int i = 1; i < shared.seats; i++) wake(&team->seats[i]);
-    work(team, shared, 0);
-    for (int i = 1; i < shared.seats; i++) withdraw_or_await(&team->seats[i]);
+    atomic_store(&self->workers[0].run, run_of_worker(blocks, shared.worker_count, 0));
+    for (int i = 1; i < shared.worker_count; i++) wake(&self->workers[i]);
+    work(self, shared, 0);
+    for (int i = 1; i < shared.worker_count; i++) withdraw_or_await(&self->workers[i]);
 }
 
-static bool try_to_take(pool *team) {
-    return !atomic_load_explicit(&team->taken, memory_order_relaxed) &&
-           !atomic_exchange_explicit(&team->taken, true, memory_order_acquire);
+static void forget_parents_threads(pool *self) {
+    if (self->started_in == fork_generation()) return;
+    memset(self->workers, 0, (size_t)self->threads * sizeof(worker));
+    self->started = 1;
+    self->started_in = fork_generation();
 }
 
-void pool_run(pool *team, int threads, int64_t blocks, pool_task *task, void *data) {
+static bool try_to_take(pool *self) {
+    uint32_t now = fork_generation();
+    uint32_t taken_in = atomic_load_explicit(&self->taken_in, memory_order_relaxed);
+    if (taken_in == now || !atomic_compare_exchange_strong(&self->taken_in, &taken_in, now))
+        return false;
+    forget_parents_threads(self);
+    return true;
+}
+
+void pool_run(pool *self, int threads, int64_t blocks, pool_task *task, void *data) {
     for (int64_t first = 0; first < blocks;) {
         int64_t count = min_i64(blocks - first, INT32_MAX);
-        if (count < 2 || threads < 2 || !try_to_take(team)) {
+        if (count < 2 || threads < 2 || !try_to_take(self)) {
             task(data, first++, 0);
             continue;
         }
-        share(team, (job){task, data, first, fill_seats(team, min_i64(threads, count))}, count);
-        atomic_store_explicit(&team->taken, false, memory_order_release);
+        share(self, (job){task, data, first, start_workers(self, min_i64(threads, count))}, count);
+        atomic_store_explicit(&self->taken_in, 0, memory_order_release);
         first += count;
     }
 }
 
 pool *pool_create(int threads) {
-    size_t bytes = sizeof(pool) + (size_t)threads * sizeof(seat);
-    pool *team = aligned_alloc(_Alignof(pool), bytes);
-    if (!team) return NULL;
-    memset(team, 0, bytes);
-    team->threads = threads;
-    team->started = 1;
-    team->process = getpid();
-    return team;
+    size_t bytes = sizeof(pool) + (size_t)threads * sizeof(worker);
+    pool *self = aligned_alloc(_Alignof(pool), bytes);
+    if (!self) return NULL;
+    memset(self, 0, bytes);
+    self->threads = threads;
+    self->started = 1;
+    self->started_in = fork_generation();
+    return self;
 }
 
-void pool_release(pool *team) {
-    if (!team) return;
-    int started = team->process == getpid() ? team->started : 1; /* a fork has no workers */
-    for (int i = 1; i < started; i++) {
-        atomic_store(&team->seats[i].state, SEAT_STOPPING);
-        wake(&team->seats[i]);
+void pool_release(pool *self) {
+    if (!self) return;
+    forget_parents_threads(self);
+    for (int i = 1; i < self->started; i++) {
+        atomic_store(&self->workers[i].state, WORKER_STOPPING);
+        wake(&self->workers[i]);
     }
-    for (int i = 1; i < started; i++) pthread_join(team->seats[i].thread, NULL);
-    free(team);
+    for (int i = 1; i < self->started; i++) pthread_join(self->workers[i].thread, NULL);
+    free(self);
 }

@@ -2,6 +2,7 @@
 #include "rt/float_mode.h"
 #include "runtime/calls/call.h"
 #include "runtime/jit/disk_cache.h"
+#include "runtime/objects/fork.h"
 #include "runtime/sharded/jit.h"
 #include "shard/shard.h"
 #include "support/stack.h"
@@ -20,6 +21,7 @@ wf_executable *executable_create(const signature *key) {
     if (!executable) return NULL;
     executable->key = *key;
     executable->tracer = pthread_self();
+    executable->generation = fork_generation();
     executable->memory = arena_create();
     if (executable->memory && !error_try(copy_key, executable)) return executable;
     executable_destroy(executable);
@@ -28,8 +30,10 @@ wf_executable *executable_create(const signature *key) {
 
 void executable_destroy(wf_executable *executable) {
     wf_device *device = executable->key.device;
+    fork_hold_off();
     if (executable->loaded) device->backend->unload(device, executable->loaded);
     if (executable->sharded) sharded_unload(executable);
+    fork_allow();
     arena_release(executable->memory);
     free(executable);
 }
@@ -112,7 +116,10 @@ static void build_with_stack(void *job) {
 }
 
 wf_status executable_build(wf_executable *executable, bool use_disk) {
-    return try_in_default_mode(build_with_stack, &(build_job){executable, use_disk});
+    fork_hold_off();
+    wf_status status = try_in_default_mode(build_with_stack, &(build_job){executable, use_disk});
+    fork_allow();
+    return status;
 }
 
 wf_executable *wf_jit_compile(wf_jit *jit, wf_array *const *in, const void *statics, size_t size) {

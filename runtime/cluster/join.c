@@ -2,6 +2,7 @@
 #include "runtime/cluster/cluster.h"
 
 #include "runtime/cluster/launcher.h"
+#include "runtime/objects/fork.h"
 #include "support/integer.h"
 #include "support/text.h"
 #include "weft/cluster.h"
@@ -79,6 +80,7 @@ static void keep_own_gpus(arena *memory, cluster *link, device_table all) {
     EACH (i, link->everyone) views[i] = view_of(memory, all, i);
     bool *taken = NEW_ARRAY(memory, bool, all.width);
     int rivals = gpus_divide(views, link->job.size, link->job.process, taken), gpus = 0, kept = 0;
+    fork_hold_off(); /* a fork reads the list */
     EACH (i, context->devices) {
         wf_device *device = context->devices.at[i];
         if (device->backend->on_host || taken[gpus++]) {
@@ -90,6 +92,7 @@ static void keep_own_gpus(arena *memory, cluster *link, device_table all) {
         free(device);
     }
     context->devices.count = kept;
+    fork_allow();
     log_choice(memory, context, gpus, rivals);
 }
 

@@ -38,7 +38,7 @@ static wf_executable *unlink_executable(wf_executable *executable) {
 
 void cache_release(wf_executable *executable) {
     if (!executable) return;
-    spin_lock *lock = &executable->key.jit->cache.lock;
+    spin_lock *lock = executable->key.jit->cache.lock;
     lock_take(lock);
     int users = --executable->users;
     lock_drop(lock);
@@ -46,7 +46,7 @@ void cache_release(wf_executable *executable) {
 }
 
 static void evict(wf_executable *executable) {
-    spin_lock *lock = &executable->key.jit->cache.lock;
+    spin_lock *lock = executable->key.jit->cache.lock;
     lock_take(lock);
     wf_executable *unlinked = unlink_executable(executable);
     lock_drop(lock);
@@ -59,9 +59,9 @@ void cache_clear(wf_jit *jit) {
 }
 
 static wf_executable *look_up(const signature *key) {
-    lock_take(&key->jit->cache.lock);
+    lock_take(key->jit->cache.lock);
     wf_executable *found = find_and_use(key);
-    lock_drop(&key->jit->cache.lock);
+    lock_drop(key->jit->cache.lock);
     return found;
 }
 
@@ -75,9 +75,12 @@ static void log_miss(arena *memory, void *data) {
 static wf_executable *add(wf_executable *added) {
     wf_jit *jit = added->key.jit;
     executable_cache *cache = &jit->cache;
-    lock_take(&cache->lock);
+    lock_take(cache->lock);
     wf_executable *rival = find_and_use(&added->key);
-    if (rival) return lock_drop(&cache->lock), rival;
+    if (rival) {
+        lock_drop(cache->lock);
+        return rival;
+    }
     wf_executable *latest = by_last_use(cache, true);
     if (latest) latest->users++;
     wf_executable *oldest =
@@ -88,7 +91,7 @@ static wf_executable *add(wf_executable *added) {
     *bucket_of(&added->key) = added;
     cache->count++;
     cache->misses++;
-    lock_drop(&cache->lock);
+    lock_drop(cache->lock);
     if (context_logs(jit->context, LOG_COMPILE))
         with_arena(log_miss, (const signature *[]){latest ? &latest->key : NULL, &added->key});
     if (oldest) context_log(jit->context, LOG_CACHE, "%s: dropped its stalest code", jit->name);
@@ -97,10 +100,17 @@ static wf_executable *add(wf_executable *added) {
     return added;
 }
 
+/* The thread that was building it stayed behind at a fork. */
+static bool is_abandoned(const wf_executable *executable) {
+    return executable->state != EXECUTABLE_READY && executable->generation != fork_generation();
+}
+
 wf_executable *cache_claim(const signature *key, bool *is_new) {
     *is_new = false;
     wf_executable *found = look_up(key);
-    if (found) return found;
+    if (found && !is_abandoned(found)) return found;
+    if (found) evict(found);
+    cache_release(found);
     wf_executable *made = executable_create(key);
     if (!made) return NULL;
     found = add(made);
@@ -116,13 +126,14 @@ void cache_publish(wf_executable *executable, wf_status status) {
 }
 
 static wf_status await_build(wf_executable *executable) {
-    for (uint32_t state; (state = executable->state) < EXECUTABLE_READY;) {
+    for (;;) {
+        uint32_t state = executable->state;
+        if (state == EXECUTABLE_READY || state == EXECUTABLE_FAILED) return WF_OK;
         if (state == EXECUTABLE_TRACING && pthread_equal(executable->tracer, pthread_self()))
             return error_set(WF_ERROR_TRACE, "%s calls itself while it is being traced",
                              executable->key.jit->name);
         futex_wait(&executable->state, state);
     }
-    return WF_OK;
 }
 
 /* If another thread's build fails, this one tries for itself, and so gets its own error. */

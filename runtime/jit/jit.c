@@ -26,6 +26,8 @@ wf_jit *jit_create(wf_context *context, wf_fn *function, int n_in, int n_out, vo
     if (!jit) return NULL;
     jit->references = 1;
     jit->context = context;
+    jit->cache.lock =
+        &context->cache_locks[context->cache_locks_dealt++ % CONTEXT_CACHE_LOCKS].lock;
     jit->name = "jit";
     jit->function = (trace_function){
         .function = function, .user = user, .input_count = n_in, .output_count = n_out};

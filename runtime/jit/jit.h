@@ -11,7 +11,7 @@
 enum { CACHE_CAPACITY = 256, CACHE_BUCKETS = 128 }; /* for each jit */
 
 typedef struct {
-    spin_lock lock;
+    spin_lock *lock; /* one of the context's */
     int count;
     uint64_t clock; /* counts look-ups */
     _Atomic int64_t misses;
@@ -75,6 +75,7 @@ struct wf_executable {
     arena *memory;
     ir_module *module; /* in a child of `memory`; kept after the build only to be interpreted */
     pthread_t tracer;
+    uint32_t generation; /* of forks, when its build began */
     double compile_seconds;
 };
 

@@ -3,6 +3,7 @@
 
 #include "codegen/codegen.h"
 #include "runtime/jit/jit.h"
+#include "runtime/objects/fork.h"
 #include "runtime/sharded/team.h"
 #include "support/integer.h"
 #include "support/text.h"
@@ -78,6 +79,7 @@ static void set_up(void *data) {
     if (!context->workers) error_raise(WF_ERROR_MEMORY, "out of memory");
     start_backends(context);
     if (array_ops_create(context)) error_raise_last();
+    fork_watch(context);
 }
 
 wf_context *wf_context_create(const char *const *given) {
@@ -86,13 +88,15 @@ wf_context *wf_context_create(const char *const *given) {
     context->references = 1;
     pthread_mutex_init(&context->mutex, NULL);
     context->memory = arena_create();
-    if (context->memory && !error_try(set_up, &(new_context){context, given})) return context;
+    if (context->memory && !fork_hold_off_and_try(set_up, &(new_context){context, given}))
+        return context;
     wf_context_release(context);
     return NULL;
 }
 
 void wf_context_release(wf_context *context) {
     if (!context || atomic_fetch_sub(&context->references, 1) > 1) return;
+    fork_unwatch(context);
     for (int i = 0; i < COUNT_OF(context->op_jits); i++) jit_destroy(context->op_jits[i]);
     team_release_idle(context);
     EACH (i, context->devices) heap_drain(context->devices.at[i]);
@@ -102,7 +106,9 @@ void wf_context_release(wf_context *context) {
     }
     EACH (i, context->devices) free(context->devices.at[i]);
     cluster_release(context->cluster);
+    fork_hold_off();
     if (context->loader) codegen_loader_release(context->loader);
+    fork_allow();
     pool_release(context->workers);
     if (context->has_thread_default) pthread_key_delete(context->thread_default);
     pthread_mutex_destroy(&context->mutex);

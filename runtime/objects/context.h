@@ -27,6 +27,13 @@ struct wf_device {
     gpu_uuid uuid;        /* of a GPU */
 };
 
+enum { CONTEXT_CACHE_LOCKS = 64 }; /* so that threads with a jit each seldom share one */
+
+typedef struct {
+    spin_lock lock;
+    char padding[CACHE_LINE - sizeof(spin_lock)];
+} padded_lock;
+
 struct wf_context {
     _Atomic int64_t references;
     arena *memory;
@@ -43,7 +50,11 @@ struct wf_context {
     atomic_bool has_thread_default;
     table meshes; /* and layouts; these two are under the mutex, as `memory` then is */
     struct team *idle_teams;
-    struct cluster *cluster; /* NULL in a lone process */
+    struct cluster *cluster;  /* NULL in a lone process */
+    wf_context *next_watched; /* see fork.h */
+    /* Jits are dealt these in turn. Here they outlast any jit, and a fork can find them all. */
+    _Atomic unsigned cache_locks_dealt;
+    padded_lock cache_locks[CONTEXT_CACHE_LOCKS];
 };
 
 /* Adds "kind:ordinal", for the caller to describe, while no other thread uses the context. NULL

@@ -184,13 +184,14 @@ void sharded_annotate(ir_module *module, const signature *key) {
 /* Builders take turns: each waits for the one before it, and the jit for the last. */
 typedef struct builder {
     pthread_t thread;
+    uint32_t generation; /* of forks, when the thread started */
     struct builder *previous;
     wf_executable *executable;
 } builder;
 
 static void join_builder(builder *last) {
     if (!last) return;
-    pthread_join(last->thread, NULL);
+    if (last->generation == fork_generation()) pthread_join(last->thread, NULL);
     free(last);
 }
 
@@ -212,6 +213,7 @@ static wf_status start_builder(wf_jit *jit, wf_executable *executable) {
     pthread_mutex_lock(&jit->context->mutex);
     next->previous = jit->last_builder;
     next->executable = executable;
+    next->generation = fork_generation();
     bool started = thread_start(&next->thread, build_in_background, next);
     if (started) jit->last_builder = next;
     pthread_mutex_unlock(&jit->context->mutex);

@@ -16,6 +16,7 @@ typedef struct team {
     seat *seats;
     int capacity, started; /* of seats; the first has no thread of its own */
     int cores;
+    uint32_t generation; /* of forks, when its threads started */
     /* The call under way. No work ends the threads. */
     uint32_t calls;
     int count;
@@ -157,6 +158,7 @@ static void give_order(seat *worker) {
 }
 
 static void release_team(team *crew) {
+    if (crew->generation != fork_generation()) crew->started = 1;
     crew->work = NULL;
     crew->calls++;
     for (int i = 1; i < crew->started; i++) give_order(&crew->seats[i]);
@@ -181,6 +183,7 @@ static team *create_team(int capacity) {
     team *crew = memset(memory, 0, bytes);
     crew->seats = (seat *)(memory + head);
     crew->capacity = capacity;
+    crew->generation = fork_generation();
     crew->cores = pool_allowed_cores();
     for (size_t i = 0; i < count; i++) {
         crew->seats[i].team = crew;
@@ -196,13 +199,14 @@ static team *create_team(int capacity) {
     return crew;
 }
 
-/* An idle team that is too small is replaced, so there are never more teams than calls at once. */
+/* An idle team that is too small is replaced, so there are never more teams than calls at once. So
+ * is one whose threads stayed behind at a fork. */
 static team *take_team(wf_context *context, int count) {
     pthread_mutex_lock(&context->mutex);
     team *crew = context->idle_teams;
     if (crew) context->idle_teams = crew->next;
     pthread_mutex_unlock(&context->mutex);
-    if (crew && crew->capacity >= count) return crew;
+    if (crew && crew->capacity >= count && crew->generation == fork_generation()) return crew;
     if (crew) release_team(crew);
     return create_team(count);
 }

@@ -1,4 +1,5 @@
 /* What one rank does in each test of tests/cluster/mpi.sh: job SCENARIO [FOLDER]. */
+#include "tests/runtime/fork.h"
 #include "tests/runtime/sharded/collective_cases.h"
 #include "tests/runtime/sharded/counting.h"
 
@@ -107,7 +108,14 @@ static void mismatches(void) {
     CHECK(!wf_jit_call(same, &x, &y) && counts_by(y, 28));
 }
 
+static bool is_outside_the_job(void) {
+    bool refused = wf_cluster_sync(context) && strstr(wf_last_error(), "a child of fork");
+    wf_context_release(context);
+    return refused;
+}
+
 static void together(void) {
+    CHECK(holds_in_a_child(is_outside_the_job));
     collectives();
     arrays();
     mismatches();

@@ -1,5 +1,6 @@
 /* Finding GPUs, placing work on them, and their failures. */
 #include "tests/cuda/fixture.h"
+#include "tests/runtime/fork.h"
 
 #include <dlpack/dlpack.h>
 
@@ -174,4 +175,25 @@ Test(failures, a_call_of_the_driver_that_fails_is_named_and_leaks_nothing) {
         wf_context_release(context);
     }
     cr_assert_eq(standin_calls("cuMemAlloc_v2"), standin_calls("cuMemFree_v2"));
+}
+
+static wf_context *inherited_context;
+static wf_array *inherited_array;
+
+static bool is_refused_and_releases(void) {
+    bool refused = !wf_array_unary(wf_neg, inherited_array) &&
+                   strstr(wf_last_error(), "cuda:0 cannot be used in a child of fork") &&
+                   wf_array_wait(inherited_array) == WF_ERROR_DEVICE;
+    wf_array_release(inherited_array);
+    wf_context_release(inherited_context);
+    return refused;
+}
+
+Test(devices, a_child_of_fork_is_refused_its_parents_gpus_and_can_release_them) {
+    inherited_context = GPUS(NULL);
+    inherited_array = ramp(inherited_context, 8, 0);
+    finish_ramp(inherited_context, wf_array_unary(wf_neg, inherited_array), 0, -1);
+    cr_assert(holds_in_a_child(is_refused_and_releases));
+    finish_ramp(inherited_context, inherited_array, 0, 1);
+    wf_context_release(inherited_context);
 }
