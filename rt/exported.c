@@ -3,6 +3,7 @@
 
 #include "program/image.h"
 #include "rt/launch.h"
+#include "rt/overlap.h"
 #include "rt/processor.h"
 #include "support/integer.h"
 
@@ -76,6 +77,33 @@ static wf_status bind_calls(const wf_exported *exported, uint32_t format, const 
     return WF_OK;
 }
 
+typedef struct {
+    const program *compiled;
+    void *const *arguments;
+} given_arguments;
+
+static argument_memory replaced_by_result(const void *source, int result) {
+    const given_arguments *given = source;
+    int alias = given->compiled->result_aliases.at[result];
+    if (alias < 0) return (argument_memory){0};
+    return (argument_memory){alias, given->arguments[alias],
+                             given->compiled->result_bytes.at[result]};
+}
+
+static argument_memory behind_buffer(const void *source, int index) {
+    const given_arguments *given = source;
+    program_buffer buffer = given->compiled->buffers.at[index];
+    if (buffer.kind != BUFFER_ARGUMENT) return (argument_memory){0};
+    return (argument_memory){(int)buffer.position, given->arguments[buffer.position], buffer.bytes};
+}
+
+/* A program records which arguments are donated only where results replace them. */
+static wf_status refuse_overlap(const program *compiled, void *const *arguments) {
+    given_arguments given = {compiled, arguments};
+    return overlap_refuse((memory_list){compiled->result_aliases.count, replaced_by_result, &given},
+                          (memory_list){compiled->buffers.count, behind_buffer, &given});
+}
+
 static void copy_aliased_results(const program *compiled, void *const *arguments,
                                  void *const *results) {
     EACH (i, compiled->result_aliases) {
@@ -97,6 +125,7 @@ wf_status wf_exported_run(const wf_exported *exported, wf_threads *threads, void
     image_decode(exported->image, workspace, &compiled);
     call_binding *bindings = address_plus(workspace, summary.decoded_bytes);
     status = bind_calls(exported, summary.format, &compiled, bindings);
+    if (!status) status = refuse_overlap(&compiled, arguments);
     if (status) return status;
     cpu_layout layout = cpu_layout_of(&summary.sizes);
     status = cpu_run(&(cpu_request){.compiled = &compiled,

@@ -24,6 +24,14 @@ typedef struct {
     step_timing *timings; /* NULL, or one for each step */
 } device_run;
 
+/* A mark is a place in a device's queue, which is reached when all that is before it is done. */
+typedef struct {
+    void *(*make)(wf_device *device);                  /* at the queue's end */
+    bool (*is_reached)(wf_device *device, void *mark); /* true also if `wait` would fail at once */
+    wf_status (*wait)(wf_device *device, void *mark);
+    void (*release)(wf_device *device, void *mark);
+} mark_backend;
+
 typedef struct backend {
     const char *name;
     bool on_host;    /* the host can use its memory, work is done on return, and a program loaded on
@@ -44,6 +52,7 @@ typedef struct backend {
     wf_status (*copy)(wf_device *to_device, void *to, wf_device *from_device, const void *from,
                       size_t bytes);
     wf_status (*wait)(wf_device *device);
+    const mark_backend *marks; /* NULL if the device has no queue */
 
     /* The program, or the module, outlives what is loaded. Threads may run it at the same time. */
     loaded_program *(*load)(wf_device *device, const program *compiled, const ir_module *module);

@@ -39,6 +39,13 @@ WF_API wf_array *wf_array_from_shards(wf_mesh *mesh, const char *spec, wf_dtype 
 /* A copy of one block, committed to its device, which must be this process's. */
 WF_API wf_array *wf_array_get_shard(const wf_array *array, int position);
 
+/* Those two with no copy: the result shares the memory of the arrays given, which may be released.
+ * Only a block that is short, or is given on another device than its own, is copied. Donating an
+ * array leaves those that share with it as they are, at the cost of a copy while there are any. */
+WF_API wf_array *wf_array_wrap_shards(wf_mesh *mesh, const char *spec, wf_dtype dtype, int rank,
+                                      const int64_t *dims, wf_array *const *shards);
+WF_API wf_array *wf_array_view_shard(const wf_array *array, int position);
+
 /* Borrowed, and NULL for an array that is not sharded. */
 WF_API wf_mesh *wf_array_mesh(const wf_array *array);
 WF_API const char *wf_array_spec(const wf_array *array);

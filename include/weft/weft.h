@@ -10,6 +10,7 @@
 #include "weft/cluster.h"
 #include "weft/context.h"
 #include "weft/control.h"
+#include "weft/event.h"
 #include "weft/executable.h"
 #include "weft/exported.h"
 #include "weft/jit.h"

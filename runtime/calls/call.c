@@ -1,9 +1,8 @@
 /* Calling a jit. Once warm this allocates nothing, and takes four short locks for one result. */
 #include "runtime/calls/call.h"
 
-#include "runtime/sharded/jit.h"
-
-#include <string.h>
+#include "runtime/calls/donation.h"
+#include "runtime/sharded/program.h"
 
 void *room_take(call_room *room, wf_device *device, int64_t bytes) {
     room->borrowed = NULL;
@@ -19,8 +18,10 @@ void room_give(call_room *room) {
 static wf_status bring_arguments(device_call *call, int count, void **addresses) {
     for (int i = 0; i < count; i++) {
         wf_array *array = call->given[i];
-        if (array->device != call->run.device && !(array = array_copy(array, call->run.device)))
-            return wf_last_status();
+        if (array->device != call->run.device) {
+            array = array_copy(array, call->run.device);
+            if (!array) return wf_last_status();
+        }
         call->arguments[call->argument_count++] = array;
         addresses[i] = array->buffer.data;
     }
@@ -41,8 +42,7 @@ static wf_status make_results(device_call *call, int count, void **addresses) {
 
 wf_status device_call_prepare(device_call *call, const wf_executable *executable, wf_device *device,
                               loaded_program *loaded, wf_array *const *in) {
-    const trace_function *function = &executable->key.jit->function;
-    int n_in = function->input_count, n_out = function->output_count, ports = n_in + n_out;
+    int n_in = executable->argument_count, n_out = executable->result_count, ports = n_in + n_out;
     call->executable = executable;
     call->given = in;
     call->argument_count = call->result_count = 0;
@@ -54,8 +54,9 @@ wf_status device_call_prepare(device_call *call, const wf_executable *executable
     call->results = call->arguments + n_in;
     call->run = (device_run){
         .device = device, .loaded = loaded, .arguments = addresses, .results = addresses + n_in};
-    if (bring_arguments(call, n_in, addresses) || make_results(call, n_out, addresses + n_in))
-        return wf_last_status();
+    if (bring_arguments(call, n_in, addresses)) return wf_last_status();
+    if (executable->donated && donation_separate(call, addresses)) return wf_last_status();
+    if (make_results(call, n_out, addresses + n_in)) return wf_last_status();
     call->run.workspace = room_take(&call->workspace, device, loaded->workspace_bytes);
     return call->run.workspace ? WF_OK : wf_last_status();
 }
@@ -89,47 +90,35 @@ void device_call_end(device_call *call) {
     room_give(&call->lists);
 }
 
-static void undo_donation(const wf_jit *jit, wf_array *const *in) {
-    for (int i = 0; i < jit->function.input_count; i++)
-        if (jit->donated[i]) in[i]->state = ARRAY_READY;
-}
-
-static wf_status refuse_donation(const wf_jit *jit, wf_array *const *in, int index) {
-    undo_donation(jit, in);
-    argument_text name = jit_argument_name(jit, index);
-    for (int i = 0; i < jit->function.input_count; i++)
-        if (i != index && in[i] == in[index])
-            return error_set(WF_ERROR_ARGUMENT,
-                             "%s: %s and %s are one array, which is donated; pass a copy",
-                             jit->name, jit_argument_name(jit, i).text, name.text);
-    return error_set(WF_ERROR_ARGUMENT, "%s: %s cannot be donated while a DLPack tensor uses it",
-                     jit->name, name.text);
-}
-
-wf_status donate_arguments(const wf_jit *jit, wf_array *const *in) {
-    int count = jit->donates ? jit->function.input_count : 0;
-    for (int i = 0; i < count; i++) {
-        if (!jit->donated[i]) continue;
-        if (in[i]->state != ARRAY_READY || in[i]->exports) return refuse_donation(jit, in, i);
-        in[i]->state = ARRAY_DONATED;
-    }
-    for (int i = 0; i < count; i++)
-        if (!jit->donated[i] && in[i]->state != ARRAY_READY) return refuse_donation(jit, in, i);
-    return WF_OK;
-}
-
-wf_status executable_call(const wf_executable *executable, const signature *key, wf_array **out,
-                          step_timing *timings) {
-    if (executable->sharded) return sharded_call(executable, key, out, timings);
+wf_status executable_call(const wf_executable *executable, wf_array *const *in, wf_array **out,
+                          bool commits, step_timing *timings) {
+    if (executable->sharded) return sharded_call(executable, in, out, timings);
+    wf_device *device = executable->key.device;
     device_call call;
-    wf_status status =
-        device_call_prepare(&call, executable, key->device, executable->loaded, key->in);
+    wf_status status = device_call_prepare(&call, executable, device, executable->loaded, in);
     call.run.timings = timings;
-    if (!status) status = donate_arguments(key->jit, key->in);
-    if (!status) status = key->device->backend->run(&call.run);
-    if (!status) device_call_take_results(&call, out, key->commits);
-    if (status && !executable->compiled) undo_donation(key->jit, key->in); /* it only read them */
+    if (!status && executable->donated) status = donation_mark(executable, in);
+    if (!status) {
+        status = device->backend->run(&call.run);
+        bool only_read_them = !executable->compiled;
+        if (!status)
+            device_call_take_results(&call, out, commits);
+        else if (executable->donated && only_read_them)
+            donation_undo(executable, in);
+    }
     device_call_end(&call);
+    return status;
+}
+
+static wf_status place_and_call(wf_jit *jit, wf_array *const *in, wf_array **out,
+                                const void *statics, size_t size) {
+    signature key;
+    if (signature_make(&key, jit, in, statics, size, true))
+        return sharded_refuse_call(jit->pinned ? NULL : jit->mesh);
+    wf_executable *executable = cache_acquire(&key);
+    if (!executable) return sharded_refuse_call(key.mesh);
+    wf_status status = executable_call(executable, in, out, key.commits, NULL);
+    cache_release(executable);
     return status;
 }
 
@@ -139,14 +128,7 @@ wf_status wf_jit_call_static(wf_jit *jit, wf_array *const *in, wf_array **out, c
     int n_out = jit->function.output_count;
     if (!out && n_out)
         return error_set(WF_ERROR_ARGUMENT, "%s: the list for the results is NULL", jit->name);
-    signature key;
-    wf_status status = signature_make(&key, jit, in, statics, size, true);
-    wf_executable *executable = status ? NULL : cache_acquire(&key);
-    if (executable)
-        status = executable_call(executable, &key, out, NULL);
-    else
-        status = sharded_refuse_call(!status ? key.mesh : jit->pinned ? NULL : jit->mesh);
-    cache_release(executable);
+    wf_status status = place_and_call(jit, in, out, statics, size);
     for (int i = 0; status && i < n_out; i++) out[i] = NULL;
     return status;
 }

@@ -6,7 +6,7 @@
 #ifndef WEFT_RUNTIME_CALLS_CALL_H
 #define WEFT_RUNTIME_CALLS_CALL_H
 
-#include "runtime/jit/jit.h"
+#include "runtime/jit/executable.h"
 
 enum { CALL_ROOM_BYTES = 2048 };
 
@@ -37,17 +37,9 @@ wf_status device_call_prepare(device_call *call, const wf_executable *executable
 void device_call_take_results(device_call *call, wf_array **out, bool committed);
 void device_call_end(device_call *call);
 
-/* Marks the jit's donated arguments, or refuses and marks none. */
-wf_status donate_arguments(const wf_jit *jit, wf_array *const *in);
-
-/* A whole call. `timings` is NULL, or has one for each step. `out` is written only on success. */
-wf_status executable_call(const wf_executable *executable, const signature *key, wf_array **out,
-                          step_timing *timings);
-
-/* The argument in whose buffer a result is left, or -1. */
-static inline int executable_alias(const wf_executable *executable, int result) {
-    const program *compiled = executable->compiled;
-    return compiled && compiled->result_aliases.count ? compiled->result_aliases.at[result] : -1;
-}
+/* A whole call, on checked arguments. `commits` says whether the results are committed. `timings`
+ * is NULL, or has one for each step. `out` is written only on success. */
+wf_status executable_call(const wf_executable *executable, wf_array *const *in, wf_array **out,
+                          bool commits, step_timing *timings);
 
 #endif

@@ -3,6 +3,7 @@
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/groups.h"
 #include "runtime/cuda/helpers.h"
+#include "runtime/cuda/marks.h"
 #include "runtime/cuda/program.h"
 
 #include <stdio.h>
@@ -149,6 +150,7 @@ const backend cuda_backend = {
     .free = release,
     .copy = copy,
     .wait = wait_for_stream,
+    .marks = &gpu_marks,
     .load = gpu_program_load,
     .unload = gpu_program_unload,
     .run = gpu_program_run,

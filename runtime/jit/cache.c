@@ -1,6 +1,6 @@
 /* A jit's memory cache: a hash table that drops its least recently used executable when full.
  * An executable joins it before it is built, so threads that miss on one key compile once. */
-#include "runtime/jit/jit.h"
+#include "runtime/jit/executable.h"
 
 static wf_executable **bucket_of(const signature *key) {
     return &key->jit->cache.buckets[(key->hash >> 32) % CACHE_BUCKETS];
@@ -38,7 +38,7 @@ static wf_executable *unlink_executable(wf_executable *executable) {
 
 void cache_release(wf_executable *executable) {
     if (!executable) return;
-    spin_lock *lock = executable->key.jit->cache.lock;
+    spin_lock *lock = executable->lock;
     lock_take(lock);
     int users = --executable->users;
     lock_drop(lock);
@@ -46,7 +46,7 @@ void cache_release(wf_executable *executable) {
 }
 
 static void evict(wf_executable *executable) {
-    spin_lock *lock = executable->key.jit->cache.lock;
+    spin_lock *lock = executable->lock;
     lock_take(lock);
     wf_executable *unlinked = unlink_executable(executable);
     lock_drop(lock);
@@ -131,7 +131,7 @@ static wf_status await_build(wf_executable *executable) {
         if (state == EXECUTABLE_READY || state == EXECUTABLE_FAILED) return WF_OK;
         if (state == EXECUTABLE_TRACING && pthread_equal(executable->tracer, pthread_self()))
             return error_set(WF_ERROR_TRACE, "%s calls itself while it is being traced",
-                             executable->key.jit->name);
+                             executable->name);
         futex_wait(&executable->state, state);
     }
 }

@@ -39,7 +39,7 @@ wf_jit *jit_create(wf_context *context, wf_fn *function, int n_in, int n_out, vo
 
 void jit_destroy(wf_jit *jit) {
     if (!jit) return;
-    sharded_jit_settle(jit);
+    jit_await_background(jit);
     cache_clear(jit);
     arena_release(jit->memory);
     free(jit);
@@ -196,15 +196,21 @@ void wf_jit_inline(const wf_value *in, wf_value *out, void *user) {
         trace_inline_function(&jit->function, in, out);
 }
 
-argument_text jit_argument_name(const wf_jit *jit, int index) {
+argument_text argument_name(group_list groups, int index) {
     argument_text name;
     snprintf(name.text, sizeof name.text, "argument %d", index);
-    EACH (i, jit->function.input_groups) {
-        named_group group = jit->function.input_groups.at[i];
+    EACH (i, groups) {
+        named_group group = groups.at[i];
         if (index < group.first || index >= group.first + group.count) continue;
-        snprintf(name.text, sizeof name.text,
-                 group.count == 1 ? "argument %d (%.80s)" : "argument %d (%.80s[%d])", index,
-                 group.name, index - group.first);
+        if (group.count == 1)
+            snprintf(name.text, sizeof name.text, "argument %d (%.80s)", index, group.name);
+        else
+            snprintf(name.text, sizeof name.text, "argument %d (%.80s[%d])", index, group.name,
+                     index - group.first);
     }
     return name;
+}
+
+argument_text jit_argument_name(const wf_jit *jit, int index) {
+    return argument_name(jit->function.input_groups, index);
 }

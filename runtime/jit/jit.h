@@ -1,4 +1,4 @@
-/* The inside of jits and executables. A call makes a signature, finds its executable in the jit's
+/* The inside of jits. A call makes a signature, finds its executable in the jit's
  * cache or builds one, and runs it. */
 #ifndef WEFT_RUNTIME_JIT_JIT_H
 #define WEFT_RUNTIME_JIT_JIT_H
@@ -34,8 +34,8 @@ struct wf_jit {
     const char **argument_specs, **result_specs; /* the lists, or any spec, may be NULL */
     bool text_names_devices; /* by id, so an argument's order of devices would be applied twice */
     bool strict;
-    struct builder *last_builder; /* of those that compile in the background */
-    atomic_bool in_use;           /* its set-up can no longer change */
+    struct background_build *last_background_build;
+    atomic_bool in_use; /* its set-up can no longer change */
     executable_cache cache;
 };
 
@@ -52,33 +52,6 @@ typedef struct {
     bool commits;      /* the results will be committed; this selects nothing */
 } signature;
 
-typedef enum {
-    EXECUTABLE_TRACING,
-    EXECUTABLE_COMPILING,
-    EXECUTABLE_READY,
-    EXECUTABLE_FAILED
-} executable_state;
-
-/* It never outlives its jit: a user who holds one holds the jit too. */
-struct wf_executable {
-    signature key;
-    loaded_program *loaded;       /* NULL if it is sharded */
-    struct sharded_plan *sharded; /* NULL unless it is partitioned */
-    const program *compiled;      /* NULL if it is interpreted */
-    wf_array **results;           /* placeholders, of the types that one device computes */
-    _Atomic uint32_t state;
-
-    int users; /* these three are under the cache's lock, and the cache is one of the users */
-    uint64_t used_at;
-    wf_executable *next;
-
-    arena *memory;
-    ir_module *module; /* in a child of `memory`; kept after the build only to be interpreted */
-    pthread_t tracer;
-    uint32_t generation; /* of forks, when its build began */
-    double compile_seconds;
-};
-
 /* jit.c. A jit from jit_create does not hold its context, so that a context can own one. */
 wf_jit *jit_create(wf_context *context, wf_fn *function, int n_in, int n_out, void *user);
 void jit_destroy(wf_jit *jit); /* accepts NULL */
@@ -89,7 +62,11 @@ wf_status array_ops_create(wf_context *context);
 typedef struct {
     char text[128];
 } argument_text;
+argument_text argument_name(group_list groups, int index);
 argument_text jit_argument_name(const wf_jit *jit, int index);
+
+/* background.c. Waits for the compiles that wf_jit_prepare has started. */
+void jit_await_background(wf_jit *jit);
 
 /* signature.c. Checks the arguments and places the call. Unless it is `to_run`, arguments may be
  * placeholders, and NULL stands for those that a text declares. */
@@ -113,11 +90,5 @@ void cache_publish(wf_executable *executable, wf_status status);
 
 /* As cache_acquire, but compiles anew whatever either cache holds. */
 wf_executable *cache_replace(const signature *key);
-
-/* executable.c */
-wf_executable *executable_create(const signature *key);
-wf_status executable_trace(wf_executable *executable);
-wf_status executable_build(wf_executable *executable, bool use_disk);
-void executable_destroy(wf_executable *executable);
 
 #endif

@@ -8,13 +8,8 @@
 enum { DIFFERENCES_SHOWN = 8 };
 
 static wf_status refuse_argument(const wf_jit *jit, int index, const wf_array *array) {
-    argument_text name = jit_argument_name(jit, index);
-    if (!array) return error_null(jit->name, name.text);
-    if (array_context(array) != jit->context)
-        return error_set(WF_ERROR_ARGUMENT, "%s: %s belongs to another context", jit->name,
-                         name.text);
-    wf_status status = array_check_ready(array, name.text);
-    return error_set(status, "%s: %s", jit->name, wf_last_error());
+    return array_refuse_argument(array, jit->context, jit->name,
+                                 jit_argument_name(jit, index).text);
 }
 
 static wf_status refuse_placement(const signature *key, int first, int second) {
@@ -59,9 +54,9 @@ wf_status signature_make(signature *key, wf_jit *jit, wf_array *const *in, const
                          size_t size, bool to_run) {
     if (!in && !to_run) in = jit->declared;
     int count = jit->function.input_count;
-    if ((!in && count) || (!statics && size))
-        return error_set(WF_ERROR_ARGUMENT, "%s: the %s NULL", jit->name,
-                         !in && count ? "arguments are" : "static argument is");
+    if (!in && count) return error_set(WF_ERROR_ARGUMENT, "%s: the arguments are NULL", jit->name);
+    if (!statics && size)
+        return error_set(WF_ERROR_ARGUMENT, "%s: the static argument is NULL", jit->name);
     *key = (signature){.jit = jit, .in = in, .statics = statics, .static_size = size};
     uint64_t hash = size ? hash_bytes(statics, size).low : 0;
     wf_mesh *found = jit->text_names_devices ? jit->text_mesh : NULL;

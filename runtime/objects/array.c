@@ -61,6 +61,15 @@ wf_array *array_copy(const wf_array *array, wf_device *device) {
     return NULL;
 }
 
+wf_array *array_view(wf_array *array) {
+    wf_array *view = array_take(array->device, array->type, 0);
+    if (!view) return NULL;
+    wf_array *lender = array->buffer.lender ? array->buffer.lender : array;
+    lender->views++;
+    view->buffer = (array_buffer){.data = array->buffer.data, .lender = wf_array_retain(lender)};
+    return view;
+}
+
 static wf_array *committed(wf_array *array) {
     if (array) array->committed = true;
     return array;
@@ -71,6 +80,15 @@ wf_status array_check_ready(const wf_array *array, const char *what) {
     return error_set(WF_ERROR_ARGUMENT, "%s (%s) %s", what, ir_type_name(array->type).text,
                      array->state == ARRAY_DONATED ? "was donated to an earlier call"
                                                    : "is a placeholder, which has no elements");
+}
+
+wf_status array_refuse_argument(const wf_array *array, const wf_context *context,
+                                const char *callee, const char *argument) {
+    if (!array) return error_null(callee, argument);
+    if (array_context(array) != context)
+        return error_set(WF_ERROR_ARGUMENT, "%s: %s belongs to another context", callee, argument);
+    wf_status status = array_check_ready(array, argument);
+    return error_set(status, "%s: %s", callee, wf_last_error());
 }
 
 wf_array *wf_array_from_host(wf_context *context, wf_dtype dtype, int rank, const int64_t *dims,
@@ -198,9 +216,9 @@ wf_status buffer_check(const wf_device *device, ir_type type, const void *data, 
     uintptr_t alignment =
         (uintptr_t)(on_host ? dtype_size(dtype_part(type.dtype)) : device->target.vector_bytes);
     if ((data && !((uintptr_t)data & (alignment - 1))) || !ir_elements(type)) return WF_OK;
-    const char *fault = !data     ? "is NULL"
-                        : on_host ? "is not aligned for its elements"
-                                  : "is not aligned to 16 bytes, as it must be on a GPU";
+    const char *fault = "is not aligned to 16 bytes, as it must be on a GPU";
+    if (on_host) fault = "is not aligned for its elements";
+    if (!data) fault = "is NULL";
     if (index < 0)
         return error_set(WF_ERROR_ARGUMENT, "the memory of %s (%s) %s", what,
                          ir_type_name(type).text, fault);

@@ -13,11 +13,13 @@ typedef struct {
     int size_class;           /* in the heap; 0 if the heap did not allocate it */
     void (*done)(void *user); /* for the caller's memory */
     void *user;
+    wf_array *lender; /* for a view: the array that owns the memory, which the view holds */
 } array_buffer;
 
 struct wf_array {
     _Atomic int references;
     _Atomic int exports; /* live DLPack tensors */
+    _Atomic int views;   /* buffers whose lender it is */
     array_state state;
     bool committed;
     wf_device *device;           /* NULL if sharded, or a placeholder */
@@ -38,11 +40,18 @@ wf_array *array_take(wf_device *device, ir_type type, int64_t bytes); /* 0 leave
 wf_array *array_placeholder(wf_context *context, ir_type type);
 wf_array *array_copy(const wf_array *array, wf_device *device); /* of a ready array */
 
+/* Another array over the memory of one that is ready and not sharded. */
+wf_array *array_view(wf_array *array);
+
 /* A placeholder that lives in an arena, to be lent out and never released. Raises. */
 wf_array *array_signature(arena *memory, wf_context *context, ir_type type);
 
 /* Whether the array has elements. If not, the error starts with `what`. */
 wf_status array_check_ready(const wf_array *array, const char *what);
+
+/* The error for an argument of `callee` that is NULL, is another context's, or has no elements. */
+wf_status array_refuse_argument(const wf_array *array, const wf_context *context,
+                                const char *callee, const char *argument);
 
 /* Whether the caller's memory can hold that type. The error names `what`, and `index` unless -1. */
 wf_status buffer_check(const wf_device *device, ir_type type, const void *data, const char *what,
@@ -57,6 +66,17 @@ void arrays_release(wf_array **arrays, int count);
 /* One word more for a hash that is only ever a hint: what it stands for is compared too. */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     return ((hash << 23 | hash >> 41) ^ word) * UINT64_C(0x9e3779b97f4a7c15) + 1;
+}
+
+/* Whether its memory is the user's or another array's, and so could overlap anything. */
+static inline bool array_borrows_memory(const wf_array *array) {
+    return array->buffer.data && !array->buffer.size_class;
+}
+
+/* Whether it has a view, or is a view of an array that something else holds. */
+static inline bool array_is_shared(const wf_array *array) {
+    const wf_array *lender = array->buffer.lender;
+    return lender ? lender->references > 1 : array->views > 0;
 }
 
 static inline wf_context *array_context(const wf_array *array) {

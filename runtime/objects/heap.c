@@ -166,15 +166,21 @@ wf_array *heap_take(wf_device *device, int64_t bytes) {
     return array;
 }
 
-void heap_give(wf_array *array) {
+static void return_borrowed_memory(wf_array *array) {
     array_buffer *buffer = &array->buffer;
-    if (!buffer->size_class) {
-        if (buffer->done) {
-            array->home->backend->wait(array->home);
-            buffer->done(buffer->user);
-        }
-        *buffer = (array_buffer){0};
+    if (buffer->done) {
+        array->home->backend->wait(array->home);
+        buffer->done(buffer->user);
     }
+    if (buffer->lender) {
+        buffer->lender->views--;
+        wf_array_release(buffer->lender);
+    }
+    *buffer = (array_buffer){0};
+}
+
+void heap_give(wf_array *array) {
+    if (!array->buffer.size_class) return_borrowed_memory(array);
     set_usable(array, 0);
-    settle(array->home, buffer->counted, array);
+    settle(array->home, array->buffer.counted, array);
 }

@@ -131,7 +131,7 @@ wf_status sharded_gather(const wf_array *array, wf_device *device, void *data) {
     return transfer_run(context, array->type, describe_gather, &gather);
 }
 
-static wf_status check_context(const wf_array *array, const wf_mesh *mesh) {
+wf_status sharded_check_context(const wf_array *array, const wf_mesh *mesh) {
     if (array_context(array) == mesh->context) return WF_OK;
     return error_set(WF_ERROR_DEVICE, "the array and the mesh belong to different contexts");
 }
@@ -139,57 +139,11 @@ static wf_status check_context(const wf_array *array, const wf_mesh *mesh) {
 wf_array *wf_array_shard(const wf_array *array, wf_mesh *mesh, const char *spec) {
     if (!array || !mesh || !spec)
         return NULL_ERROR(!array ? "array" : !mesh ? "mesh" : "spec"), NULL;
-    if (check_context(array, mesh)) return NULL;
+    if (sharded_check_context(array, mesh)) return NULL;
     const layout *laid_out = layout_parse(mesh, spec, array->type.rank);
     if (!laid_out) return NULL;
     if (array->state == ARRAY_PLACEHOLDER) return sharded_placeholder(laid_out, array->type);
     return array_check_ready(array, "the array to shard") ? NULL : sharded_copy(array, laid_out);
-}
-
-static wf_status fill_shard(wf_array *array, int slot, const wf_array *given) {
-    const wf_mesh *mesh = array->shards->laid_out->mesh;
-    int position = (int)mesh->local.at[slot];
-    if (!given) return error_null("wf_array_from_shards", "shard of this process");
-    if (check_context(given, mesh) || array_check_ready(given, "a shard")) return wf_last_status();
-    if (given->shards) return error_set(WF_ERROR_SHARDING, "shard %d is itself sharded", position);
-    array_block to = sharded_block(array, slot), from = to;
-    ir_type expected = {array->type.dtype, array->type.rank, to.bounds.sizes};
-    if (!ir_type_equal(given->type, expected))
-        return error_set(WF_ERROR_TYPE, "shard %d is %s, but that block of %s under \"%s\" is %s",
-                         position, ir_type_name(given->type).text, ir_type_name(array->type).text,
-                         array->shards->laid_out->spec, ir_type_name(expected).text);
-    block_set_dense(&from, given->device, given->buffer.data);
-    return block_copy(array->type, &to, &from);
-}
-
-wf_array *wf_array_from_shards(wf_mesh *mesh, const char *spec, wf_dtype dtype, int rank,
-                               const int64_t *dims, wf_array *const *shards) {
-    if (!mesh || !spec || !shards || (rank > 0 && !dims))
-        return NULL_ERROR(!mesh ? "mesh" : !spec ? "spec" : "list"), NULL;
-    ir_type type = {dtype, rank, dims};
-    const layout *laid_out = ir_type_check(type) ? NULL : layout_parse(mesh, spec, rank);
-    wf_array *array = laid_out ? sharded_create(laid_out, type) : NULL;
-    for (int i = 0; array && i < mesh->local.count; i++)
-        if (fill_shard(array, i, shards[mesh->local.at[i]])) return wf_array_release(array), NULL;
-    return array;
-}
-
-wf_array *wf_array_get_shard(const wf_array *array, int position) {
-    if (!array) return NULL_ERROR("array"), NULL;
-    if (!array->shards) return error_set(WF_ERROR_SHARDING, "the array is not sharded"), NULL;
-    const wf_mesh *mesh = array->shards->laid_out->mesh;
-    if (array_check_ready(array, "the array") || mesh_check_position(mesh, position)) return NULL;
-    if (!mesh->devices[position]->backend)
-        return error_set(WF_ERROR_CLUSTER, "shard %d is on %s, in another process", position,
-                         mesh->devices[position]->name),
-               NULL;
-    array_block from = sharded_block(array, mesh->slots[position]), to = from;
-    wf_array *shard = array_create(
-        from.device, (ir_type){array->type.dtype, array->type.rank, from.bounds.sizes});
-    if (!shard) return NULL;
-    shard->committed = true;
-    block_set_dense(&to, shard->device, shard->buffer.data);
-    return block_copy(array->type, &to, &from) ? wf_array_release(shard), NULL : shard;
 }
 
 wf_mesh *wf_array_mesh(const wf_array *array) {

@@ -5,7 +5,8 @@
 #include "runtime/objects/array.h"
 #include "runtime/sharded/transfer.h"
 
-/* A shard is an ordinary array of the padded local shape, which no other array shares. */
+/* A shard is an ordinary array of the padded local shape, that belongs to this one alone. Its
+ * memory may be shared, through views. */
 typedef struct array_shards {
     const layout *laid_out;
     wf_array *at[]; /* one for each of the mesh's `local` positions; NULL in a placeholder */
@@ -27,6 +28,9 @@ wf_array *sharded_copy(const wf_array *array, const layout *laid_out);
 wf_status sharded_gather(const wf_array *array, wf_device *device, void *data);
 wf_status sharded_wait(const wf_array *array);
 void sharded_release(array_shards *shards);
+
+/* That the array, sharded or not, is of the mesh's context. */
+wf_status sharded_check_context(const wf_array *array, const wf_mesh *mesh);
 
 /* The block at one of the mesh's `local` positions, with its data. */
 array_block sharded_block(const wf_array *array, int slot);

@@ -3,7 +3,7 @@
 
 #include "runtime/calls/call.h"
 #include "runtime/cluster/cluster.h"
-#include "runtime/sharded/jit.h"
+#include "runtime/sharded/program.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -41,7 +41,7 @@ static wf_status call_and_wait(wf_benchmark *benchmark, step_timing *timings) {
     signature key = benchmark->executable->key;
     key.in = benchmark->in;
     wf_status status =
-        timings ? executable_call(benchmark->executable, &key, benchmark->out, timings)
+        timings ? executable_call(benchmark->executable, key.in, benchmark->out, true, timings)
                 : wf_jit_call_static(key.jit, key.in, benchmark->out, key.statics, key.static_size);
     for (int i = 0; !status && i < key.jit->function.output_count; i++)
         status = wf_array_wait(benchmark->out[i]);
@@ -67,9 +67,9 @@ typedef LIST(double) time_list;
 
 /* Processes must all make as many calls, so the first one's clock decides. */
 static bool goes_on(const wf_benchmark *benchmark, bool has_time, bool *votes) {
-    const sharded_plan *plan = benchmark->executable->sharded;
-    if (!plan || plan->mesh->processes.count < 2) return has_time;
-    if (cluster_share(plan->mesh->context->cluster, plan->mesh->processes, &has_time,
+    const sharded_program *sharded = benchmark->executable->sharded;
+    if (!sharded || sharded->mesh->processes.count < 2) return has_time;
+    if (cluster_share(sharded->mesh->context->cluster, sharded->mesh->processes, &has_time,
                       sizeof has_time, votes, "the benchmark"))
         error_raise_last();
     return votes[0];
@@ -131,7 +131,9 @@ wf_benchmark *wf_jit_benchmark(wf_jit *jit, wf_array *const *in, const void *sta
 void wf_benchmark_release(wf_benchmark *benchmark) {
     if (!benchmark) return;
     arrays_release(benchmark->placed, (int)(benchmark->in - benchmark->placed));
-    wf_executable_release(benchmark->executable);
+    wf_jit *jit = benchmark->executable ? benchmark->executable->key.jit : NULL;
+    cache_release(benchmark->executable);
+    wf_jit_release(jit);
     free(benchmark);
 }
 

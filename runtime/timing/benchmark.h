@@ -2,11 +2,11 @@
 #ifndef WEFT_RUNTIME_TIMING_BENCHMARK_H
 #define WEFT_RUNTIME_TIMING_BENCHMARK_H
 
-#include "runtime/jit/jit.h"
+#include "runtime/jit/executable.h"
 #include "weft/benchmark.h"
 
 struct wf_benchmark {
-    wf_executable *executable;
+    wf_executable *executable; /* the benchmark holds its jit too */
     double seconds;
     double figures[WF_CALLS + 1];
     /* The arguments where they are needed, the same with copies of the donated ones, and results.

@@ -197,3 +197,31 @@ Test(devices, a_child_of_fork_is_refused_its_parents_gpus_and_can_release_them) 
     finish_ramp(inherited_context, inherited_array, 0, 1);
     wf_context_release(inherited_context);
 }
+
+Test(devices, an_event_waits_for_its_own_call_and_reports_a_late_fault) {
+    wf_context *context = GPUS(NULL);
+    wf_jit *jit = wf_jit_create(context, double_one, 1, 1, NULL);
+    wf_array *whole = ramp(context, 8, 0), *first, *second;
+    wf_array *x = wf_array_shard(whole, wf_mesh_get(context, "x=2", 0, NULL), "x");
+    wf_executable *executable = must_exist(wf_jit_compile(jit, &x, NULL, 0));
+    wf_event *first_done, *second_done;
+    ASSERT_OK(wf_executable_call(executable, &x, &first, &first_done));
+    ASSERT_OK(wf_executable_call(executable, &first, &second, &second_done));
+    cr_assert_eq(standin_calls("cuEventSynchronize"), 0);
+    ASSERT_OK(wf_event_wait(first_done));
+    cr_assert_eq(standin_calls("cuEventSynchronize"), 2);
+    cr_assert_eq(wf_event_is_ready(first_done), 1);
+    standin_fail("kernel", 1, CUDA_ERROR_ILLEGAL_ADDRESS);
+    ASSERT_REFUSED(wf_event_wait(second_done), WF_ERROR_DEVICE, "cuda:0");
+    wf_event *computed = wf_array_event(whole);
+    cr_assert(!computed || wf_event_wait(computed));
+    wf_event_release(computed);
+    wf_event_release(wf_event_retain(first_done));
+    wf_event_release(first_done);
+    wf_event_release(second_done);
+    wf_array *arrays[] = {whole, x, first, second};
+    for (size_t i = 0; i < COUNT(arrays); i++) wf_array_release(arrays[i]);
+    wf_executable_release(executable);
+    wf_jit_release(jit);
+    wf_context_release(context);
+}

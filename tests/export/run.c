@@ -37,6 +37,17 @@ Test(export, runs_in_place_or_not_on_one_thread_or_several_without_llvm) {
     cr_assert_null(dlsym(RTLD_DEFAULT, "LLVMContextCreate"));
 }
 
+Test(export, a_donated_argument_that_overlaps_another_is_refused) {
+    static float both[2 * SIDE * SIDE];
+    void *workspace = aligned_alloc(WF_WORKSPACE_ALIGNMENT, train_workspace_bytes(NULL));
+    int32_t sum;
+    float *second = both + SIDE * SIDE;
+    cr_assert_eq(train_run(both, second, both, &sum, workspace, NULL), WF_OK);
+    cr_assert_eq(train_run(both, second - 1, both, &sum, workspace, NULL), WF_ERROR_ARGUMENT);
+    cr_assert(strstr(wf_last_error(), "overlaps that of argument 1"), "%s", wf_last_error());
+    free(workspace);
+}
+
 Test(export, a_second_program_with_no_kernel_links_beside_the_first) {
     _Alignas(WF_WORKSPACE_ALIGNMENT) char workspace[1024];
     cr_assert_leq(identity_workspace_bytes(NULL), sizeof workspace);

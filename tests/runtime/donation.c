@@ -105,3 +105,70 @@ Test(donation, update_replaces_the_state_and_hands_out_the_rest) {
     arrays_release((wf_array *[]){state[0], state[1], wrong}, 3);
     wf_jit_release(stepper);
 }
+
+static void add_reversed(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_add(in[0], wf_flip(in[1], 0));
+}
+
+static wf_array *wrap(const void *data) {
+    return wf_array_wrap(wf_device_default(context), WF_F32, WF_DIMS(1000), (void *)data, NULL,
+                         NULL);
+}
+
+/* Both are ramps, which are released. Returns whether the result took the first one's memory. */
+static bool adds_in_place(const char *donated, wf_array *first, wf_array *second, float total) {
+    wf_jit *adder = wf_jit_create(context, add_reversed, 2, 1, NULL);
+    ASSERT_OK(wf_jit_donate(adder, donated));
+    const void *memory = wf_array_data(first);
+    wf_array *sum = call_one(adder, first, second);
+    assert_ramp(sum, total, 0);
+    bool in_place = wf_array_data(sum) == memory;
+    arrays_release((wf_array *[]){sum, first, second}, 3);
+    wf_jit_release(adder);
+    return in_place;
+}
+
+Test(donation, memory_that_another_argument_covers_is_left_alone) {
+    float data[2000];
+    for (int i = 0; i < 2000; i++) data[i] = (float)i;
+    cr_assert_not(adds_in_place("0", wrap(data), wrap(data), 999));
+    cr_assert_not(adds_in_place("0", wrap(data), wrap(data + 999), 1998));
+    cr_assert_not(adds_in_place("0", wrap(data + 999), wrap(data), 1998));
+    cr_assert(adds_in_place("0", wrap(data), wrap(data + 1000), 1999));
+    adds_in_place("0,1", wrap(data + 1000), wrap(data + 1000), 2999);
+
+    wf_array *imported = wf_array_from_dlpack(context, wf_array_to_dlpack(x));
+    cr_assert_not(adds_in_place("0", imported, wf_array_retain(x), 999));
+    cr_assert_not(adds_in_place("0", wf_array_retain(x), wrap(wf_array_data(x)), 999));
+}
+
+enum { MANY = 300 }; /* more than are sorted at a time */
+
+static void negate_each(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    for (int i = 0; i < MANY; i++) out[i] = i ? in[i] : wf_neg(in[i]);
+}
+
+Test(donation, a_run_on_buffers_refuses_an_overlap_among_many) {
+    wf_jit *negater = wf_jit_create(context, negate_each, MANY, MANY, NULL);
+    ASSERT_OK(wf_jit_donate(negater, "0:290"));
+    wf_array *type = wf_array_placeholder(context, WF_F32, WF_DIMS(2)), *types[MANY];
+    float given[MANY][2] = {0}, made[MANY][2];
+    void *arguments[MANY], *results[MANY];
+    for (int i = 0; i < MANY; i++) {
+        types[i] = type;
+        arguments[i] = given[i * 7 % MANY];
+        results[i] = made[i];
+    }
+    wf_executable *executable = must_exist(wf_jit_compile(negater, types, NULL, 0));
+    ASSERT_OK(wf_executable_run(executable, arguments, results, NULL));
+    arguments[299] = arguments[298];
+    ASSERT_OK(wf_executable_run(executable, arguments, results, NULL));
+    arguments[299] = arguments[200];
+    ASSERT_REFUSED(wf_executable_run(executable, arguments, results, NULL), WF_ERROR_ARGUMENT,
+                   "argument 200 is donated, and its memory overlaps that of argument 299");
+    wf_executable_release(executable);
+    wf_array_release(type);
+    wf_jit_release(negater);
+}

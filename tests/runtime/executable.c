@@ -46,6 +46,67 @@ Test(executable, a_result_may_replace_its_donated_argument_or_go_elsewhere) {
     wf_context_release(context);
 }
 
+static void exchange(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = in[1];
+    out[1] = in[0];
+}
+
+Test(executable, results_may_take_donated_addresses_other_than_the_compiler_chose) {
+    wf_context *context = CONTEXT("threads=1");
+    wf_jit *jit = wf_jit_create(context, exchange, 2, 2, NULL);
+    ASSERT_OK(wf_jit_donate(jit, "0,1"));
+    wf_array *type = wf_array_placeholder(context, WF_F32, 0, NULL);
+    wf_executable *executable =
+        must_exist(wf_jit_compile(jit, (wf_array *[]){type, type}, NULL, 0));
+    float a = 1, b = 2;
+    void *state[] = {&a, &b};
+    ASSERT_OK(wf_executable_run(executable, state, state, NULL));
+    cr_assert(a == 2 && b == 1);
+    wf_array_release(type);
+    wf_executable_release(executable);
+    wf_jit_release(jit);
+    wf_context_release(context);
+}
+
+static void assert_stands_alone(wf_context *context) {
+    wf_jit *jit = wf_jit_create(context, add_two, 2, 1, NULL);
+    ASSERT_OK(wf_jit_set_groups(jit, "total,term", NULL));
+    ASSERT_OK(wf_jit_donate(jit, "total"));
+    wf_device *second = wf_device_at(context, 1);
+    ASSERT_OK(wf_jit_set_device(jit, second));
+    wf_array *x = ramp(context, 9, 0), *y = ramp(context, 9, 1), *shorter = ramp(context, 3, 0);
+    wf_executable *executable = must_exist(wf_jit_compile(jit, (wf_array *[]){x, y}, NULL, 0));
+    wf_jit_release(jit);
+    wf_context_release(context);
+
+    cr_assert_eq(wf_executable_argument_count(executable), 2);
+    cr_assert_eq(wf_executable_result_count(executable), 1);
+    cr_assert(wf_executable_donates(executable, 0) == 1 && !wf_executable_donates(executable, 1));
+    ASSERT_REFUSED(wf_executable_donates(executable, 2) < 0, WF_ERROR_ARGUMENT, "no argument 2");
+    cr_assert_null(wf_executable_mesh(executable));
+    wf_array *sum = x;
+    wf_event *done;
+    ASSERT_REFUSED(wf_executable_call(executable, (wf_array *[]){x, shorter}, &sum, &done),
+                   WF_ERROR_TYPE, "argument 1 (term) is f32[3], but the program expects f32[9]");
+    cr_assert(!sum && !done);
+    ASSERT_OK(wf_executable_call(executable, (wf_array *[]){x, y}, &sum, &done));
+    cr_assert_eq(wf_event_is_ready(done), 1);
+    ASSERT_OK(wf_event_wait(done));
+    cr_assert_eq(wf_array_device(sum), second);
+    assert_ramp(sum, 1, 2);
+    ASSERT_REFUSED(wf_array_wait(x), WF_ERROR_ARGUMENT, "was donated");
+    wf_event_release(done);
+    wf_array *arrays[] = {x, y, shorter, sum};
+    for (int i = 0; i < 4; i++) wf_array_release(arrays[i]);
+    wf_executable_release(executable);
+}
+
+Test(executable, outlives_its_jit_and_runs_on_arrays) {
+    assert_stands_alone(CONTEXT("cpu_devices=2"));
+    assert_stands_alone(CONTEXT("cpu_devices=2", "backend=interpreter"));
+}
+
 Test(benchmark, compiles_anew_and_leaves_donated_arguments_alone) {
     wf_context *context = CONTEXT("cpu_devices=2");
     int traces = 0;

@@ -1,0 +1,149 @@
+/* Building an executable: tracing, compiling and loading. */
+#include "runtime/jit/executable.h"
+
+#include "rt/float_mode.h"
+#include "runtime/jit/disk_cache.h"
+#include "runtime/objects/fork.h"
+#include "runtime/sharded/program.h"
+#include "shard/shard.h"
+#include "support/stack.h"
+
+#include <stdlib.h>
+
+static group_list copy_groups(arena *memory, group_list groups) {
+    group_list copy = {0};
+    EACH (i, groups) {
+        named_group group = groups.at[i];
+        group.name = arena_format(memory, "%s", group.name);
+        PUSH(memory, copy, group);
+    }
+    return copy;
+}
+
+static void copy_from_jit(void *data) {
+    wf_executable *executable = data;
+    arena *memory = executable->memory;
+    wf_jit *jit = executable->key.jit;
+    jit->in_use = true;
+    executable->key = signature_copy(memory, &executable->key);
+    executable->context = jit->context;
+    executable->lock = jit->cache.lock;
+    executable->name = arena_format(memory, "%s", jit->name);
+    executable->argument_count = jit->function.input_count;
+    executable->result_count = jit->function.output_count;
+    executable->argument_groups = copy_groups(memory, jit->function.input_groups);
+    if (jit->donates)
+        executable->donated = COPY_ARRAY(memory, bool, jit->donated, executable->argument_count);
+}
+
+wf_executable *executable_create(const signature *key) {
+    if (signature_check_declared(key)) return NULL;
+    wf_executable *executable = allocate_zeroed(sizeof *executable);
+    if (!executable) return NULL;
+    executable->key = *key;
+    executable->tracer = pthread_self();
+    executable->generation = fork_generation();
+    executable->memory = arena_create();
+    if (executable->memory && !error_try(copy_from_jit, executable)) return executable;
+    executable_destroy(executable);
+    return NULL;
+}
+
+void executable_destroy(wf_executable *executable) {
+    wf_device *device = executable->key.device;
+    fork_hold_off();
+    if (executable->loaded) device->backend->unload(device, executable->loaded);
+    if (executable->sharded) sharded_unload(executable);
+    fork_allow();
+    arena_release(executable->memory);
+    free(executable);
+}
+
+/* Constants are folded at these steps, so they too run in the default mode. */
+static wf_status try_in_default_mode(void (*body)(void *data), void *data) {
+    unsigned mode = float_mode_enter();
+    wf_status status = error_try(body, data);
+    float_mode_leave(mode);
+    return status;
+}
+
+static void trace(void *data) {
+    wf_executable *executable = data;
+    executable->module = pipeline_source(arena_child(executable->memory), &executable->key);
+    executable->state = EXECUTABLE_COMPILING;
+}
+
+wf_status executable_trace(wf_executable *executable) {
+    return try_in_default_mode(trace, executable);
+}
+
+/* A hit on disk spares an unsharded module every pass. A sharded one must still be partitioned,
+ * for the call to know how its arrays are laid out. */
+static void compile(wf_executable *executable, pipeline *line, bool use_disk) {
+    bool interprets = executable->key.device->backend->interprets;
+    bool prepared = interprets || !shard_why_not(executable->module);
+    if (prepared) executable->module = pipeline_prepare(line, executable->module);
+    if (interprets) return;
+    disk_entry entry = {0};
+    if (use_disk && !line->dump_folder) entry = disk_cache_entry(line, executable->module);
+    executable->compiled = disk_cache_read(&entry, executable->memory);
+    if (executable->compiled) return;
+    if (!prepared) executable->module = pipeline_prepare(line, executable->module);
+    executable->compiled = pipeline_generate(line, executable->memory, executable->module);
+    disk_cache_write(&entry, executable->compiled);
+}
+
+static wf_array **placeholders_for(wf_executable *executable, ir_values values) {
+    wf_array **placeholders = NEW_ARRAY(executable->memory, wf_array *, values.count);
+    EACH (i, values)
+        placeholders[i] =
+            array_signature(executable->memory, executable->context, values.at[i]->type);
+    return placeholders;
+}
+
+static void load(wf_executable *executable) {
+    wf_device *device = executable->key.device;
+    const ir_region *main = executable->module->main;
+    executable->arguments = placeholders_for(executable, ir_parameters(main));
+    executable->results = placeholders_for(executable, main->results);
+    if (executable->module->partitions) {
+        sharded_load(executable);
+        return;
+    }
+    executable->loaded = device->backend->load(device, executable->compiled, executable->module);
+    if (!executable->loaded) error_raise_last();
+}
+
+typedef struct {
+    wf_executable *executable;
+    bool use_disk;
+} build_job;
+
+static void build(void *data) {
+    const build_job *job = data;
+    wf_executable *executable = job->executable;
+    int64_t start = clock_nanoseconds();
+    pipeline line = pipeline_begin(executable->module->memory, &executable->key);
+    pipeline_dump_if_asked(&line);
+    compile(executable, &line, job->use_disk);
+    load(executable);
+    executable->compile_seconds = 1e-9 * (double)(clock_nanoseconds() - start);
+    const char *place = executable->key.device->name;
+    if (executable->sharded) place = executable->sharded->mesh->axes;
+    context_log(executable->context, LOG_COMPILE, "%s: ready for %s in %.1f ms", executable->name,
+                place, 1e3 * executable->compile_seconds);
+    if (!executable->compiled) return;
+    arena_release(line.memory);
+    executable->module = NULL;
+}
+
+static void build_with_stack(void *job) {
+    stack_call(STACK_FOR_PASSES, build, job);
+}
+
+wf_status executable_build(wf_executable *executable, bool use_disk) {
+    fork_hold_off();
+    wf_status status = try_in_default_mode(build_with_stack, &(build_job){executable, use_disk});
+    fork_allow();
+    return status;
+}

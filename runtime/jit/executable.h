@@ -1,0 +1,62 @@
+/* The inside of executables, and how one is built. */
+#ifndef WEFT_RUNTIME_JIT_EXECUTABLE_H
+#define WEFT_RUNTIME_JIT_EXECUTABLE_H
+
+#include "runtime/jit/jit.h"
+
+typedef enum {
+    EXECUTABLE_TRACING,
+    EXECUTABLE_COMPILING,
+    EXECUTABLE_READY,
+    EXECUTABLE_FAILED
+} executable_state;
+
+struct wf_executable {
+    /* Only the cache and the build may follow its `jit`, which a ready executable can outlive. */
+    signature key;
+
+    /* Its own copy of the jit's set-up. */
+    wf_context *context;
+    const char *name;
+    int argument_count, result_count;
+    group_list argument_groups;
+    const bool *donated; /* for each argument; NULL if none is */
+
+    const program *compiled;         /* NULL if it is interpreted */
+    loaded_program *loaded;          /* NULL if it is sharded */
+    struct sharded_program *sharded; /* NULL unless it is partitioned */
+    wf_array **arguments, **results; /* placeholders, of the types that one device sees */
+    _Atomic uint32_t state;          /* an executable_state */
+
+    spin_lock *lock; /* the cache's, and over the next three */
+    int users;       /* the cache is one */
+    uint64_t used_at;
+    wf_executable *next;
+
+    arena *memory;
+    /* In a child of `memory`, and borrowing from the jit. After the build it is kept only to be
+     * interpreted. */
+    ir_module *module;
+    pthread_t tracer;
+    uint32_t generation; /* of forks, when its build began */
+    double compile_seconds;
+};
+
+/* The steps of its life. Tracing runs the user's function, so it is for the thread that asked;
+ * building may be left to another. */
+wf_executable *executable_create(const signature *key);
+wf_status executable_trace(wf_executable *executable);
+wf_status executable_build(wf_executable *executable, bool use_disk);
+void executable_destroy(wf_executable *executable);
+
+static inline bool executable_donates(const wf_executable *executable, int argument) {
+    return executable->donated && executable->donated[argument];
+}
+
+/* The argument in whose buffer a result is left, or -1. */
+static inline int executable_alias(const wf_executable *executable, int result) {
+    const program *compiled = executable->compiled;
+    return compiled && compiled->result_aliases.count ? compiled->result_aliases.at[result] : -1;
+}
+
+#endif
