@@ -18,6 +18,9 @@ typedef enum {
     CLASS_LAYOUT,      /* each element is a copy of one operand's element */
     CLASS_ARRAY,       /* any other computation; its regions take and give scalars */
     CLASS_CONTROL,
+    /* Its results depend on its operands alone, but it may fail: it is merged with an equal one and
+     * removed if unused, and never run where the program would not have run it. */
+    CLASS_CALL,
     CLASS_EFFECT, /* never removed, repeated or reordered among its kind */
     CLASS_SHARDING,
     CLASS_COLLECTIVE, /* depends on the device that runs it */
@@ -63,6 +66,8 @@ enum { TOP_K_COUNT, TOP_K_ATTRS };
 enum { FFT_KIND, FFT_LENGTHS, FFT_ATTRS };
 enum { SOLVE_LEFT_SIDE, SOLVE_LOWER, SOLVE_UNIT_DIAGONAL, SOLVE_TRANSPOSE, SOLVE_ATTRS };
 enum { CHOLESKY_LOWER, CHOLESKY_ATTRS };
+/* Empty, unless the function sees other types than the values have: see ir_call_signature. */
+enum { CALL_SIGNATURE, CALL_ATTRS };
 enum { COLLECTIVE_DIMENSION, COLLECTIVE_ATTRS };
 enum { ALL_TO_ALL_SPLIT, ALL_TO_ALL_CONCATENATE, ALL_TO_ALL_ATTRS };
 enum { PERMUTE_PAIRS, PERMUTE_ATTRS }; /* source, target, ...: positions within a group */

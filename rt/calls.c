@@ -1,6 +1,8 @@
 /* The registry of users' functions is a list that only grows, so that reading it needs no lock. */
 #include "rt/calls.h"
 
+#include "support/dtype.h"
+
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,8 +66,8 @@ wf_status call_bind_registered(const char *name, call_binding *binding) {
 
 static wf_status report_failure(call_binding binding, const char *source, wf_status status,
                                 const char *message) {
+    if (binding.builtin) return error_set(status, "%s", message);
     const char *colon = *source ? ": " : "";
-    if (binding.builtin) return error_set(status, "%s%s%s", source, colon, message);
     const char *name = binding.registered->name;
     if (*message) return error_set(status, "%s%s@%s failed: %s", source, colon, name, message);
     return error_set(status, "%s%s@%s failed with status %d", source, colon, name, (int)status);
@@ -94,13 +96,8 @@ wf_status call_invoke(call_binding binding, const char *source, wf_call_frame *f
 wf_call_frame call_frame_of(const walker *run, const program_step *step, wf_buffer *buffers) {
     const program *compiled = run->compiled;
     const program_call *call = &compiled->calls.at[step->call];
-    int next = call->types.first;
-    EACH (i, step->buffers) {
-        const int64_t *type = &compiled->numbers.at[next];
-        buffers[i] = (wf_buffer){walker_address(run, step->buffers, i), (wf_dtype)type[0],
-                                 (int)type[1], type + 2};
-        next += 2 + buffers[i].rank;
-    }
+    EACH (i, step->buffers) buffers[i].data = walker_address(run, step->buffers, i);
+    buffers_describe(buffers, step->buffers.count, compiled->numbers.at + call->types.first);
     return (wf_call_frame){.operand_count = call->operand_count,
                            .result_count = step->buffers.count - call->operand_count,
                            .operands = buffers,

@@ -17,8 +17,8 @@ typedef struct {
 bool call_is_registered(const char *name);
 wf_status call_bind_registered(const char *name, call_binding *binding);
 
-/* Fills the frame's `user` and `message`, and runs the function. A failure's message starts with
- * `source`, which says where the call is written, and may be empty. */
+/* Fills the frame's `user` and `message`, and runs the function. If a user's function fails, the
+ * message starts with `source`, which says where the call is written, and may be empty. */
 wf_status call_invoke(call_binding binding, const char *source, wf_call_frame *frame);
 
 /* Fills `buffers` with the types and addresses of a STEP_CALL's, and returns a frame over them. */

@@ -242,25 +242,53 @@ static void write_manual(partitioner *pass, const ir_node *node) {
     pass_edges(pass, node->results);
 }
 
-/* Outside a manual region an effect happens once, on the first partition. */
+/* What a partition that skips an effect gives for its results: it leaves any sum as it is. */
+static ir_values neutral_results(partitioner *pass, const ir_node *node) {
+    ir_value **fills = NEW_ARRAY(pass->out.graph->memory, ir_value *, node->results.count);
+    EACH (i, node->results) {
+        ir_type type = node->results.at[i]->type;
+        ir_value *neutral = device_neutral(&pass->out, IR_ADD, type.dtype);
+        fills[i] = ir_broadcast(pass->out.builder, neutral, ir_shape(type), IR_NO_INTS);
+    }
+    return (ir_values){node->results.count, fills};
+}
+
+static ir_values run_on_first_partition(partitioner *pass, const ir_node *node,
+                                        const ir_request *effect) {
+    ir_builder *builder = pass->out.builder;
+    ir_region *branches[2];
+    ir_begin_region(builder);
+    branches[0] = ir_end_region(builder, ir_build(builder, effect)->results);
+    ir_begin_region(builder);
+    branches[1] = ir_end_region(builder, neutral_results(pass, node));
+    ir_value *partition = ir_build(builder, &(ir_request){.op = IR_PARTITION_ID})->results.at[0];
+    ir_value *index = ir_convert(builder, partition, WF_I32);
+    ir_request choice = {IR_CASE, IR_VALUES(index), NULL, 2, branches, .spmd = NULL};
+    return ir_build(builder, &choice)->results;
+}
+
+/* Outside a manual region an effect happens once, on the first partition, which then gives the
+ * results to the others. */
 static void write_effect(partitioner *pass, const ir_node *node) {
     ir_builder *builder = pass->out.builder;
     ir_request effect = ir_request_like(pass->out.graph->memory, node);
     effect.operands = whole_blocks(pass, node, node->operands);
     builder->location = node->location;
     if (pass->manual_depth || builder->module->partitions == 1) {
-        ir_build(builder, &effect);
+        define_all(pass, node->results, ir_build(builder, &effect)->results);
         return;
     }
-    ir_region *branches[2];
-    for (int r = 0; r < 2; r++) {
-        ir_begin_region(builder);
-        if (r == 0) ir_build(builder, &effect);
-        branches[r] = ir_end_region(builder, (ir_values){0});
+    ir_values on_first = run_on_first_partition(pass, node, &effect);
+    const device_grid *grid =
+        grids_find(&pass->out.graph->grids, &(ir_sharding){.mesh = pass->out.graph->grids.mesh});
+    device_axis all = {grid, digits_in((1u << grid->count) - 1)};
+    pass->out.reason = "an ordered call runs on one device, and all need its results";
+    EACH (i, on_first) {
+        ir_value *result = on_first.at[i];
+        if (ir_elements(result->type))
+            result = device_collective(&pass->out, IR_ALL_REDUCE, all, result, NULL, IR_ADD);
+        define(pass, node->results.at[i], result);
     }
-    ir_value *partition = ir_build(builder, &(ir_request){.op = IR_PARTITION_ID})->results.at[0];
-    ir_value *index = ir_convert(builder, partition, WF_I32);
-    ir_build(builder, &(ir_request){IR_CASE, IR_VALUES(index), NULL, 2, branches, .spmd = NULL});
 }
 
 static void write_op(partitioner *pass, const ir_node *node) {

@@ -113,3 +113,12 @@ int64_t buffer_elements(wf_buffer buffer) {
     for (int d = 0; d < buffer.rank; d++) elements *= buffer.dims[d];
     return elements;
 }
+
+void buffers_describe(wf_buffer *buffers, int count, const int64_t *signature) {
+    for (int i = 0; i < count; i++) {
+        buffers[i].dtype = (wf_dtype)signature[0];
+        buffers[i].rank = (int)signature[1];
+        buffers[i].dims = signature + 2;
+        signature += 2 + buffers[i].rank;
+    }
+}

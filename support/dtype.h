@@ -55,4 +55,7 @@ void dtype_store_float(wf_dtype dtype, void *element, double number);
 
 int64_t buffer_elements(wf_buffer buffer);
 
+/* Sets all but their data, from a list of each one's dtype, rank and dimensions in turn. */
+void buffers_describe(wf_buffer *buffers, int count, const int64_t *signature);
+
 #endif

@@ -29,6 +29,7 @@ may_include include weft
 may_include support weft
 may_include program support
 may_include rt 'support|program'
+may_include rt/builtin weft
 may_include ir support
 may_include tracer 'support|ir'
 may_include shard 'support|ir'

@@ -118,6 +118,7 @@ static flow_marks varying_after(const ir_node *node, flow_marks marks) {
     case IR_VARY:
         return (marks & (flow_marks)ir_attr(node, VARY_KEPT)) |
                (flow_marks)ir_attr(node, VARY_ADDED);
+    case IR_ORDERED_CALL:
     case IR_PARTITION_ID: return VARYING_BITS;
     case IR_ALL_REDUCE:
     case IR_ALL_GATHER: return marks & VARYING_BITS & ~marks_of_axes(node->spmd->axes);

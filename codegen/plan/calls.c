@@ -1,16 +1,7 @@
 /* Plans calls out of the program. */
 #include "codegen/plan/planner.h"
 
-static program_span add_types(planner *p, ir_values values) {
-    LIST(int64_t) numbers = {0};
-    EACH (i, values) {
-        ir_type type = values.at[i]->type;
-        PUSH(p->memory, numbers, type.dtype);
-        PUSH(p->memory, numbers, type.rank);
-        for (int d = 0; d < type.rank; d++) PUSH(p->memory, numbers, type.dims[d]);
-    }
-    return add_numbers(p, (ir_ints){numbers.count, numbers.at});
-}
+#include "ir/call.h"
 
 static program_span add_attribute(planner *p, const void *bytes, size_t size) {
     if (p->strings.size + size >= INT32_MAX)
@@ -25,9 +16,11 @@ int add_call_step(planner *p, const call_request *request) {
     storage **buffers = NEW_ARRAY(p->memory, storage *, request->buffers.count);
     EACH (i, request->buffers) buffers[i] = storage_of(p, request->buffers.at[i]);
     int step = add_step(p, STEP_CALL, request->buffers.count, buffers);
+    ir_ints signature = request->signature;
+    if (!signature.count) signature = ir_signature_of(p->memory, request->buffers);
     program_call call = {.name = add_string(p, request->name),
                          .operand_count = request->operand_count,
-                         .types = add_types(p, request->buffers)};
+                         .types = add_numbers(p, signature)};
     call.attribute = add_attribute(p, request->attribute, request->attribute_size);
     p->out->steps.at[step].call = p->out->calls.count;
     PUSH(p->memory, p->out->calls, call);
@@ -36,10 +29,18 @@ int add_call_step(planner *p, const call_request *request) {
 
 void plan_call(planner *p, const stage *s) {
     const ir_node *node = s->node;
-    call_request request = {.name = BUILTIN_PREFIX "print",
-                            .buffers = node->operands,
+    EACH (i, node->results)
+        p->values[node->results.at[i]->id].storage =
+            new_storage(p, ir_bytes(node->results.at[i]->type), NULL);
+    ir_call call = {BUILTIN_PREFIX "print", node->data, node->data_size};
+    if (ir_is_call(node)) call = ir_call_of(node);
+    call_request request = {.name = call.name,
+                            .buffers = ir_join_values(p->memory, node->operands, node->results),
                             .operand_count = node->operands.count,
-                            .attribute = node->data,
-                            .attribute_size = node->data_size};
-    describe_step(p, add_call_step(p, &request), s->launch);
+                            .attribute = call.attribute,
+                            .attribute_size = call.attribute_size};
+    if (ir_is_call(node)) request.signature = ir_call_signature(p->memory, node);
+    int step = add_call_step(p, &request);
+    describe_step(p, step, s->launch);
+    p->out->steps.at[step].name = p->out->calls.at[p->out->steps.at[step].call].name;
 }

@@ -2,6 +2,7 @@
 #include "codegen/plan/planner.h"
 
 #include "codegen/collective.h"
+#include "ir/call.h"
 
 static void plan_collective(planner *p, const stage *s) {
     const ir_node *node = s->node;
@@ -30,7 +31,7 @@ static void plan_step(planner *p, const stage *s) {
         plan_case(p, s);
     else if (node->op == IR_UNDEFINED)
         p->values[node->results.at[0]->id].storage = new_storage(p, 0, NULL);
-    else if (node->op == IR_PRINT)
+    else if (node->op == IR_PRINT || ir_is_call(node))
         plan_call(p, s);
     else
         plan_collective(p, s);

@@ -65,6 +65,7 @@ typedef struct {
     int operand_count;
     const void *attribute; /* copied */
     size_t attribute_size;
+    ir_ints signature; /* as in ir/call.h; if empty, the function sees the buffers' own types */
 } call_request;
 
 int add_call_step(planner *p, const call_request *request);

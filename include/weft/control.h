@@ -1,4 +1,4 @@
-/* Branches and loops that are decided at run time.
+/* Branches and loops that are decided at run time, and calls of your own functions.
  *
  * A body may use values of the functions around it, which it can reach through `user` or
  * wf_inputs. `in` and `out` may be the same array. Failures stick to the trace. */
@@ -33,5 +33,19 @@ WF_API void wf_scan(wf_fn *body, void *user, int n_in, const wf_value *in, int n
 /* The same from the last row to the first. */
 WF_API void wf_scan_reverse(wf_fn *body, void *user, int n_in, const wf_value *in, int n_out,
                             wf_value *out, int n_state, int64_t length);
+
+/* Has the program call the function that wf_register_call gives `name`. The results have the types
+ * of `like`, whose values are not used. The attribute is copied, and may be NULL if its size is 0.
+ *
+ * The function's results must depend on its operands and attribute alone: equal calls may be
+ * merged, unused ones dropped, and one repeated on each device, or by wf_grad. */
+WF_API void wf_call(const char *name, const void *attribute, size_t attribute_size, int n_in,
+                    const wf_value *in, int n_out, const wf_value *like, wf_value *out);
+
+/* The same for a function with effects. It runs exactly once each time that the program reaches it,
+ * in order with prints and other ordered calls. */
+WF_API void wf_call_ordered(const char *name, const void *attribute, size_t attribute_size,
+                            int n_in, const wf_value *in, int n_out, const wf_value *like,
+                            wf_value *out);
 
 #endif

@@ -31,6 +31,8 @@
 #define wf_fori(...) WF_LOCATED(wf_fori(__VA_ARGS__))
 #define wf_scan(...) WF_LOCATED(wf_scan(__VA_ARGS__))
 #define wf_scan_reverse(...) WF_LOCATED(wf_scan_reverse(__VA_ARGS__))
+#define wf_call(...) WF_LOCATED(wf_call(__VA_ARGS__))
+#define wf_call_ordered(...) WF_LOCATED(wf_call_ordered(__VA_ARGS__))
 
 /* ops.h */
 #define wf_float(...) WF_LOCATED(wf_float(__VA_ARGS__))

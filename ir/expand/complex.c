@@ -2,6 +2,7 @@
  * part, and a table beside it the imaginary one. */
 #include "ir/expand/expand.h"
 
+#include "ir/call.h"
 #include "ir/query.h"
 #include "support/text.h"
 
@@ -121,6 +122,39 @@ static void split_variadic(ir_rewriter *rewriter, const ir_node *node) {
         complex_pair parts = {*next++, NULL};
         if (is_complex(node->results.at[i])) parts.imaginary = *next++;
         set_pair(rewriter, node->results.at[i], parts);
+    }
+}
+
+static ir_type interleaved_type(arena *memory, ir_type type) {
+    const int64_t dims[] = {ir_elements(type), 2};
+    return (ir_type){dtype_part(type.dtype), 2, COPY_ARRAY(memory, int64_t, dims, 2)};
+}
+
+/* A function still sees complex arrays, so it is given the parts side by side. */
+static void split_call(ir_rewriter *rewriter, const ir_node *node) {
+    ir_builder *builder = rewriter->builder;
+    arena *memory = memory_of(rewriter);
+    ir_value **operands = NEW_ARRAY(memory, ir_value *, node->operands.count);
+    EACH (i, node->operands) {
+        complex_pair parts = pair_of(rewriter, node->operands.at[i]);
+        operands[i] = parts.imaginary ? interleave(builder, parts) : parts.real;
+    }
+    ir_type *types = NEW_ARRAY(memory, ir_type, node->results.count);
+    EACH (i, node->results) {
+        const ir_value *old = node->results.at[i];
+        types[i] = is_complex(old) ? interleaved_type(memory, old->type) : old->type;
+    }
+    ir_ints signature = ir_call_signature(memory, node);
+    ir_request request = ir_request_like(memory, node);
+    request.operands.at = operands;
+    request.types = types;
+    request.attrs = &signature;
+    ir_values built = ir_build(builder, &request)->results;
+    EACH (i, built) {
+        const ir_value *old = node->results.at[i];
+        complex_pair parts = {built.at[i], NULL};
+        if (is_complex(old)) parts = deinterleave(builder, built.at[i], ir_shape(old->type));
+        set_pair(rewriter, old, parts);
     }
 }
 
@@ -250,7 +284,9 @@ static bool split_node(ir_rewriter *rewriter, const ir_node *node, ir_values ope
                        ir_value **results) {
     (void)operands;
     if (!any_complex(node->operands) && !any_complex(node->results)) return false;
-    if (is_separable(node))
+    if (ir_is_call(node))
+        split_call(rewriter, node);
+    else if (is_separable(node))
         split_separable(rewriter, node);
     else if (ir_ops[node->op].operands == IR_MANY || node->region_count)
         split_variadic(rewriter, node);
@@ -268,8 +304,7 @@ ir_module *split_complex(const ir_module *module) {
     EACH (i, main->parameters) {
         const ir_value *old = main->parameters.at[i];
         if (is_complex(old)) {
-            ir_type pairs =
-                ir_tensor(dtype_part(old->type.dtype), IR_INTS(ir_elements(old->type), 2));
+            ir_type pairs = interleaved_type(module->memory, old->type);
             set_pair(&rewriter, old,
                      deinterleave(&builder, ir_parameter(&builder, pairs), ir_shape(old->type)));
         } else {

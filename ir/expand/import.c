@@ -1,6 +1,7 @@
 /* Builds the ops that StableHLO has and the IR lacks, or takes only in a stricter form. */
 #include "ir/expand/import.h"
 
+#include "ir/call.h"
 #include "support/hash.h"
 
 #include <math.h>
@@ -276,6 +277,11 @@ static ir_values dot_with_algorithm(ir_builder *builder, const char *name, ir_re
 ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request request,
                     ir_value **operands) {
     if (kind == IMPORT_IF) return build_if(builder, request);
+    if (kind == IMPORT_TOKEN)
+        return one_value(builder, ir_constant(builder, ir_tensor(WF_BOOL, IR_INTS(0)), NULL));
+    if (kind == IR_CALL)
+        return ir_build_call(builder, request.data, request.operands, request.type_count,
+                             request.types);
     if (kind == IMPORT_PHILOX) return build_philox(builder, &request);
     if (kind == IMPORT_APPROXIMATE_TOP_K) return approximate_top_k(builder, request);
     if (kind == IMPORT_SHARDING_GROUP && !request.type_count) return (ir_values){0};

@@ -22,6 +22,7 @@ typedef enum {
     IMPORT_PHILOX,
     IMPORT_APPROXIMATE_TOP_K, /* its one attribute is the dimension */
     IMPORT_HINT,              /* gives its operand */
+    IMPORT_TOKEN,             /* gives a token, an empty array, whatever its operands */
     IMPORT_KIND_LIMIT
 } import_kind;
 
@@ -32,8 +33,8 @@ typedef struct {
 } dot_algorithm;
 
 /* `kind` is an ir_op or an import_kind, and `name` is what messages call it. The request has the
- * results' types as the program states them. A constant's data may be one element for all.
- * `operands` are the request's, and may be replaced. */
+ * results' types as the program states them. A constant's data may be one element for all, and a
+ * call's is an ir_call. `operands` are the request's, and may be replaced. */
 ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request request,
                     ir_value **operands);
 

@@ -7,10 +7,13 @@
 #include "ir/ir.h"
 #include "support/text.h"
 
-/* Gets each print's text, which ends with a newline. A NULL `write` drops it. */
+/* What lies outside the program. */
 typedef struct {
+    /* Gets each print's text, which ends with a newline. NULL drops it. */
     void (*write)(void *user, const char *line, size_t size);
     void *user;
+    /* Calls the function of that name, or fails with the error set. NULL refuses every call. */
+    wf_status (*call)(const char *name, const char *source, wf_call_frame *frame);
 } ir_print_sink;
 
 /* Reads main's arguments and writes its results, which may lie over the arguments. A partitioned
@@ -20,8 +23,9 @@ typedef struct {
 wf_status ir_interpret(const ir_module *module, const void *const *arguments, void *const *results,
                        ir_print_sink sink);
 
-/* Whether ir_evaluate takes the node: it is not lowered, a loop, a branch, an effect, a sharding op
- * or a collective, and its regions hold none of those and use no outer value but constants. */
+/* Whether ir_evaluate takes the node: it is not lowered, a loop, a branch, a call, an effect, a
+ * sharding op or a collective, and its regions hold none of those and use no outer value but
+ * constants. */
 bool ir_can_evaluate(const ir_node *node);
 
 /* Computes one node into the caller's buffers. Temporaries go in a child of `memory`. Raises. */

@@ -2,6 +2,7 @@
  * collective finds its peers' operands ready. A value keeps one buffer over all trips of a loop. */
 #include "ir/interpreter/machine.h"
 
+#include "ir/call.h"
 #include "support/integer.h"
 #include "support/print_format.h"
 #include "support/stack.h"
@@ -115,6 +116,29 @@ static void evaluate_print(const evaluation *run) {
     if (sink.write) sink.write(sink.user, text_string(&line), line.size);
 }
 
+static void evaluate_call(const evaluation *run) {
+    const ir_node *node = run->node;
+    ir_call call = ir_call_of(node);
+    if (!run->state->sink.call)
+        ir_raise(node->location, WF_ERROR_UNSUPPORTED, "there is no function to call as @%s",
+                 call.name);
+    int operand_count = node->operands.count, count = operand_count + node->results.count;
+    wf_buffer *buffers = NEW_ARRAY(run->scratch, wf_buffer, count);
+    for (int i = 0; i < count; i++)
+        buffers[i].data = i < operand_count ? run->in[i].data : run->out[i - operand_count].data;
+    buffers_describe(buffers, count, ir_call_signature(run->scratch, node).at);
+    wf_call_frame frame = {.operand_count = operand_count,
+                           .result_count = node->results.count,
+                           .operands = buffers,
+                           .results = buffers + operand_count,
+                           .attribute = call.attribute,
+                           .attribute_size = call.attribute_size};
+    const char *source = "";
+    if (node->location.file)
+        source = arena_format(run->scratch, "%s:%d", node->location.file, node->location.line);
+    if (run->state->sink.call(call.name, source, &frame)) error_raise_last();
+}
+
 static evaluator *const evaluators[IR_OP_COUNT] = {
     [IR_CONSTANT] = evaluate_constant,
     [IR_IOTA] = evaluate_iota,
@@ -142,6 +166,8 @@ static evaluator *const evaluators[IR_OP_COUNT] = {
     [IR_CHOLESKY] = evaluate_cholesky,
     [IR_RANDOM_BITS] = evaluate_random_bits,
     [IR_BARRIER] = evaluate_copy,
+    [IR_CALL] = evaluate_call,
+    [IR_ORDERED_CALL] = evaluate_call,
     [IR_PRINT] = evaluate_print,
     [IR_CONSTRAINT] = evaluate_copy,
     [IR_PARTITION_ID] = evaluate_partition_id,
@@ -310,7 +336,8 @@ static bool are_within(ir_values values, int depth) {
 /* Whether the node can run alone if values from `depth` on are its own. Notes the ids of those. */
 static bool stands_alone(const ir_node *node, int depth, id_range *ids) {
     ir_class op_class = ir_class_of(node);
-    if (op_class == CLASS_EFFECT || op_class == CLASS_SHARDING || op_class == CLASS_COLLECTIVE)
+    if (op_class == CLASS_CALL || op_class == CLASS_EFFECT || op_class == CLASS_SHARDING ||
+        op_class == CLASS_COLLECTIVE)
         return false;
     if (ir_class_of(node) != CLASS_ELEMENTWISE && !evaluators[node->op]) return false;
     for (int r = 0; r < node->region_count; r++) {

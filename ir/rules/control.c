@@ -1,4 +1,4 @@
-/* The type rules of loops, branches and effects. */
+/* The type rules of loops, branches, calls and effects. */
 #include "ir/rules/rules.h"
 
 void rule_identity(typing *check) {
@@ -28,6 +28,15 @@ void rule_branch(typing *check) {
         typing_signature(check, "branch result", request->regions[i]->results, check->results.count,
                          check->results.at);
     }
+}
+
+void rule_call(typing *check) {
+    const ir_request *request = check->request;
+    const char *data = request->data;
+    REQUIRE(check, request->data_size > 2 && *data && !data[request->data_size - 1],
+            "it needs the name of a function");
+    for (int i = 0; i < request->type_count; i++)
+        typing_give_shape(check, request->types[i].dtype, ir_shape(request->types[i]));
 }
 
 void rule_print(typing *check) {

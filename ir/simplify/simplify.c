@@ -31,6 +31,7 @@ static ir_values simplify_collective(simplifier *pass, const ir_node *node) {
 
 static ir_values apply_rules(simplifier *pass, const ir_node *node) {
     if (ir_class_of(node) == CLASS_COLLECTIVE) return simplify_collective(pass, node);
+    if (ir_class_of(node) == CLASS_CALL) return node->results;
     ir_values replaced = simplify_empty_operands(pass, node);
     if (replaced.count) return replaced;
     if (pass->nesting > MAX_NESTING || node->results.count != 1 || has_pinned_result(pass, node) ||
@@ -146,7 +147,8 @@ static ir_values rebuild(simplifier *pass, const ir_node *node, ir_values operan
     EACH (i, operands) near[i] = bring_inside(pass, operands.at[i]);
     ir_node *built = ir_rewrite_node(&pass->rewriter, node, (ir_values){operands.count, near});
     /* A collective stays in its region, where every device meets both of two equal ones. */
-    bool merges = is_arithmetic(node) || ir_class_of(node) == CLASS_COLLECTIVE;
+    bool merges = is_arithmetic(node) || ir_class_of(node) == CLASS_COLLECTIVE ||
+                  ir_class_of(node) == CLASS_CALL;
     ir_values results = merges ? settle_node(pass, built) : built->results;
     pass->builder->region = home;
     return results;

@@ -29,8 +29,16 @@ static ir_location read_file_location(syntax_module *source, span quoted) {
     return found;
 }
 
+/* Which frame of a Python stack is wanted. An alias keeps one of each. */
+typedef enum { FRAME_INNERMOST, FRAME_OWN, FRAME_KINDS } frame_kind;
+
+static bool is_installed(const char *file) {
+    return strstr(file, "site-packages") || strstr(file, "dist-packages");
+}
+
 /* The first file in a location is the innermost frame, however names and call sites wrap it. */
-bool find_user_location(syntax_module *source, const char *position, ir_location *found) {
+static bool find_frame(syntax_module *source, const char *position, frame_kind wanted,
+                       ir_location *found) {
     scanner *in = &source->in;
     if (!position) return false;
     in->cursor = position;
@@ -39,20 +47,32 @@ bool find_user_location(syntax_module *source, const char *position, ir_location
         if (next == '"') {
             span quoted = scan_quoted(in);
             if (!scan_accept(in, ":")) continue;
-            *found = read_file_location(source, quoted);
+            const char *numbers = in->cursor;
+            ir_location frame = read_file_location(source, quoted);
+            in->cursor = numbers;
+            if (wanted == FRAME_OWN && is_installed(frame.file)) continue;
+            *found = frame;
             return true;
         }
         if (next == '#') {
             span alias = scan_name(in, '#');
             const ir_location *known = table_find(&source->locations, alias.at, (size_t)alias.size);
-            if (!known) continue;
-            *found = *known;
+            if (!known || !known[wanted].file) continue;
+            *found = known[wanted];
             return true;
         }
         depth += (next == '(') - (next == ')');
         in->cursor++;
     }
     return false;
+}
+
+bool find_user_location(syntax_module *source, const char *position, ir_location *found) {
+    return find_frame(source, position, FRAME_INNERMOST, found);
+}
+
+bool find_own_location(syntax_module *source, const char *position, ir_location *found) {
+    return find_frame(source, position, FRAME_OWN, found);
 }
 
 /* An alias uses only earlier ones, so each is resolved where it stands. */
@@ -62,10 +82,12 @@ static void parse_location_alias(syntax_module *source) {
     scan_expect(in, "=");
     const char *inside = parse_location(in), *end = in->cursor;
     if (!inside) error_raise(WF_ERROR_UNSUPPORTED, "only a location may have an alias");
-    ir_location found;
-    if (find_user_location(source, inside, &found))
+    ir_location frames[FRAME_KINDS] = {{0}};
+    if (find_user_location(source, inside, &frames[FRAME_INNERMOST])) {
+        find_own_location(source, inside, &frames[FRAME_OWN]);
         *table_slot(&source->locations, alias.at, (size_t)alias.size) =
-            COPY_ARRAY(in->scratch, ir_location, &found, 1);
+            COPY_ARRAY(in->scratch, ir_location, frames, FRAME_KINDS);
+    }
     in->cursor = end;
 }
 

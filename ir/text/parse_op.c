@@ -26,20 +26,13 @@ static const named_kind other_ops[] = {
     {"stablehlo.map", IMPORT_MAP},
     {"stablehlo.get_dimension_size", IMPORT_DIMENSION_SIZE},
     {"stablehlo.replica_id", IMPORT_REPLICA_ID},
+    {"stablehlo.create_token", IMPORT_TOKEN},
+    {"stablehlo.after_all", IMPORT_TOKEN},
     {"chlo.tan", IR_TAN},
     {"chlo.constant", IR_CONSTANT},
     {"sdy.constant", IR_CONSTANT},
     {"sdy.reshard", IR_CONSTRAINT},
     {"sdy.sharding_group", IMPORT_SHARDING_GROUP},
-};
-
-static const named_kind custom_calls[] = {
-    {"weft.print", IR_PRINT},
-    {"cpu_lgamma_ffi", IR_LGAMMA},
-    {"cpu_digamma_ffi", IR_DIGAMMA},
-    {"ApproxTopK", IMPORT_APPROXIMATE_TOP_K},
-    {"annotate_device_placement", IMPORT_HINT},
-    {"LayoutConstraint", IMPORT_HINT},
 };
 
 /* The fields inside these count as the op's own attributes. */
@@ -62,7 +55,7 @@ const char *syntax_kind_name(int kind) {
     if (kind < IR_OP_COUNT) return ir_ops[kind].name;
     for (int i = 0; i < COUNT_OF(other_ops); i++)
         if (other_ops[i].kind == kind) return other_ops[i].name;
-    return ir_ops[kind == IMPORT_PHILOX ? IR_RANDOM_BITS : IR_PRINT].name;
+    return ir_ops[kind == IMPORT_PHILOX ? IR_RANDOM_BITS : IR_CALL].name;
 }
 
 static int kind_named(span name) {
@@ -81,9 +74,10 @@ static int parse_kind(syntax_module *source) {
     void **known = table_slot(&source->kinds, name.at, (size_t)name.size);
     if (!*known) {
         int kind = kind_named(name);
-        if (kind < 0)
-            scan_fail(in, position, WF_ERROR_UNSUPPORTED, "the op %.*s is not supported",
-                      SHOWN(name));
+        if (kind < 0) {
+            scan_refuse(in, position, "the op %.*s is not supported", SHOWN(name));
+            return SYNTAX_UNKNOWN;
+        }
         *known = COPY_ARRAY(in->scratch, int, &kind, 1);
     }
     return *(int *)*known;
@@ -426,15 +420,6 @@ static void parse_pretty(syntax_module *source, syntax_op *op) {
     }
 }
 
-int custom_call_target(scanner *in) {
-    const char *position = scan_position(in);
-    span target = scan_peek(in) == '@' ? scan_name(in, '@') : scan_quoted(in);
-    in->cursor = position;
-    for (int i = 0; i < COUNT_OF(custom_calls); i++)
-        if (span_is(target, custom_calls[i].name)) return custom_calls[i].kind;
-    error_raise(WF_ERROR_UNSUPPORTED, "the custom call @%.*s is not supported", SHOWN(target));
-}
-
 /* A custom call names its comparator. This makes it a region, which calls that function. */
 static void add_comparator(syntax_module *source, syntax_op *op) {
     static const ir_type truth = {.dtype = WF_BOOL};
@@ -469,12 +454,14 @@ static syntax_op *parse_op(syntax_module *source) {
         }
     const char *position = scan_position(in);
     bool generic = scan_peek(in) == '"';
+    int first_refusal = in->refusals.count;
     syntax_op *op = new_op(source, parse_kind(source), position);
-    /* A custom call's name says more than a type of its that would be refused first. */
-    if (op->kind == IR_PRINT && !generic) custom_call_target(in);
     generic ? parse_generic(source, op) : parse_pretty(source, op);
     op->location = parse_location(in);
-    if (op->kind == IR_PRINT) add_comparator(source, op);
+    if (op->kind == IR_CALL) add_comparator(source, op);
+    op->first_refusal = first_refusal;
+    if (!op->regions.count || op->kind == SYNTAX_UNKNOWN)
+        op->refusal_count = in->refusals.count - first_refusal;
     if (names.count && named != op->result_count)
         scan_fail(in, position, WF_ERROR_PARSE, "%s has %d results, but names for %lld",
                   syntax_kind_name(op->kind), op->result_count, (long long)named);

@@ -23,7 +23,7 @@ void print_string(text *out, const char *bytes, size_t size) {
 }
 
 const char *symbol_name(arena *memory, const char *name) {
-    static const char plain[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_";
+    static const char plain[] = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_.";
     if (*name > '9' && !name[strspn(name, plain)]) return arena_format(memory, "@%s", name);
     text symbol = {.memory = memory};
     text_format(&symbol, "@");

@@ -1,4 +1,5 @@
 /* Prints a module as StableHLO: in the pretty form where that is regular, else the generic one. */
+#include "ir/call.h"
 #include "ir/text/dense.h"
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
@@ -91,15 +92,25 @@ static const ir_sharding *open_sharding(arena *memory, const ir_mesh *mesh, int 
     return COPY_ARRAY(memory, ir_sharding, &((ir_sharding){mesh, rank, dims, {0}}), 1);
 }
 
+static bool is_custom_call(const ir_node *node) {
+    return node->op == IR_PRINT || ir_is_call(node);
+}
+
+static ir_call custom_call_of(const ir_node *node) {
+    if (ir_is_call(node)) return ir_call_of(node);
+    return (ir_call){"weft.print", node->data, node->data_size, .is_ordered = true};
+}
+
 /* The attributes that any op may have, as items. Shardy wants a sharding for all results or none.
  */
 static text extra_attributes(printer *state, const ir_node *node) {
     arena *memory = state->out.memory;
     text items = {.memory = memory};
-    if (node->op == IR_PRINT) {
+    if (is_custom_call(node)) {
+        ir_call call = custom_call_of(node);
         text_format(&items, ", backend_config = ");
-        print_string(&items, node->data, node->data_size);
-        text_format(&items, ", has_side_effect = true");
+        print_string(&items, call.attribute, call.attribute_size);
+        if (call.is_ordered) text_format(&items, ", has_side_effect = true");
     }
     const ir_mesh *mesh = NULL;
     EACH (i, node->results)
@@ -238,8 +249,7 @@ static void print_pretty(printer *state, const ir_node *node) {
     if (node->op == IR_COMPARE)
         text_format(&state->out, " %s,",
                     op_spellings[IR_COMPARE].at[0].words[1 + ir_attr(node, COMPARE_DIRECTION)]);
-    if (node->op == IR_PRINT) print_values(state, " @weft.print(", node->operands, ")");
-    if (node->op != IR_PRINT && node->operands.count) print_values(state, " ", node->operands, "");
+    if (node->operands.count) print_values(state, " ", node->operands, "");
     print_pretty_attributes(&state->out, node);
     print_extra_attributes(state, node, " {");
     if (node->op == IR_CONSTANT || node->op == IR_CONSTRAINT) put(state, " ");
@@ -249,8 +259,16 @@ static void print_pretty(printer *state, const ir_node *node) {
     print_pretty_types(state, node);
 }
 
+static void print_custom_call(printer *state, const ir_node *node) {
+    const char *target = symbol_name(state->out.memory, custom_call_of(node).name);
+    text_format(&state->out, "%s %s", ir_ops[node->op].name, target);
+    print_values(state, "(", node->operands, ")");
+    print_extra_attributes(state, node, " {");
+    print_signature(state, node);
+}
+
 static bool is_regular(const ir_node *node) {
-    if (node->op == IR_PARTITION_ID || node->op == IR_PRINT) return true;
+    if (node->op == IR_PARTITION_ID) return true;
     return !is_internal_op(node->op) && !node->region_count && ir_ops[node->op].results == 1 &&
            has_pretty_attributes(node);
 }
@@ -263,6 +281,8 @@ static void print_node(printer *state, const ir_node *node) {
     if (node->results.count) put(state, " = ");
     if (node->op == IR_WHILE) {
         print_while(state, node);
+    } else if (is_custom_call(node)) {
+        print_custom_call(state, node);
     } else if (node->op == IR_MANUAL) {
         print_manual(state, node);
     } else if (node->op == IR_REDUCE && applied_op(node->regions[0])) {

@@ -69,6 +69,12 @@ ir_ints read_integers(scanner *in) {
     return view_of(list);
 }
 
+const ir_ints *read_one_integer(scanner *in) {
+    int64_t number = scan_integer(in);
+    ir_ints attribute = {1, COPY_ARRAY(in->scratch, int64_t, &number, 1)};
+    return COPY_ARRAY(in->scratch, ir_ints, &attribute, 1);
+}
+
 static int64_t read_enum(scanner *in, const char *const *words) {
     if (scan_accept(in, "#stablehlo<")) scan_expect(in, words[0]);
     text cases = {.memory = in->scratch};

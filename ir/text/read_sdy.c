@@ -137,6 +137,10 @@ static const ir_sharding *read_one_sharding(syntax_module *source, int rank, boo
     scan_expect(in, "[");
     for (int i = 0; scan_more(in, i, "]"); i++)
         PUSH(in->memory, dims, read_dimension(in, sharding->mesh));
+    if (rank == TOKEN_RANK) {
+        PUSH(in->memory, dims, (ir_dim_sharding){0});
+        rank = token_type.rank;
+    }
     sharding->rank = dims.count;
     sharding->dims = dims.at;
     while (scan_more(in, 1, ">")) {
@@ -170,7 +174,7 @@ static const ir_sharding **read_shardings(syntax_module *source, const syntax_op
     scan_expect(in, "[");
     for (; scan_more(in, i, "]"); i++) {
         if (i == count) error_raise(WF_ERROR_SHARDING, "there are more shardings than values");
-        int rank = (results ? &op->results[i] : op->operands.at[i])->type->rank;
+        int rank = sharded_rank((results ? &op->results[i] : op->operands.at[i])->type);
         shardings[i] = read_one_sharding(source, rank, op->kind == IR_MANUAL);
     }
     if (i < count) error_raise(WF_ERROR_SHARDING, "there are fewer shardings than values");

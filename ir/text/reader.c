@@ -12,7 +12,9 @@ typedef struct {
     int64_t devices;     /* that the module says it is for */
     const ir_mesh *mesh; /* in force: the open manual computation's, else one of `devices` */
     bool in_manual;
-    ir_location fallback; /* the user's line of the call that is being inlined, if there is one */
+    ir_location fallback;  /* the user's line of the call that is being inlined, if there is one */
+    ir_location own_line;  /* the same, for the innermost call that is not in a Python package */
+    int conditional_depth; /* of the branches and loops that are open */
     ir_module *module;
 } reader;
 
@@ -23,29 +25,6 @@ static void read_constant(scanner *in, const syntax_op *op, ir_request *request)
     dense_elements elements = read_dense(in, in->memory, type);
     request->data = elements.data;
     request->data_size = (size_t)(elements.splat ? dtype_size(type.dtype) : ir_bytes(type));
-}
-
-static const ir_ints *read_one_integer(scanner *in) {
-    int64_t number = scan_integer(in);
-    ir_ints attribute = {1, COPY_ARRAY(in->scratch, int64_t, &number, 1)};
-    return COPY_ARRAY(in->scratch, ir_ints, &attribute, 1);
-}
-
-static void read_custom_call(scanner *in, syntax_op *op, ir_request *request) {
-    require_attribute(in, op, "call_target_name", "");
-    op->kind = custom_call_target(in);
-    if (op->kind == IMPORT_APPROXIMATE_TOP_K) {
-        syntax_op settings = {op->kind, op->position, .location = NULL};
-        require_attribute(in, op, "mhlo.backend_config", NULL);
-        parse_dictionary(in, &settings.attributes);
-        require_attribute(in, &settings, "reduction_dim", NULL);
-        request->attrs = read_one_integer(in);
-    }
-    if (op->kind != IR_PRINT) return;
-    require_attribute(in, op, "backend_config", NULL);
-    span format = scan_string(in, in->memory);
-    request->data = format.at;
-    request->data_size = (size_t)format.size;
 }
 
 /* The spec leaves DEFAULT to the implementation, and XLA takes Philox on CPUs and GPUs. */
@@ -79,18 +58,19 @@ static ir_request *read_request(reader *state, syntax_op *op) {
     for (int i = 0; i < op->result_count; i++) types[i] = *op->results[i].type;
     request->types = types;
     request->type_count = op->result_count;
-    if (op->kind < IR_OP_COUNT) request->attrs = read_attributes(in, op);
+    if (op->kind < IR_OP_COUNT && op->kind != IR_CALL) request->attrs = read_attributes(in, op);
     switch (op->kind) {
     case IR_CONSTANT: read_constant(in, op, request); break;
-    case IR_PRINT: read_custom_call(in, op, request); break;
+    case IR_CALL: read_custom_call(source, op, request); break;
     case IR_DOT: request->data = read_dot_algorithm(in, op); break;
     case IR_RANDOM_BITS: read_random_algorithm(in, op); break;
     case IR_MANUAL: request->spmd = read_manual_computation(source, op, state->mesh); break;
     case IMPORT_MAP: require_attribute(in, op, "dimensions", NULL); break;
     case IR_CONSTRAINT:
         require_attribute(in, op, "sharding", "");
-        request->spmd =
-            constraint_to(in->memory, read_sharding(source, op->result_count ? types[0].rank : 0));
+        request->spmd = constraint_to(
+            in->memory,
+            read_sharding(source, op->result_count ? sharded_rank(op->results[0].type) : 0));
         break;
     case IMPORT_DIMENSION_SIZE:
         require_attribute(in, op, "dimension", "dim");
@@ -107,10 +87,25 @@ static ir_value **built_operands(reader *state, const syntax_op *op) {
     return operands;
 }
 
-static void locate_nodes(reader *state, const syntax_op *op, int first_node) {
+/* The innermost line of Python, or else the place in the text. */
+static ir_location location_of(reader *state, const syntax_op *op) {
     ir_location location = {state->source.in.file, op->line, op->column};
     if (!find_user_location(&state->source, op->location, &location) && state->fallback.file)
         location = state->fallback;
+    return location;
+}
+
+/* The user's own line if there is one, else a package's, else nothing. */
+static ir_location python_line(reader *state, const syntax_op *op) {
+    ir_location line = state->own_line;
+    if (find_own_location(&state->source, op->location, &line) || line.file) return line;
+    line = state->fallback;
+    find_user_location(&state->source, op->location, &line);
+    return line;
+}
+
+static void locate_nodes(reader *state, const syntax_op *op, int first_node) {
+    ir_location location = location_of(state, op);
     const ir_region *region = state->builder.region;
     for (int i = first_node; i < region->nodes.count; i++) region->nodes.at[i]->location = location;
 }
@@ -129,7 +124,9 @@ static void constrain(reader *state, const syntax_op *op, syntax_value *value,
 
 /* Values whose ids are below `first_new` were there before the op. */
 static void apply_result_shardings(reader *state, const syntax_op *op, int first_new) {
-    if (!seek_attribute(&state->source.in, &op->attributes, "sdy.sharding")) return;
+    /* JAX gives a call without results one sharding, to say on which device it runs. */
+    if (!op->result_count || !seek_attribute(&state->source.in, &op->attributes, "sdy.sharding"))
+        return;
     const ir_sharding **shardings = read_result_shardings(&state->source, op);
     for (int i = 0; i < op->result_count; i++) {
         ir_value *value = op->results[i].built;
@@ -140,7 +137,7 @@ static void apply_result_shardings(reader *state, const syntax_op *op, int first
 
 static const ir_sharding *port_sharding(reader *state, const syntax_port *port, const char *name) {
     if (!seek_attribute(&state->source.in, &port->attributes, name)) return NULL;
-    return read_sharding(&state->source, port->type->rank);
+    return read_sharding(&state->source, sharded_rank(port->type));
 }
 
 static ir_values build_block(reader *state, const syntax_block *block);
@@ -161,12 +158,15 @@ static ir_region **build_regions(reader *state, const syntax_op *op) {
         state->mesh = op->request->spmd->mesh;
         state->in_manual = true;
     }
+    bool is_conditional = op->kind == IR_CASE || op->kind == IMPORT_IF || op->kind == IR_WHILE;
+    state->conditional_depth += is_conditional;
     EACH (i, op->regions) {
         state->source.in.cursor = op->position;
         ir_begin_region(&state->builder);
         add_parameters(state, op->regions.at[i]);
         regions[i] = ir_end_region(&state->builder, build_block(state, op->regions.at[i]));
     }
+    state->conditional_depth -= is_conditional;
     state->mesh = outer;
     state->in_manual = was_in_manual;
     return regions;
@@ -207,6 +207,17 @@ static ir_values drop_if_alone(reader *state, const ir_node *node) {
     return (ir_values){1, COPY_ARRAY(state->source.in.scratch, ir_value *, &zeros, 1)};
 }
 
+/* One that the program may never reach stays, as a call that fails. */
+static ir_values build_callback(reader *state, const syntax_op *op, const ir_request *request) {
+    if (!state->conditional_depth)
+        error_raise(WF_ERROR_UNSUPPORTED,
+                    "a Python callback outside any branch is not supported; return the values from "
+                    "the function, and use them there");
+    ir_location innermost = location_of(state, op), own = python_line(state, op);
+    state->source.in.cursor = op->position;
+    return build_python_callback(&state->builder, request, own.file ? own : innermost, innermost);
+}
+
 static void build_op(reader *state, syntax_op *op) {
     scanner *in = &state->source.in;
     in->cursor = op->position;
@@ -224,10 +235,58 @@ static void build_op(reader *state, syntax_op *op) {
     int first_value = state->builder.module->value_count;
     in->cursor = op->position;
     const char *name = syntax_kind_name(op->kind);
-    set_built_results(op, import_op(&state->builder, op->kind, name, request, operands));
+    if (op->kind == SYNTAX_PYTHON_CALLBACK)
+        set_built_results(op, build_callback(state, op, &request));
+    else
+        set_built_results(op, import_op(&state->builder, op->kind, name, request, operands));
     if (is_collective) set_built_results(op, drop_if_alone(state, op->results[0].built->node));
     locate_nodes(state, op, first_node);
     apply_result_shardings(state, op, first_value);
+}
+
+typedef struct {
+    reader *state;
+    syntax_op *op;
+} op_build;
+
+static void try_to_build(void *data) {
+    const op_build *build = data;
+    build_op(build->state, build->op);
+}
+
+/* Returns whether it was built. If Weft lacks it, that is noted for the op. */
+static bool build_unless_refused(reader *state, syntax_op *op) {
+    scanner *in = &state->source.in;
+    bool had_refusals = in->refusals.count;
+    wf_status status = error_try(try_to_build, &(op_build){state, op});
+    if (!status) return true;
+    if (status == WF_ERROR_UNSUPPORTED) {
+        op->first_refusal = in->refusals.count;
+        scan_refuse(in, in->cursor, "%s", wf_last_error());
+        op->refusal_count = in->refusals.count - op->first_refusal;
+        return false;
+    }
+    /* After a refusal, an error may come only from what stands in for it. */
+    if (!had_refusals || status == WF_ERROR_MEMORY || status == WF_ERROR_LIMIT) error_raise_last();
+    op->kind = SYNTAX_UNKNOWN;
+    return false;
+}
+
+/* A refused op is noted wherever it is inlined, with its Python line there, and gives zeros. */
+static void build_or_refuse(reader *state, syntax_op *op) {
+    scanner *in = &state->source.in;
+    ir_region *region = state->builder.region;
+    bool is_refused = op->refusal_count || op->kind == SYNTAX_UNKNOWN;
+    if (!is_refused && build_unless_refused(state, op)) return;
+    state->builder.region = region;
+    ir_location line = python_line(state, op);
+    for (int i = 0; i < op->refusal_count; i++) {
+        refusal again = in->refusals.at[op->first_refusal + i];
+        again.python_line = line;
+        scan_note_refusal(in, again);
+    }
+    for (int i = 0; i < op->result_count; i++)
+        op->results[i].built = ir_fill_int(&state->builder, *op->results[i].type, 0);
 }
 
 static void pass_value(reader *state, const syntax_op *call, const syntax_port *port,
@@ -249,17 +308,20 @@ static ir_values build_block(reader *state, const syntax_block *block) {
             callee->caller = inlining;
             callee->calling_block = block;
             callee->calling_location = state->fallback;
+            callee->calling_own_line = state->own_line;
             callee->next = next;
+            find_own_location(&state->source, op->location, &state->own_line);
             find_user_location(&state->source, op->location, &state->fallback);
             inlining = callee;
             block = callee->body;
             next = 0;
         } else if (op->kind != SYNTAX_RETURN) {
-            build_op(state, op);
+            build_or_refuse(state, op);
         } else if (inlining) {
             block = inlining->calling_block;
             next = inlining->next;
             state->fallback = inlining->calling_location;
+            state->own_line = inlining->calling_own_line;
             const syntax_op *call = block->ops.at[next - 1];
             EACH (i, op->operands)
                 pass_value(state, call, &inlining->results.at[i], op->operands.at[i],
@@ -369,14 +431,29 @@ static void refuse_huge_text(scanner *in) {
     in->cursor = in->start;
 }
 
-static void read_module(void *data) {
+static void parse_and_build(void *data) {
     reader *state = data;
     refuse_huge_text(&state->source.in);
     parse_module(&state->source);
     build_module(state, link_functions(&state->source));
 }
 
+/* A refusal is reported before any error after it, which it may have caused. */
+static void read_module(void *data) {
+    scanner *in = &((reader *)data)->source.in;
+    wf_status status = error_try(parse_and_build, data);
+    if (status == WF_ERROR_UNSUPPORTED && in->refusals.count)
+        scan_refuse(in, in->cursor, "%s", wf_last_error());
+    if (in->refusals.count && status != WF_ERROR_MEMORY) raise_refusals(in);
+    if (status) error_raise_last();
+}
+
 ir_module *ir_read(arena *memory, const char *file, const char *source, size_t size) {
+    return ir_read_with_calls(memory, file, source, size, NULL);
+}
+
+ir_module *ir_read_with_calls(arena *memory, const char *file, const char *source, size_t size,
+                              bool (*can_call)(const char *name)) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
     const char *end = source + size;
     if (size >= 3 && !memcmp(source, byte_order_mark, 3)) source += 3;
@@ -387,6 +464,7 @@ ir_module *ir_read(arena *memory, const char *file, const char *source, size_t s
                                .functions = empty,
                                .meshes = empty,
                                .locations = empty,
+                               .can_call = can_call,
                                .kinds = empty,
                                .values = empty}};
     wf_status status = stack_try(STACK_FOR_PASSES, read_module, &state);

@@ -48,6 +48,21 @@ ir_location scan_location(scanner *in, const char *position) {
     return (ir_location){in->file, in->line, before < INT_MAX ? (int)before + 1 : INT_MAX};
 }
 
+void scan_note_refusal(scanner *in, refusal noted) {
+    enum { MOST_REFUSALS = 100000 }; /* so that a huge program is refused quickly */
+    if (in->refusals.count == MOST_REFUSALS) error_raise(WF_ERROR_LIMIT, "too much is refused");
+    PUSH(in->scratch, in->refusals, noted);
+}
+
+void scan_refuse(scanner *in, const char *position, const char *format, ...) {
+    char message[ERROR_MESSAGE_BYTES / 2];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    scan_note_refusal(in, (refusal){arena_format(in->scratch, "%s", message), position, {0}});
+}
+
 void scan_fail(scanner *in, const char *position, wf_status status, const char *format, ...) {
     char message[1024];
     va_list arguments;
@@ -252,23 +267,32 @@ static wf_dtype scan_dtype(scanner *in) {
     if (!scan_at_word(in) && scan_peek(in) != '!') scan_fail_expecting(in, "an element type");
     bool quantised = scan_accept(in, "!quant.uniform");
     if (!quantised) scan_skip_value(in);
-    scan_fail(in, start, WF_ERROR_UNSUPPORTED, "the %s type %.*s is not supported",
-              quantised ? "quantised" : "element", SHOWN(since(in, start)));
+    scan_refuse(in, start, "the %s type %.*s is not supported; convert to a wider type first",
+                quantised ? "quantised" : "element", SHOWN(since(in, start)));
+    if (quantised) scan_skip_brackets(in);
+    return WF_F32;
+}
+
+static const char dynamic_shape_refusal[] = "a dynamic shape is not supported; give every size";
+
+static int64_t scan_size(scanner *in, const char *type_start) {
+    if (scan_peek(in) != '?') return to_signed(in, type_start, scan_digits(in, 10), false);
+    scan_refuse(in, in->cursor++, "%s", dynamic_shape_refusal);
+    return 1;
 }
 
 static ir_type scan_tensor_body(scanner *in) {
     const char *start = in->cursor;
     LIST(int64_t) dims = {0};
     scan_expect(in, "<");
-    while (is_digit(scan_peek(in))) {
+    while (is_digit(scan_peek(in)) || scan_peek(in) == '?') {
         if (dims.count == WF_MAX_RANK)
             error_raise(WF_ERROR_LIMIT, "this type's rank is past the limit of %d", WF_MAX_RANK);
-        PUSH(in->memory, dims, to_signed(in, start, scan_digits(in, 10), false));
+        PUSH(in->memory, dims, scan_size(in, start));
         if (scan_peek(in) != 'x') scan_fail_expecting(in, "'x'");
         in->cursor++;
     }
-    if (scan_peek(in) == '?' || scan_peek(in) == '*')
-        error_raise(WF_ERROR_UNSUPPORTED, "a dynamic shape is not supported; give every size");
+    if (scan_peek(in) == '*') error_raise(WF_ERROR_UNSUPPORTED, "%s", dynamic_shape_refusal);
     ir_type type = {scan_dtype(in), dims.count, dims.at};
     scan_expect(in, ">");
     wf_status status = ir_type_check(type);
@@ -276,20 +300,26 @@ static ir_type scan_tensor_body(scanner *in) {
     return type;
 }
 
+const ir_type token_type = {WF_BOOL, 1, (const int64_t[]){0}};
+
 const ir_type *scan_type(scanner *in) {
     const char *start = scan_position(in);
-    if (scan_accept(in, "tuple") || scan_accept(in, "!stablehlo.token"))
-        scan_fail(in, start, WF_ERROR_UNSUPPORTED, "the type %.*s is not supported; use tensors",
-                  SHOWN(since(in, start)));
+    if (scan_accept(in, "!stablehlo.token")) return &token_type;
+    if (scan_accept(in, "tuple")) {
+        scan_refuse(in, start, "the type tuple is not supported; use tensors");
+        scan_skip_brackets(in);
+        return &token_type;
+    }
     if (!scan_accept(in, "tensor")) scan_fail_expecting(in, "a tensor type");
     const char *body = scan_position(in);
     if (scan_peek(in) != '<') scan_fail_expecting(in, "'<'");
     scan_skip_brackets(in);
     void **known = table_slot(&in->types, body, (size_t)(in->cursor - body));
-    if (!*known) {
-        in->cursor = body;
-        ir_type type = scan_tensor_body(in);
-        *known = COPY_ARRAY(in->memory, ir_type, &type, 1);
-    }
-    return *known;
+    if (*known) return *known;
+    in->cursor = body;
+    int refusals = in->refusals.count;
+    ir_type parsed = scan_tensor_body(in);
+    ir_type *type = COPY_ARRAY(in->memory, ir_type, &parsed, 1);
+    if (in->refusals.count == refusals) *known = type; /* else each use is refused, with its line */
+    return type;
 }

@@ -22,6 +22,13 @@ static inline bool span_is(span piece, const char *word) {
            !memcmp(piece.at, word, strlen(word));
 }
 
+/* Something well formed that Weft does not run. Reading goes on past it, to list them all. */
+typedef struct {
+    const char *message; /* "what it is; the remedy" */
+    const char *position;
+    ir_location python_line; /* if known */
+} refusal;
+
 typedef struct {
     arena *memory;  /* the module's */
     arena *scratch; /* released when reading ends */
@@ -29,12 +36,17 @@ typedef struct {
     const char *counted, *line_start; /* how far lines have been counted, and the last one found */
     int line;
     table types; /* by their spelling */
+    LIST(refusal) refusals;
 } scanner;
 
 ir_location scan_location(scanner *in, const char *position);
 
 _Noreturn void scan_fail(scanner *in, const char *position, wf_status status, const char *format,
                          ...) PRINTF_LIKE(4, 5);
+/* Notes a refusal, and returns. The caller goes on with a stand-in for what was refused. */
+void scan_refuse(scanner *in, const char *position, const char *format, ...) PRINTF_LIKE(3, 4);
+void scan_note_refusal(scanner *in, refusal noted);
+
 _Noreturn void scan_fail_expecting(scanner *in, const char *what);
 
 /* The next character, or 0 at the end, and where it is. */
@@ -64,7 +76,11 @@ int hex_digit_value(char digit);      /* or -1 */
 void scan_skip_brackets(scanner *in);
 void scan_skip_value(scanner *in);
 
-/* Refuses all but static tensors of our element types. The result lives in the module's arena. */
+/* A token is an empty bool array, as it is to JAX. The type's address tells the two apart. */
+extern const ir_type token_type;
+
+/* Refuses all but tokens and static tensors of our element types. The result lasts as long as the
+ * module's arena. */
 const ir_type *scan_type(scanner *in);
 
 #endif

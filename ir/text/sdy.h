@@ -7,6 +7,13 @@
 /* <["x"=2, "y"=4], device_ids=[...]> */
 const ir_mesh *read_mesh(scanner *in, span name);
 
+/* What to give read_sharding. A token's sharding is written with no dimension, and has one here. */
+enum { TOKEN_RANK = -1 };
+
+static inline int sharded_rank(const ir_type *type) {
+    return type == &token_type ? TOKEN_RANK : type->rank;
+}
+
 /* <@mesh, [{"x"}, {?}]>, for an array of that rank. NULL on a mesh without axes, which is how JAX
  * says nothing. */
 const ir_sharding *read_sharding(syntax_module *source, int rank);

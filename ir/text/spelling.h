@@ -46,6 +46,7 @@ const dot_algorithm *read_dot_algorithm(scanner *in, const syntax_op *op);
 
 /* A number, a flag, or lists of them in any spelling, flattened. */
 ir_ints read_integers(scanner *in);
+const ir_ints *read_one_integer(scanner *in); /* as the only attribute of a request */
 
 /* Raises on an attribute that nothing has read, unless it cannot change a result. */
 void refuse_unread_attributes(scanner *in, const syntax_op *op);

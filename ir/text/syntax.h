@@ -6,8 +6,14 @@
 #include "ir/expand/import.h"
 #include "ir/text/scanner.h"
 
-/* The ops that give the text its structure, and build nothing. */
-typedef enum { SYNTAX_RETURN = IMPORT_KIND_LIMIT, SYNTAX_CALL, SYNTAX_COMPOSITE } syntax_kind;
+/* The ops that the reader deals with itself. */
+typedef enum {
+    SYNTAX_RETURN = IMPORT_KIND_LIMIT,
+    SYNTAX_CALL,
+    SYNTAX_COMPOSITE,
+    SYNTAX_PYTHON_CALLBACK,
+    SYNTAX_UNKNOWN /* refused, and parsed only to find what else is */
+} syntax_kind;
 
 /* Those that only our own passes make. They are printed and never read. */
 static inline bool is_internal_op(ir_op op) {
@@ -50,6 +56,8 @@ struct syntax_op {
     LIST(syntax_block *) regions;
     syntax_function *callee;
     ir_request *request; /* what its attributes say, once they have been read */
+    /* Those of the scanner's refusals that were met in the op's text, or in its attributes. */
+    int first_refusal, refusal_count;
 };
 
 typedef struct {
@@ -72,7 +80,7 @@ struct syntax_function {
     syntax_function *caller;
     int next; /* its next call while measuring, and its caller's next op while inlining */
     const syntax_block *calling_block;
-    ir_location calling_location;
+    ir_location calling_location, calling_own_line;
 };
 
 typedef struct {
@@ -83,6 +91,7 @@ typedef struct {
     LIST(const ir_mesh *) mesh_list;
     const ir_mesh *largest_used; /* of the meshes that ops and ports have named so far */
     syntax_function *first_function;
+    bool (*can_call)(const char *name); /* as for ir_read_with_calls */
     /* While parsing. */
     table kinds, values;
     syntax_function *function;
@@ -97,9 +106,11 @@ const char *parse_location(scanner *in); /* an optional loc(...) */
 /* The user's file and line that a loc() gives, if it does. */
 bool find_user_location(syntax_module *source, const char *position, ir_location *found);
 
+/* The same for the innermost line that is not in an installed Python package. */
+bool find_own_location(syntax_module *source, const char *position, ir_location *found);
+
 /* parse_op.c */
 const char *syntax_kind_name(int kind);
-int custom_call_target(scanner *in); /* refuses an unknown one by name; leaves the cursor */
 void parse_dictionary(scanner *in, syntax_attributes *attributes); /* an optional {...} */
 void parse_function_type(scanner *in, syntax_types *inputs, syntax_types *outputs);
 syntax_block *open_block(syntax_module *source);
@@ -112,6 +123,17 @@ bool seek_attribute(scanner *in, const syntax_attributes *attributes, const char
 
 /* The same for an attribute that the op must have, by either of two names. */
 void require_attribute(scanner *in, const syntax_op *op, const char *name, const char *pretty);
+
+/* custom_calls.c. Reading one sets the op's kind by its target. If that stays IR_CALL, or becomes
+ * SYNTAX_PYTHON_CALLBACK, the request's data is an ir_call. */
+void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request);
+
+/* A call that fails, naming the user's own line and the innermost one. */
+ir_values build_python_callback(ir_builder *builder, const ir_request *request, ir_location own,
+                                ir_location innermost);
+
+/* refusals.c: for a scanner that has some. It leaves the cursor at the first. */
+_Noreturn void raise_refusals(scanner *in);
 
 /* inlining.c: finds main and every callee, and refuses recursion and programs past the limit. */
 syntax_function *link_functions(syntax_module *source);

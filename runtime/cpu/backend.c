@@ -149,7 +149,7 @@ static wf_status run_module(const device_run *run) {
     unsigned mode = float_mode_enter();
     wf_status status = ir_interpret(((const interpreter_loaded *)run->loaded)->module,
                                     (const void *const *)run->arguments, run->results,
-                                    (ir_print_sink){print_line, NULL});
+                                    (ir_print_sink){print_line, NULL, call_on_host});
     float_mode_leave(mode);
     return status;
 }

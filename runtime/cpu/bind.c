@@ -16,11 +16,23 @@ static const struct {
 #undef BUILTIN
 };
 
+static wf_call_fn *find_builtin(const char *name) {
+    for (int i = 0; i < COUNT_OF(builtins); i++)
+        if (!strcmp(builtins[i].name, name)) return builtins[i].function;
+    return NULL;
+}
+
 wf_status bind_host_call(const char *name, call_binding *binding) {
-    for (int i = 0; i < COUNT_OF(builtins); i++) {
-        if (strcmp(builtins[i].name, name) != 0) continue;
-        *binding = (call_binding){.builtin = builtins[i].function};
-        return WF_OK;
-    }
-    return call_bind_registered(name, binding);
+    *binding = (call_binding){.builtin = find_builtin(name)};
+    return binding->builtin ? WF_OK : call_bind_registered(name, binding);
+}
+
+bool can_call_on_host(const char *name) {
+    return find_builtin(name) || call_is_registered(name);
+}
+
+wf_status call_on_host(const char *name, const char *source, wf_call_frame *frame) {
+    call_binding binding;
+    wf_status status = bind_host_call(name, &binding);
+    return status ? status : call_invoke(binding, source, frame);
 }

@@ -7,4 +7,10 @@
 /* To a built-in function, or else to a registered one. */
 wf_status bind_host_call(const char *name, call_binding *binding);
 
+/* Whether bind_host_call would succeed. */
+bool can_call_on_host(const char *name);
+
+/* Binds the name and calls it, as call_invoke does. */
+wf_status call_on_host(const char *name, const char *source, wf_call_frame *frame);
+
 #endif

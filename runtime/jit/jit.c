@@ -3,6 +3,7 @@
 
 #include "ir/text/text.h"
 #include "rt/float_mode.h"
+#include "runtime/cpu/bind.h"
 #include "runtime/sharded/jit.h"
 
 #include <stdio.h>
@@ -60,7 +61,8 @@ wf_jit *wf_jit_create(wf_context *context, wf_fn *fn, int n_in, int n_out, void 
 static void read_text(void *data) {
     const jit_change *change = data;
     wf_jit *jit = change->jit;
-    const ir_module *module = ir_read(jit->memory, change->first, change->second, change->size);
+    const ir_module *module = ir_read_with_calls(jit->memory, change->first, change->second,
+                                                 change->size, can_call_on_host);
     jit->module = module;
     jit->name = module->name ? module->name : "main";
     jit->function.input_count = module->main->parameters.count;

@@ -189,6 +189,22 @@ static ir_values one_value(ir_value *value) {
     return values_join(IR_VALUES(value), NO_VALUES);
 }
 
+/* A function knows nothing of batches, so a loop calls it for one member after another. */
+static ir_values call_for_each_member(batch_site at) {
+    value_list batched = {0}, operands = {0};
+    ir_begin_region(builder());
+    EACH (i, at.in) {
+        ir_value *operand = at.in.at[i];
+        if (has_batch(at, i)) {
+            values_push(&batched, operand);
+            operand = ir_parameter(builder(), at.node->operands.at[i]->type);
+        }
+        values_push(&operands, operand);
+    }
+    ir_region *body = ir_end_region(builder(), walk_copy(at.replay, at.node, VALUES_OF(operands)));
+    return build_scan(body, VALUES_OF(batched), 0, at.size, false);
+}
+
 ir_values batch_op(walk *replay, const ir_node *node, ir_values operands, int64_t size) {
     batch_site at = {replay, node, operands, size};
     if (!size && node->results.count == 1)
@@ -203,6 +219,8 @@ ir_values batch_op(walk *replay, const ir_node *node, ir_values operands, int64_
     case IR_REDUCE:
     case IR_REDUCE_WINDOW: return with_scalars_from(at, operands.count / 2);
     case IR_SELECT_AND_SCATTER: return with_scalars_from(at, 2);
+    case IR_CALL:
+    case IR_ORDERED_CALL: return call_for_each_member(at);
     case IR_BARRIER:
     case IR_PRINT: {
         ir_request request = walk_request(replay, node, operands);

@@ -1,6 +1,7 @@
 /* Reverse mode on regions. */
 #include "tracer/transform/reverse.h"
 
+#include "ir/call.h"
 #include "ir/query.h"
 #include "support/stack.h"
 #include "tracer/mesh.h"
@@ -33,9 +34,25 @@ static void **kept_state(reverse_pass *pass, const ir_node *loop) {
     return table_slot(&pass->kept_states, &loop->results.at[0]->id, sizeof(int));
 }
 
+/* The backward pass computes the bodies of loops and branches again, but an effect happens once. */
+static ir_values skip_effect(const ir_node *node) {
+    value_list tokens = {0};
+    EACH (i, node->results) {
+        ir_type type = node->results.at[i]->type;
+        if (ir_elements(type))
+            error_raise(
+                WF_ERROR_UNSUPPORTED,
+                "reverse mode would have to call @%s a second time, for its results; move the "
+                "call out of the loop, branch or shard_map, or make it with wf_call",
+                ir_call_of(node).name);
+        values_push(&tokens, zeros(type));
+    }
+    return VALUES_OF(tokens);
+}
+
 static ir_values forward_node(walk *replay, const ir_node *node, ir_values operands) {
     reverse_pass *pass = (reverse_pass *)replay;
-    if (pass->is_repeating && ir_class_of(node) == CLASS_EFFECT) return NO_VALUES;
+    if (pass->is_repeating && ir_class_of(node) == CLASS_EFFECT) return skip_effect(node);
     if (!is_loop(node) || !flow_of_any(&pass->active, node->results) || loop_of(node).length < 0)
         return walk_copy(replay, node, operands);
     counted_loop loop = loop_of(node);
@@ -253,7 +270,9 @@ static void backward_custom_vjp(cotangent_map *map, site at) {
     value_list whole = {0}, found = {0};
     EACH (i, shares) values_push(&whole, summed_over_marks(shares.at[i], pass->mesh, same));
     ir_values arguments = values_join(values_join(at.in, at.out), VALUES_OF(whole));
+    pass->is_repeating = false; /* the rule runs for the first time, effects and all */
     ir_values results = walk_inline(&pass->replay, at.node->regions[1], arguments);
+    pass->is_repeating = true;
     EACH (i, results) values_push(&found, shared_over_marks(results.at[i], pass->mesh, same));
     add_cotangents(map, at.node->operands, VALUES_OF(found));
 }

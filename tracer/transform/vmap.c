@@ -1,4 +1,5 @@
 /* wf_vmap: replay a function with a batch axis on every value that depends on a mapped argument. */
+#include "ir/call.h"
 #include "tracer/transform/axes.h"
 #include "tracer/transform/batch.h"
 #include "weft/transform.h"
@@ -7,6 +8,7 @@ typedef struct {
     walk replay;
     flow batched;
     int64_t size;
+    int uneven_depth; /* of the branches and loops being replayed that not every member runs */
 } batch_pass;
 
 /* Gives a batch axis to each new value whose counterpart in `deciding` must have one. */
@@ -68,21 +70,25 @@ static ir_values batch_uneven_while(batch_pass *pass, const ir_node *node, ir_va
     ir_begin_region(builder());
     ir_values parameters = new_parameters(initial.count, types_of(initial));
     ir_values state = values_part(parameters, 0, count);
+    pass->uneven_depth++;
     ir_values next = inline_batched(pass, node->regions[1], state, node->results);
     next = select_members(parameters.at[count], next, state);
     regions[1] = ir_end_region(
         builder(), values_join(next, inline_batched(pass, condition, next, condition->results)));
+    pass->uneven_depth--;
     return values_part(build_control(node, initial, regions, NULL, NULL), 0, count);
 }
 
 /* Members that take different branches: all branches run. */
 static ir_values batch_uneven_case(batch_pass *pass, const ir_node *node, ir_value *index) {
     int last = node->region_count - 1;
+    pass->uneven_depth++;
     ir_values results = inline_batched(pass, node->regions[last], NO_VALUES, node->results);
     for (int i = 0; i < last; i++)
         results = select_members(unwrap(wf_equal(wrap(index), wf_int(i))),
                                  inline_batched(pass, node->regions[i], NO_VALUES, node->results),
                                  results);
+    pass->uneven_depth--;
     return results;
 }
 
@@ -137,6 +143,12 @@ static ir_values batch_control(batch_pass *pass, const ir_node *node, ir_values 
 
 static ir_values batch_node(walk *replay, const ir_node *node, ir_values operands) {
     batch_pass *pass = (batch_pass *)replay;
+    if (node->op == IR_ORDERED_CALL && pass->uneven_depth)
+        error_raise(
+            WF_ERROR_UNSUPPORTED,
+            "members of the batch take different branches or trips, which would call @%s for "
+            "members that do not reach it; move the call out, or use wf_scan",
+            ir_call_of(node).name);
     if (node->op == IR_MANUAL || (ir_class_of(node) == CLASS_CONTROL && node->region_count))
         return batch_control(pass, node, operands);
     EACH (i, operands)
@@ -150,7 +162,7 @@ void wf_vmap(wf_fn *function, void *user, int n_in, const wf_value *in, int n_ou
     BEGIN_OP();
     callee target = callee_for(function, user, n_in, in, n_out, out);
     ir_values given = unwrap_all(n_in, in);
-    batch_pass pass = {walk_create(batch_node), flow_create(FLOW_BATCHED), 0};
+    batch_pass pass = {walk_create(batch_node), flow_create(FLOW_BATCHED), .size = 0};
     ir_ints axes = mapped_input_axes(&target, given, in_axes, &pass.size);
     value_list arguments = {0};
     EACH (i, given)
