@@ -55,7 +55,8 @@ wf_status device_call_prepare(device_call *call, const wf_executable *executable
     call->run = (device_run){
         .device = device, .loaded = loaded, .arguments = addresses, .results = addresses + n_in};
     if (bring_arguments(call, n_in, addresses)) return wf_last_status();
-    if (executable->donated && donation_separate(call, addresses)) return wf_last_status();
+    bool may_harm_another = executable->donated && donation_may_be_seen(call);
+    if (may_harm_another && donation_separate(call, addresses)) return wf_last_status();
     if (make_results(call, n_out, addresses + n_in)) return wf_last_status();
     call->run.workspace = room_take(&call->workspace, device, loaded->workspace_bytes);
     return call->run.workspace ? WF_OK : wf_last_status();

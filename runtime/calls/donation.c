@@ -61,15 +61,10 @@ static wf_status replace_with_copy(device_call *call, int index, void **addresse
 
 wf_status donation_separate(device_call *call, void **addresses) {
     const wf_executable *executable = call->executable;
-    bool may_overlap = false;
     for (int i = 0; i < executable->argument_count; i++) {
-        const wf_array *array = call->arguments[i];
-        may_overlap |= array_borrows_memory(array);
-        if (executable->donated[i] && array_is_shared(array) &&
-            replace_with_copy(call, i, addresses))
-            return wf_last_status();
+        bool is_seen = executable->donated[i] && array_is_shared(call->arguments[i]);
+        if (is_seen && replace_with_copy(call, i, addresses)) return wf_last_status();
     }
-    if (!may_overlap) return WF_OK;
     argument_buffers given = {executable, addresses};
     overlap found;
     while (overlap_find(list_donated(&given), list_any(&given), &found))
@@ -77,13 +72,12 @@ wf_status donation_separate(device_call *call, void **addresses) {
     return WF_OK;
 }
 
-static void unmark_first(const wf_executable *executable, wf_array *const *in, int count) {
-    for (int i = 0; i < count; i++)
-        if (executable->donated[i]) in[i]->state = ARRAY_READY;
+static void unmark(wf_array *const *in, ir_ints positions) {
+    EACH (i, positions) in[positions.at[i]]->state = ARRAY_READY;
 }
 
 void donation_undo(const wf_executable *executable, wf_array *const *in) {
-    unmark_first(executable, in, executable->argument_count);
+    unmark(in, executable->consumed);
 }
 
 static wf_status refuse(const wf_executable *executable, wf_array *const *in, int index) {
@@ -103,20 +97,19 @@ static wf_status refuse(const wf_executable *executable, wf_array *const *in, in
 }
 
 wf_status donation_mark(const wf_executable *executable, wf_array *const *in) {
-    int count = executable->argument_count;
-    const bool *donated = executable->donated;
-    for (int i = 0; i < count; i++) {
-        if (!donated[i]) continue;
-        if (in[i]->state != ARRAY_READY || in[i]->exports) {
-            unmark_first(executable, in, i);
-            return refuse(executable, in, i);
+    ir_ints consumed = executable->consumed, kept = executable->kept;
+    EACH (i, consumed) {
+        wf_array *array = in[consumed.at[i]];
+        if (array->state != ARRAY_READY || array->exports) {
+            unmark(in, (ir_ints){i, consumed.at});
+            return refuse(executable, in, (int)consumed.at[i]);
         }
-        in[i]->state = ARRAY_DONATED;
+        array->state = ARRAY_DONATED;
     }
-    for (int i = 0; i < count; i++) {
-        if (donated[i] || in[i]->state == ARRAY_READY) continue;
-        donation_undo(executable, in);
-        return refuse(executable, in, i);
+    EACH (i, kept) {
+        if (in[kept.at[i]]->state == ARRAY_READY) continue;
+        unmark(in, consumed);
+        return refuse(executable, in, (int)kept.at[i]);
     }
     return WF_OK;
 }

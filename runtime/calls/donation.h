@@ -5,6 +5,13 @@
 
 #include "runtime/calls/call.h"
 
+/* False for most calls, which can then skip donation_separate. */
+static inline bool donation_may_be_seen(const device_call *call) {
+    for (int i = 0; i < call->argument_count; i++)
+        if (!array_owns_memory_alone(call->arguments[i])) return true;
+    return false;
+}
+
 /* Replaces with a copy each donated argument whose memory another array can see. `addresses` are
  * the arguments', and are kept up to date. */
 wf_status donation_separate(device_call *call, void **addresses);

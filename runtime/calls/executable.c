@@ -27,15 +27,13 @@ void wf_executable_release(wf_executable *executable) {
 }
 
 int wf_executable_argument_count(const wf_executable *executable) {
-    if (executable) return executable->argument_count;
-    NULL_ERROR("executable");
-    return -1;
+    if (!executable) return FAIL_NEGATIVE(NULL_ERROR("executable"));
+    return executable->argument_count;
 }
 
 int wf_executable_result_count(const wf_executable *executable) {
-    if (executable) return executable->result_count;
-    NULL_ERROR("executable");
-    return -1;
+    if (!executable) return FAIL_NEGATIVE(NULL_ERROR("executable"));
+    return executable->result_count;
 }
 
 wf_array *wf_executable_argument(const wf_executable *executable, int index) {

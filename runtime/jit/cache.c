@@ -17,12 +17,19 @@ static wf_executable *find_and_use(const signature *key) {
     return found;
 }
 
-static wf_executable *by_last_use(const executable_cache *cache, bool latest) {
-    wf_executable *best = NULL;
-    for (int i = 0; i < CACHE_BUCKETS; i++)
-        for (wf_executable *next = cache->buckets[i]; next; next = next->next)
-            if (!best || (next->used_at > best->used_at) == latest) best = next;
-    return best;
+typedef struct {
+    wf_executable *oldest, *latest; /* NULL if the cache is empty */
+} use_order;
+
+static use_order by_last_use(const executable_cache *cache) {
+    use_order ends = {NULL, NULL};
+    for (int i = 0; i < CACHE_BUCKETS; i++) {
+        for (wf_executable *next = cache->buckets[i]; next; next = next->next) {
+            if (!ends.oldest || next->used_at < ends.oldest->used_at) ends.oldest = next;
+            if (!ends.latest || next->used_at > ends.latest->used_at) ends.latest = next;
+        }
+    }
+    return ends;
 }
 
 /* Returns the executable if the cache held it, and then the cache's use is for the caller to end.
@@ -81,11 +88,11 @@ static wf_executable *add(wf_executable *added) {
         lock_drop(cache->lock);
         return rival;
     }
-    wf_executable *latest = by_last_use(cache, true);
+    use_order ends = by_last_use(cache);
+    wf_executable *latest = ends.latest, *oldest = NULL;
     if (latest) latest->users++;
-    wf_executable *oldest =
-        cache->count == CACHE_CAPACITY ? unlink_executable(by_last_use(cache, false)) : NULL;
-    added->users = 2;
+    if (cache->count == CACHE_CAPACITY) oldest = unlink_executable(ends.oldest);
+    added->users = 2; /* the cache and the caller */
     added->used_at = cache->clock++;
     added->next = *bucket_of(&added->key);
     *bucket_of(&added->key) = added;
@@ -136,15 +143,20 @@ static wf_status await_build(wf_executable *executable) {
     }
 }
 
+static wf_status build(wf_executable *executable, bool use_disk) {
+    wf_status status = executable_trace(executable);
+    if (!status) status = executable_build(executable, use_disk);
+    cache_publish(executable, status);
+    return status;
+}
+
 /* If another thread's build fails, this one tries for itself, and so gets its own error. */
 static wf_executable *acquire(const signature *key, bool use_disk) {
     for (;;) {
         bool is_new;
         wf_executable *executable = cache_claim(key, &is_new);
         if (!executable || executable->state == EXECUTABLE_READY) return executable;
-        wf_status status = is_new ? executable_trace(executable) : await_build(executable);
-        if (is_new && !status) status = executable_build(executable, use_disk);
-        if (is_new) cache_publish(executable, status);
+        wf_status status = is_new ? build(executable, use_disk) : await_build(executable);
         if (!status && executable->state == EXECUTABLE_READY) return executable;
         cache_release(executable);
         if (status) return NULL;
@@ -152,6 +164,9 @@ static wf_executable *acquire(const signature *key, bool use_disk) {
 }
 
 wf_executable *cache_acquire(const signature *key) {
+    wf_executable *found = look_up(key);
+    if (found && found->state == EXECUTABLE_READY) return found;
+    cache_release(found);
     return acquire(key, true);
 }
 

@@ -20,6 +20,13 @@ static group_list copy_groups(arena *memory, group_list groups) {
     return copy;
 }
 
+static ir_ints positions_of(arena *memory, const bool *flags, int count, bool value) {
+    LIST(int64_t) positions = {0};
+    for (int i = 0; i < count; i++)
+        if (flags[i] == value) PUSH(memory, positions, i);
+    return (ir_ints){positions.count, positions.at};
+}
+
 static void copy_from_jit(void *data) {
     wf_executable *executable = data;
     arena *memory = executable->memory;
@@ -32,8 +39,11 @@ static void copy_from_jit(void *data) {
     executable->argument_count = jit->function.input_count;
     executable->result_count = jit->function.output_count;
     executable->argument_groups = copy_groups(memory, jit->function.input_groups);
-    if (jit->donates)
-        executable->donated = COPY_ARRAY(memory, bool, jit->donated, executable->argument_count);
+    if (!jit->donates) return;
+    int count = executable->argument_count;
+    executable->donated = COPY_ARRAY(memory, bool, jit->donated, count);
+    executable->consumed = positions_of(memory, jit->donated, count, true);
+    executable->kept = positions_of(memory, jit->donated, count, false);
 }
 
 wf_executable *executable_create(const signature *key) {

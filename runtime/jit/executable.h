@@ -20,7 +20,8 @@ struct wf_executable {
     const char *name;
     int argument_count, result_count;
     group_list argument_groups;
-    const bool *donated; /* for each argument; NULL if none is */
+    const bool *donated;    /* for each argument; NULL if none is */
+    ir_ints consumed, kept; /* with that: the positions where it is true, and false */
 
     const program *compiled;         /* NULL if it is interpreted */
     loaded_program *loaded;          /* NULL if it is sharded */

@@ -165,11 +165,13 @@ wf_status wf_jit_unpin(wf_jit *jit) {
 }
 
 int wf_jit_argument_count(const wf_jit *jit) {
-    return jit ? jit->function.input_count : (NULL_ERROR("jit"), -1);
+    if (!jit) return FAIL_NEGATIVE(NULL_ERROR("jit"));
+    return jit->function.input_count;
 }
 
 int wf_jit_result_count(const wf_jit *jit) {
-    return jit ? jit->function.output_count : (NULL_ERROR("jit"), -1);
+    if (!jit) return FAIL_NEGATIVE(NULL_ERROR("jit"));
+    return jit->function.output_count;
 }
 
 wf_array *wf_jit_argument(const wf_jit *jit, int index) {
@@ -181,7 +183,8 @@ wf_array *wf_jit_argument(const wf_jit *jit, int index) {
 }
 
 int64_t wf_jit_compile_count(const wf_jit *jit) {
-    return jit ? jit->cache.misses : (NULL_ERROR("jit"), -1);
+    if (!jit) return FAIL_NEGATIVE(NULL_ERROR("jit"));
+    return jit->cache.misses;
 }
 
 void wf_jit_inline(const wf_value *in, wf_value *out, void *user) {

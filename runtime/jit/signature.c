@@ -27,26 +27,35 @@ void signature_move(signature *key, wf_mesh *mesh) {
     key->brings = key->commits = true;
 }
 
-/* On the pinned device, else on the jit's mesh, else on `found`, which is that of an argument or of
- * the text, else where the committed arguments are, else on the default. */
-static wf_status place(signature *key, wf_mesh *found) {
-    wf_device *device = atomic_load_explicit(&key->jit->pinned, memory_order_acquire);
-    wf_mesh *own = atomic_load_explicit(&key->jit->mesh, memory_order_acquire);
-    if (!device && (own || found)) {
-        signature_move(key, own ? own : found);
-        key->brings = own != NULL;
-        return WF_OK;
-    }
-    int count = device ? 0 : key->jit->function.input_count, first = 0;
-    for (int i = 0; i < count; i++) {
+static wf_status place_by_arguments(signature *key) {
+    int first = 0; /* of those that are committed */
+    for (int i = 0; i < key->jit->function.input_count; i++) {
         const wf_array *array = key->in[i];
-        if (!array->committed || array->device == device) continue;
-        if (device) return refuse_placement(key, first, i);
-        device = array->device;
+        if (!array->committed || array->device == key->device) continue;
+        if (key->device) return refuse_placement(key, first, i);
+        key->device = array->device;
         first = i;
     }
-    key->commits = device != NULL;
-    key->device = device ? device : context_default_device(key->jit->context);
+    key->commits = key->device != NULL;
+    if (!key->device) key->device = context_default_device(key->jit->context);
+    return WF_OK;
+}
+
+/* `found` is the mesh of an argument or of the text, or NULL. */
+static wf_status place(signature *key, wf_mesh *found) {
+    wf_device *pinned = atomic_load_explicit(&key->jit->pinned, memory_order_acquire);
+    wf_mesh *own = atomic_load_explicit(&key->jit->mesh, memory_order_acquire);
+    if (pinned) {
+        key->device = pinned;
+        key->commits = true;
+    } else if (own) {
+        signature_move(key, own);
+    } else if (found) {
+        signature_move(key, found);
+        key->brings = false;
+    } else {
+        return place_by_arguments(key);
+    }
     return WF_OK;
 }
 
@@ -91,8 +100,12 @@ static bool same_statics(const signature *a, const signature *b) {
 bool signature_equal(const signature *a, const signature *b) {
     if (a->hash != b->hash || a->device != b->device || a->mesh != b->mesh || !same_statics(a, b))
         return false;
-    for (int i = 0; i < a->jit->function.input_count; i++)
-        if (!same_type(a->in[i], b->in[i]) || layout_at(a, i) != layout_at(b, i)) return false;
+    int count = a->jit->function.input_count;
+    for (int i = 0; i < count; i++)
+        if (!same_type(a->in[i], b->in[i])) return false;
+    if (!a->mesh) return true;
+    for (int i = 0; i < count; i++)
+        if (sharded_key_layout(a, i) != sharded_key_layout(b, i)) return false;
     return true;
 }
 

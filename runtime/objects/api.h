@@ -9,8 +9,9 @@
 wf_status error_null(const char *function, const char *what);
 #define NULL_ERROR(what) error_null(__func__, what)
 
-/* For `return` in a function that gives a pointer. */
+/* For `return` in a function that gives a pointer, or a number that is never negative. */
 #define FAIL_NULL(status) ((void)(status), NULL)
+#define FAIL_NEGATIVE(status) ((void)(status), -1)
 
 wf_status error_no_memory(void);
 

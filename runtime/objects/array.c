@@ -164,25 +164,34 @@ wf_array *arrays_at(wf_array *const *arrays, int count, int index, const char *w
 }
 
 wf_dtype wf_array_dtype(const wf_array *array) {
-    if (!array) return NULL_ERROR("array"), WF_BOOL;
+    if (!array) {
+        NULL_ERROR("array");
+        return WF_BOOL;
+    }
     return array->type.dtype;
 }
 
 int wf_array_rank(const wf_array *array) {
-    return array ? array->type.rank : (NULL_ERROR("array"), -1);
+    if (!array) return FAIL_NEGATIVE(NULL_ERROR("array"));
+    return array->type.rank;
 }
 
 const int64_t *wf_array_dims(const wf_array *array) {
-    return array ? array->dims : FAIL_NULL(NULL_ERROR("array"));
+    if (!array) return FAIL_NULL(NULL_ERROR("array"));
+    return array->dims;
 }
 
 size_t wf_array_bytes(const wf_array *array) {
-    if (!array) return NULL_ERROR("array"), 0;
+    if (!array) {
+        NULL_ERROR("array");
+        return 0;
+    }
     return (size_t)ir_bytes(array->type);
 }
 
 wf_device *wf_array_device(const wf_array *array) {
-    return array ? array->device : FAIL_NULL(NULL_ERROR("array"));
+    if (!array) return FAIL_NULL(NULL_ERROR("array"));
+    return array->device;
 }
 
 wf_status wf_array_wait(const wf_array *array) {

@@ -68,9 +68,11 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     return ((hash << 23 | hash >> 41) ^ word) * UINT64_C(0x9e3779b97f4a7c15) + 1;
 }
 
-/* Whether its memory is the user's or another array's, and so could overlap anything. */
-static inline bool array_borrows_memory(const wf_array *array) {
-    return array->buffer.data && !array->buffer.size_class;
+/* Whether its memory, if it has any, is from the heap and is lent to no view. Two such arrays
+ * cannot overlap. */
+static inline bool array_owns_memory_alone(const wf_array *array) {
+    if (!array->buffer.size_class) return !array->buffer.data;
+    return !array->views;
 }
 
 /* Whether it has a view, or is a view of an array that something else holds. */

@@ -7,7 +7,8 @@
 enum { NAMES_IN_A_MESSAGE = 16 };
 
 int wf_device_count(const wf_context *context) {
-    return context ? context->devices.count : (NULL_ERROR("context"), -1);
+    if (!context) return FAIL_NEGATIVE(NULL_ERROR("context"));
+    return context->devices.count;
 }
 
 wf_device *wf_device_at(wf_context *context, int index) {
@@ -42,19 +43,22 @@ wf_device *wf_device_find(wf_context *context, const char *name) {
 }
 
 const char *wf_device_name(const wf_device *device) {
-    return device ? device->name : FAIL_NULL(NULL_ERROR("device"));
+    if (!device) return FAIL_NULL(NULL_ERROR("device"));
+    return device->name;
 }
 
 const char *wf_device_description(const wf_device *device) {
-    return device ? device->description : FAIL_NULL(NULL_ERROR("device"));
+    if (!device) return FAIL_NULL(NULL_ERROR("device"));
+    return device->description;
 }
 
 int wf_device_process(const wf_device *device) {
-    return device ? device->process : (NULL_ERROR("device"), -1);
+    if (!device) return FAIL_NEGATIVE(NULL_ERROR("device"));
+    return device->process;
 }
 
 int64_t wf_device_memory(const wf_device *device, wf_memory_figure figure) {
-    if (!device) return NULL_ERROR("device"), -1;
+    if (!device) return FAIL_NEGATIVE(NULL_ERROR("device"));
     heap *memory = (heap *)&device->memory;
     lock_take(&memory->lock);
     const int64_t figures[] = {
@@ -67,11 +71,12 @@ int64_t wf_device_memory(const wf_device *device, wf_memory_figure figure) {
     };
     lock_drop(&memory->lock);
     if ((unsigned)figure <= WF_MEMORY_PHYSICAL) return figures[figure];
-    return error_set(WF_ERROR_ARGUMENT, "%d is not a wf_memory_figure", (int)figure), -1;
+    return FAIL_NEGATIVE(error_set(WF_ERROR_ARGUMENT, "%d is not a wf_memory_figure", (int)figure));
 }
 
 wf_device *wf_device_default(wf_context *context) {
-    return context ? context_default_device(context) : FAIL_NULL(NULL_ERROR("context"));
+    if (!context) return FAIL_NULL(NULL_ERROR("context"));
+    return context_default_device(context);
 }
 
 wf_status device_check(const wf_device *device, const wf_context *context) {
@@ -109,8 +114,8 @@ wf_status device_copy(wf_device *to_device, void *to, wf_device *from_device, co
                     to_device ? to_device->name : "the host");
     if (is_host(to_device)) to_device = NULL;
     if (is_host(from_device)) from_device = NULL;
-    const backend *mover = to_device     ? to_device->backend
-                           : from_device ? from_device->backend
-                                         : &cpu_backend;
+    const backend *mover = &cpu_backend;
+    if (from_device) mover = from_device->backend;
+    if (to_device) mover = to_device->backend;
     return mover->copy(to_device, to, from_device, from, bytes);
 }

@@ -66,10 +66,7 @@ void wf_event_release(wf_event *event) {
 }
 
 int wf_event_is_ready(const wf_event *event) {
-    if (!event) {
-        NULL_ERROR("event");
-        return -1;
-    }
+    if (!event) return FAIL_NEGATIVE(NULL_ERROR("event"));
     for (int i = 0; i < event->count; i++) {
         wf_device *device = event->marks[i].device;
         const mark_backend *marks = device->backend->marks;

@@ -131,7 +131,10 @@ static wf_array *take_fresh(wf_device *device, int64_t bytes) {
     lock_drop(&memory->lock);
     trim(device, most_pooled);
     wf_array *array = allocate(device, class_of(bytes));
-    if (!array) return settle(device, bytes, NULL), NULL;
+    if (!array) {
+        settle(device, bytes, NULL);
+        return NULL;
+    }
     lock_take(&memory->lock);
     memory->peak = max_i64(memory->peak, memory->in_use);
     lock_drop(&memory->lock);
@@ -141,21 +144,23 @@ static wf_array *take_fresh(wf_device *device, int64_t bytes) {
 wf_array *heap_take(wf_device *device, int64_t bytes) {
     heap *memory = &device->memory;
     int64_t limit = device->context->settings.memory_limit;
+    if (!limit) limit = INT64_C(1) << 62; /* so that no sum of sizes overflows */
     lock_take(&memory->lock);
     int64_t in_use = memory->in_use;
-    if (bytes > (limit ? limit : INT64_C(1) << 62) - in_use) {
+    if (bytes > limit - in_use) {
         lock_drop(&memory->lock);
         return FAIL_NULL(error_set(WF_ERROR_MEMORY,
                                    "out of memory on %s: %" PRId64 " bytes are needed, %" PRId64
                                    " are in use and the limit is %" PRId64,
-                                   device->name, bytes, in_use, limit ? limit : INT64_C(1) << 62));
+                                   device->name, bytes, in_use, limit));
     }
     memory->in_use += bytes;
     if (memory->arrays++ == 0) context_retain(device->context);
     wf_array *array = pop(memory, class_of(bytes));
     if (array) memory->peak = max_i64(memory->peak, memory->in_use);
     lock_drop(&memory->lock);
-    if (!array && !(array = take_fresh(device, bytes))) return NULL;
+    if (!array) array = take_fresh(device, bytes);
+    if (!array) return NULL;
     atomic_store_explicit(&array->references, 1, memory_order_relaxed);
     array->state = ARRAY_READY;
     array->committed = false;

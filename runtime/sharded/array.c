@@ -13,8 +13,11 @@ wf_array *sharded_placeholder(const layout *laid_out, ir_type type) {
     size_t count = (size_t)laid_out->mesh->local.count;
     wf_array *array = array_placeholder(laid_out->mesh->context, type);
     if (!array) return NULL;
-    if (!(array->shards = allocate_zeroed(sizeof(array_shards) + count * sizeof(wf_array *))))
-        return wf_array_release(array), NULL;
+    array->shards = allocate_zeroed(sizeof(array_shards) + count * sizeof(wf_array *));
+    if (!array->shards) {
+        wf_array_release(array);
+        return NULL;
+    }
     array->shards->laid_out = laid_out;
     array->committed = true;
     return array;
@@ -33,9 +36,12 @@ wf_array *sharded_create(const layout *laid_out, ir_type type) {
     const wf_mesh *mesh = laid_out->mesh;
     int64_t dims[WF_MAX_RANK];
     ir_type local = ir_local_type(laid_out->sharding, type, dims);
-    EACH (i, mesh->local)
-        if (!(array->shards->at[i] = array_create(mesh->devices[mesh->local.at[i]], local)))
-            return wf_array_release(array), NULL;
+    EACH (i, mesh->local) {
+        array->shards->at[i] = array_create(mesh->devices[mesh->local.at[i]], local);
+        if (array->shards->at[i]) continue;
+        wf_array_release(array);
+        return NULL;
+    }
     array->state = ARRAY_READY;
     return array;
 }
@@ -137,8 +143,9 @@ wf_status sharded_check_context(const wf_array *array, const wf_mesh *mesh) {
 }
 
 wf_array *wf_array_shard(const wf_array *array, wf_mesh *mesh, const char *spec) {
-    if (!array || !mesh || !spec)
-        return NULL_ERROR(!array ? "array" : !mesh ? "mesh" : "spec"), NULL;
+    if (!array) return FAIL_NULL(NULL_ERROR("array"));
+    if (!mesh) return FAIL_NULL(NULL_ERROR("mesh"));
+    if (!spec) return FAIL_NULL(NULL_ERROR("spec"));
     if (sharded_check_context(array, mesh)) return NULL;
     const layout *laid_out = layout_parse(mesh, spec, array->type.rank);
     if (!laid_out) return NULL;
@@ -172,8 +179,8 @@ static void draw(void *data) {
 }
 
 char *wf_array_picture(const wf_array *array) {
-    if (!array) return NULL_ERROR("array"), NULL;
-    if (!array->shards) return error_set(WF_ERROR_SHARDING, "the array is not sharded"), NULL;
+    if (!array) return FAIL_NULL(NULL_ERROR("array"));
+    if (!array->shards) return FAIL_NULL(error_set(WF_ERROR_SHARDING, "the array is not sharded"));
     drawing job = {arena_create(), array, NULL};
     char *picture = job.memory && !error_try(draw, &job) ? string_for_user(job.picture) : NULL;
     arena_release(job.memory);

@@ -12,7 +12,8 @@ typedef struct {
     arena *temporary;
     const char *source; /* the axes or the spec, where `shape` or `sharding` is not given */
     const ir_mesh *shape;
-    int count; /* of the devices; of the dimensions */
+    int count; /* of the devices */
+    int rank;  /* of the spec */
     wf_device *const *devices;
     wf_mesh *mesh;
     const ir_sharding *sharding;
@@ -75,7 +76,10 @@ static void check_devices(const request *asked, const ir_mesh *shape) {
     table seen = {.memory = asked->temporary};
     for (int i = 0; i < asked->count; i++) {
         wf_device *device = asked->devices[i];
-        if (!device) error_null("wf_mesh_get", "device"), error_raise_last();
+        if (!device) {
+            error_null("wf_mesh_get", "device");
+            error_raise_last();
+        }
         if (device->context != asked->context)
             error_raise(WF_ERROR_DEVICE, "%s belongs to another context", device->name);
         if (!same_kind(device, asked->devices[0]))
@@ -134,7 +138,8 @@ static void find_mesh(void *data) {
         text_format(&key, " %.*s@%d", (int)strcspn(device->name, "@"), device->name,
                     device->process);
     }
-    if ((asked->mesh = table_find(&asked->context->meshes, key.data, key.size))) return;
+    asked->mesh = table_find(&asked->context->meshes, key.data, key.size);
+    if (asked->mesh) return;
 
     wf_mesh *mesh = NEW(memory, wf_mesh);
     mesh->context = asked->context;
@@ -170,7 +175,7 @@ static void find_layout(void *data) {
     arena *memory = asked->context->memory;
     const ir_sharding *sharding = asked->sharding;
     if (!sharding) {
-        sharding = ir_sharding_parse(asked->temporary, mesh->shape, asked->source, asked->count);
+        sharding = ir_sharding_parse(asked->temporary, mesh->shape, asked->source, asked->rank);
         for (int d = 0; d < sharding->rank; d++)
             if (sharding->dims[d].open)
                 error_raise(WF_ERROR_SHARDING, "an array's spec has no \"?\": \"%s\"",
@@ -179,7 +184,8 @@ static void find_layout(void *data) {
     text key = {.memory = asked->temporary};
     text_append(&key, &mesh->identity, sizeof mesh->identity);
     ir_sharding_key(&key, closed_copy(asked->temporary, mesh, sharding));
-    if ((asked->laid_out = table_find(&asked->context->meshes, key.data, key.size))) return;
+    asked->laid_out = table_find(&asked->context->meshes, key.data, key.size);
+    if (asked->laid_out) return;
 
     layout *made = NEW(memory, layout);
     made->mesh = mesh;
@@ -195,7 +201,7 @@ const layout *layout_get(wf_mesh *mesh, const ir_sharding *sharding) {
 }
 
 const layout *layout_parse(wf_mesh *mesh, const char *spec, int rank) {
-    request asked = {.context = mesh->context, .mesh = mesh, .source = spec, .count = rank};
+    request asked = {.context = mesh->context, .mesh = mesh, .source = spec, .rank = rank};
     return intern(find_layout, &asked) ? asked.laid_out : NULL;
 }
 
@@ -219,24 +225,26 @@ wf_status mesh_check_position(const wf_mesh *mesh, int position) {
 }
 
 wf_mesh *wf_mesh_get(wf_context *context, const char *axes, int count, wf_device *const *devices) {
-    if (!context || !axes || (count && !devices)) {
-        NULL_ERROR(!context ? "context" : !axes ? "text of the axes" : "list of devices");
-        return NULL;
-    }
+    if (!context) return FAIL_NULL(NULL_ERROR("context"));
+    if (!axes) return FAIL_NULL(NULL_ERROR("text of the axes"));
+    if (count && !devices) return FAIL_NULL(NULL_ERROR("list of devices"));
     request asked = {.context = context, .source = axes, .count = count, .devices = devices};
     return intern(find_mesh, &asked) ? asked.mesh : NULL;
 }
 
 const char *wf_mesh_axes(const wf_mesh *mesh) {
-    return mesh ? mesh->axes : (NULL_ERROR("mesh"), NULL);
+    if (!mesh) return FAIL_NULL(NULL_ERROR("mesh"));
+    return mesh->axes;
 }
 
 int wf_mesh_size(const wf_mesh *mesh) {
-    return mesh ? (int)mesh->shape->size : (NULL_ERROR("mesh"), -1);
+    if (!mesh) return FAIL_NEGATIVE(NULL_ERROR("mesh"));
+    return (int)mesh->shape->size;
 }
 
 wf_device *wf_mesh_device(const wf_mesh *mesh, int position) {
-    if (mesh ? mesh_check_position(mesh, position) : NULL_ERROR("mesh")) return NULL;
+    if (!mesh) return FAIL_NULL(NULL_ERROR("mesh"));
+    if (mesh_check_position(mesh, position)) return NULL;
     return mesh->devices[position];
 }
 

@@ -89,7 +89,7 @@ typedef struct {
     LIST(move) moves;  /* those with an end in this process */
     bool crosses;      /* some move, here or not, is between processes */
     ir_ints processes; /* that hold a source or a target; empty if this one does not */
-} plan;
+} move_list;
 
 /* Targets that have no near copy spread their reading over all the copies. */
 static const array_block *nearest(const copy_list *copies, const array_block *target, int spread) {
@@ -103,21 +103,21 @@ static const array_block *nearest(const copy_list *copies, const array_block *ta
     return best;
 }
 
-static void add_move(plan *whole, const copy_list *copies, int target) {
-    transfer *job = &whole->job;
+static void add_move(move_list *all, const copy_list *copies, int target) {
+    transfer *job = &all->job;
     const array_block *to = &job->to.at[target];
     box common = {0};
     if (!box_intersect(job->type.rank, &copies->at[0]->bounds, &to->bounds, &common)) return;
     move step = {nearest(copies, to, target), to, NULL};
     int self = cluster_process(job->context);
-    whole->crosses |= step.from->process != to->process;
+    all->crosses |= step.from->process != to->process;
     if (step.from->process != self && to->process != self) return;
     if (step.from->process != to->process) {
         step.message = NEW(job->memory, array_block);
         step.message->bounds = common;
         block_set_dense(step.message, NULL, NULL);
     }
-    PUSH(job->memory, whole->moves, step);
+    PUSH(job->memory, all->moves, step);
 }
 
 static ir_ints processes_of(const transfer *job) {
@@ -131,20 +131,24 @@ static ir_ints processes_of(const transfer *job) {
     return (ir_ints){processes.count, processes.at};
 }
 
-static void make_plan(void *data) {
-    plan *whole = data;
-    transfer *job = &whole->job;
-    whole->describe(job, whole->data);
+static void find_moves(void *data) {
+    move_list *all = data;
+    transfer *job = &all->job;
+    all->describe(job, all->data);
     table by_bounds = {.memory = job->memory};
     LIST(copy_list *) distinct = {0};
     EACH (i, job->from) {
         void **slot = table_slot(&by_bounds, &job->from.at[i].bounds, sizeof(box));
-        if (!*slot) PUSH(job->memory, distinct, (copy_list *)(*slot = NEW(job->memory, copy_list)));
-        PUSH(job->memory, *(copy_list *)*slot, &job->from.at[i]);
+        copy_list *copies = *slot;
+        if (!copies) {
+            copies = *slot = NEW(job->memory, copy_list);
+            PUSH(job->memory, distinct, copies);
+        }
+        PUSH(job->memory, *copies, &job->from.at[i]);
     }
     EACH (target, job->to)
-        EACH (i, distinct) add_move(whole, distinct.at[i], target);
-    if (whole->crosses) whole->processes = processes_of(job);
+        EACH (i, distinct) add_move(all, distinct.at[i], target);
+    if (all->crosses) all->processes = processes_of(job);
 }
 
 static int64_t message_bytes(const transfer *job, const array_block *message) {
@@ -153,10 +157,10 @@ static int64_t message_bytes(const transfer *job, const array_block *message) {
 
 /* All that can fail before the first message is sent. */
 static void copy_and_pack(void *data) {
-    plan *whole = data;
-    transfer *job = &whole->job;
-    EACH (i, whole->moves) {
-        move step = whole->moves.at[i];
+    move_list *all = data;
+    transfer *job = &all->job;
+    EACH (i, all->moves) {
+        move step = all->moves.at[i];
         if (step.message)
             step.message->data = NEW_ARRAY(job->memory, char, message_bytes(job, step.message));
         if (step.from->process == cluster_process(job->context) &&
@@ -165,12 +169,12 @@ static void copy_and_pack(void *data) {
     }
 }
 
-static wf_status exchange_messages(plan *whole) {
-    transfer *job = &whole->job;
+static wf_status exchange_messages(move_list *all) {
+    transfer *job = &all->job;
     message_batch batch = {.link = job->context->cluster};
     int self = cluster_process(job->context);
-    EACH (i, whole->moves) {
-        move step = whole->moves.at[i];
+    EACH (i, all->moves) {
+        move step = all->moves.at[i];
         if (!step.message) continue;
         int64_t bytes = message_bytes(job, step.message);
         if (step.to->process == self)
@@ -181,8 +185,8 @@ static wf_status exchange_messages(plan *whole) {
     wf_status status = cluster_wait(&batch, "moving an array between processes");
     cluster_release_batch(&batch);
     if (status) job->memory = NULL; /* MPI's now */
-    for (int i = 0; !status && i < whole->moves.count; i++) {
-        move step = whole->moves.at[i];
+    for (int i = 0; !status && i < all->moves.count; i++) {
+        move step = all->moves.at[i];
         if (step.message && step.to->process == self)
             status = block_copy(job->type, step.to, step.message);
     }
@@ -191,20 +195,20 @@ static wf_status exchange_messages(plan *whole) {
 
 wf_status transfer_run(wf_context *context, ir_type type,
                        void (*describe)(transfer *job, void *data), void *data) {
-    plan whole = {.job = {.context = context, .memory = arena_create(), .type = type},
-                  .describe = describe,
-                  .data = data};
-    wf_status status = whole.job.memory ? error_try(make_plan, &whole) : WF_ERROR_MEMORY;
-    if (!status) status = whole.job.failure ? whole.job.failure : error_try(copy_and_pack, &whole);
-    if (whole.processes.count) {
+    move_list all = {.job = {.context = context, .memory = arena_create(), .type = type},
+                     .describe = describe,
+                     .data = data};
+    wf_status status = all.job.memory ? error_try(find_moves, &all) : WF_ERROR_MEMORY;
+    if (!status) status = all.job.failure ? all.job.failure : error_try(copy_and_pack, &all);
+    if (all.processes.count) {
         char what[sizeof(ir_type_text) + 8] = "move ";
         strcat(what, ir_type_name(type).text);
-        hash128 subject = hash_pair(whole.job.subject, hash_bytes(what, strlen(what)));
-        cluster_lock(context->cluster, whole.processes);
-        status = cluster_agree(context->cluster, whole.processes, status, subject, what);
-        if (!status) status = exchange_messages(&whole);
-        cluster_unlock(context->cluster, whole.processes);
+        hash128 subject = hash_pair(all.job.subject, hash_bytes(what, strlen(what)));
+        cluster_lock(context->cluster, all.processes);
+        status = cluster_agree(context->cluster, all.processes, status, subject, what);
+        if (!status) status = exchange_messages(&all);
+        cluster_unlock(context->cluster, all.processes);
     }
-    arena_release(whole.job.memory);
+    arena_release(all.job.memory);
     return status;
 }

@@ -12,26 +12,30 @@ enum { LEAST_CALLS = 3, MOST_CALLS = 1 << 20 };
 
 static const double WARM_UP_SHARE = 0.1;
 
+static wf_array *place_argument(const wf_executable *executable, int index, wf_array *given) {
+    if (executable->sharded) return sharded_place(executable, index, given);
+    if (given->device == executable->key.device) return wf_array_retain(given);
+    return wf_array_put(given, executable->key.device);
+}
+
 static wf_status place_arguments(wf_benchmark *benchmark, const signature *key) {
-    for (int i = 0; i < key->jit->function.input_count; i++) {
-        wf_array *given = key->in[i];
-        bool stays = given->device == key->device;
-        benchmark->placed[i] = benchmark->executable->sharded
-                                   ? sharded_place(benchmark->executable, i, given)
-                               : stays ? wf_array_retain(given)
-                                       : wf_array_put(given, key->device);
+    for (int i = 0; i < benchmark->executable->argument_count; i++) {
+        benchmark->placed[i] = place_argument(benchmark->executable, i, key->in[i]);
         if (!benchmark->placed[i]) return wf_last_status();
     }
     return WF_OK;
 }
 
+static wf_array *copy_alike(const wf_array *array) {
+    if (array->shards) return sharded_copy(array, array->shards->laid_out);
+    return wf_array_put(array, array->device);
+}
+
 static wf_status fill_arguments(wf_benchmark *benchmark) {
-    const wf_jit *jit = benchmark->executable->key.jit;
-    for (int i = 0; i < jit->function.input_count; i++) {
+    for (int i = 0; i < benchmark->executable->argument_count; i++) {
         wf_array *placed = benchmark->placed[i];
-        benchmark->in[i] = !jit->donated[i] ? wf_array_retain(placed)
-                           : placed->shards ? sharded_copy(placed, placed->shards->laid_out)
-                                            : wf_array_put(placed, placed->device);
+        bool is_consumed = executable_donates(benchmark->executable, i);
+        benchmark->in[i] = is_consumed ? copy_alike(placed) : wf_array_retain(placed);
         if (!benchmark->in[i] || wf_array_wait(benchmark->in[i])) return wf_last_status();
     }
     return WF_OK;
