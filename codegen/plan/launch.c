@@ -1,9 +1,9 @@
 /* Plans one launch: its stages' kernels, their buffers, and the size of its blocks. */
 #include "codegen/plan/planner.h"
 
+#include "codegen/cpu/cpu.h"
 #include "codegen/element/scalar_while.h"
-#include "codegen/ptx/ptx.h"
-#include "codegen/x86/x86.h"
+#include "codegen/gpu/gpu.h"
 #include "support/integer.h"
 
 #include <math.h>

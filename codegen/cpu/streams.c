@@ -1,5 +1,5 @@
 /* Prefetches and streaming stores. */
-#include "codegen/x86/streams.h"
+#include "codegen/cpu/streams.h"
 
 #include "support/integer.h"
 

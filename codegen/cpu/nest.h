@@ -1,6 +1,6 @@
 /* A loop nest over a stage's domain, and which of its loops lies along the vector lanes. */
-#ifndef WEFT_CODEGEN_X86_NEST_H
-#define WEFT_CODEGEN_X86_NEST_H
+#ifndef WEFT_CODEGEN_CPU_NEST_H
+#define WEFT_CODEGEN_CPU_NEST_H
 
 #include "codegen/stage_kernel.h"
 

@@ -1,7 +1,7 @@
 /* Contractions on a GPU. A block computes a square tile of the result. It brings slabs of both
  * operands through registers into shared memory, fetching the next while it multiplies this one,
  * on tensor cores or with fused multiply-adds. The stage's maps follow from registers. */
-#include "codegen/ptx/grid.h"
+#include "codegen/gpu/grid.h"
 
 #include "codegen/lower/lower.h"
 #include "support/integer.h"

@@ -1,9 +1,9 @@
 /* Arrays too large for the caches: fetched ahead when read, and sent past the caches when written.
  */
-#ifndef WEFT_CODEGEN_X86_STREAMS_H
-#define WEFT_CODEGEN_X86_STREAMS_H
+#ifndef WEFT_CODEGEN_CPU_STREAMS_H
+#define WEFT_CODEGEN_CPU_STREAMS_H
 
-#include "codegen/x86/nest.h"
+#include "codegen/cpu/nest.h"
 
 /* Fills the evaluator's `streamed`. */
 void choose_streamed_outputs(evaluator *e, const nest *shape);

@@ -1,7 +1,7 @@
 /* Emits a stage's loop nest, and the bodies of maps, updates and scatters. */
-#include "codegen/x86/walker.h"
+#include "codegen/cpu/nest_writer.h"
 
-#include "codegen/x86/streams.h"
+#include "codegen/cpu/streams.h"
 #include "support/integer.h"
 
 void current_point(walker *w, affine *point) {

@@ -1,7 +1,7 @@
 /* Maps that read some inputs across their rows: a block at a time, transposed in scratch. */
-#include "codegen/x86/walker.h"
+#include "codegen/cpu/nest_writer.h"
 
-#include "codegen/x86/streams.h"
+#include "codegen/cpu/streams.h"
 #include "support/integer.h"
 
 /* A stretch of a loop. The last may be cut short by the loop's end. */

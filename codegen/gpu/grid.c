@@ -1,5 +1,5 @@
 /* What the GPU's kernels share, and the choice among them. */
-#include "codegen/ptx/grid.h"
+#include "codegen/gpu/grid.h"
 
 #include "codegen/element/scalar_while.h"
 

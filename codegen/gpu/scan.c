@@ -1,6 +1,6 @@
 /* Cumulative ops on a GPU. Along the last dimension a warp scans each row, 32 elements at a time.
  * Along any other, each thread walks down a column of its own. */
-#include "codegen/ptx/grid.h"
+#include "codegen/gpu/grid.h"
 
 #include "support/integer.h"
 

@@ -1,6 +1,6 @@
 /* Sorting on a GPU: a block takes each row through a bitonic network. Keys are sorted in shared
  * memory. Under any other comparator, lowering has asked only for the order, as the last result. */
-#include "codegen/ptx/grid.h"
+#include "codegen/gpu/grid.h"
 
 #include "support/integer.h"
 

@@ -1,7 +1,7 @@
 /* Chooses a stage's loop nest. Where the innermost loop does not plainly suit the vector lanes,
  * each other choice is emitted too, and the one with the lowest estimate is kept. */
-#include "codegen/x86/nest.h"
-#include "codegen/x86/x86.h"
+#include "codegen/cpu/cpu.h"
+#include "codegen/cpu/nest.h"
 
 #include "codegen/element/point.h"
 #include "support/integer.h"

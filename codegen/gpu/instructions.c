@@ -1,5 +1,5 @@
 /* What the kernel IR has only on a GPU. */
-#include "codegen/kernel/gpu.h"
+#include "codegen/gpu/instructions.h"
 
 #include "codegen/kernel/place.h"
 

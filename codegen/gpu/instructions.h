@@ -1,6 +1,6 @@
 /* What the kernel IR has only on a GPU. Grids and blocks have one dimension. */
-#ifndef WEFT_CODEGEN_KERNEL_GPU_H
-#define WEFT_CODEGEN_KERNEL_GPU_H
+#ifndef WEFT_CODEGEN_GPU_INSTRUCTIONS_H
+#define WEFT_CODEGEN_GPU_INSTRUCTIONS_H
 
 #include "codegen/kernel/kernel.h"
 

@@ -1,5 +1,5 @@
 /* The bodies of reductions and scans. */
-#include "codegen/x86/walker.h"
+#include "codegen/cpu/nest_writer.h"
 
 #include "support/integer.h"
 

@@ -1,7 +1,7 @@
 /* Maps and reductions on a GPU. A team of threads takes each row through all the launch's stages,
  * with what passes between them in shared memory. A plain map is the case of teams of one, where a
  * row is one vector. */
-#include "codegen/ptx/grid.h"
+#include "codegen/gpu/grid.h"
 
 #include "support/integer.h"
 

@@ -1,6 +1,6 @@
 /* Maps that read something transposed. A block reads a square of it along its own rows into shared
  * memory, so that both the reads and the writes are coalesced. */
-#include "codegen/ptx/grid.h"
+#include "codegen/gpu/grid.h"
 
 #include "support/integer.h"
 

@@ -1,10 +1,10 @@
 /* What the GPU's kernels share: their place in the grid, and small loops. */
-#ifndef WEFT_CODEGEN_PTX_GRID_H
-#define WEFT_CODEGEN_PTX_GRID_H
+#ifndef WEFT_CODEGEN_GPU_GRID_H
+#define WEFT_CODEGEN_GPU_GRID_H
 
 #include "codegen/element/point.h"
-#include "codegen/kernel/gpu.h"
-#include "codegen/ptx/ptx.h"
+#include "codegen/gpu/gpu.h"
+#include "codegen/gpu/instructions.h"
 
 enum { BLOCK_THREADS = 256 };
 

@@ -2,7 +2,7 @@
  *
  * A tile's rows are read where they lie and stay in L1, while panels stream from L2. Where even one
  * panel is too deep for L2, the depth is taken in chunks, against a block of sums in scratch. */
-#include "codegen/x86/x86.h"
+#include "codegen/cpu/cpu.h"
 
 #include "codegen/element/point.h"
 #include "codegen/lower/lower.h"

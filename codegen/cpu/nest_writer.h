@@ -1,9 +1,9 @@
 /* The state of a loop nest that is being emitted, and the loops that its bodies are made of. */
-#ifndef WEFT_CODEGEN_X86_WALKER_H
-#define WEFT_CODEGEN_X86_WALKER_H
+#ifndef WEFT_CODEGEN_CPU_NEST_WRITER_H
+#define WEFT_CODEGEN_CPU_NEST_WRITER_H
 
+#include "codegen/cpu/nest.h"
 #include "codegen/element/point.h"
-#include "codegen/x86/nest.h"
 
 typedef struct walker walker;
 typedef void nest_body(walker *w);

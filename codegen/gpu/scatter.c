@@ -1,6 +1,6 @@
 /* Scatter on a GPU. Updates that cannot collide go to different threads. Those that can are applied
  * atomically where the hardware has the operation, and otherwise by one thread in order. */
-#include "codegen/ptx/grid.h"
+#include "codegen/gpu/grid.h"
 
 #include "codegen/element/layout.h"
 #include "codegen/lower/lower.h"

@@ -1,5 +1,5 @@
 /* Recognises the contractions that a BLAS can do as they stand. */
-#include "codegen/ptx/ptx.h"
+#include "codegen/gpu/gpu.h"
 
 #include "codegen/lower/lower.h"
 

@@ -1,6 +1,6 @@
 /* The x86 schedule: a kernel for each kind of stage. All live in `memory`. */
-#ifndef WEFT_CODEGEN_X86_X86_H
-#define WEFT_CODEGEN_X86_X86_H
+#ifndef WEFT_CODEGEN_CPU_CPU_H
+#define WEFT_CODEGEN_CPU_CPU_H
 
 #include "codegen/stage_kernel.h"
 

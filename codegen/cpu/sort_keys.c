@@ -4,7 +4,7 @@
  * Most comparisons are therefore between whole vectors and need no shuffle. A long row takes all
  * the columns, which only the last few merges cross; short rows take a column each. The code is
  * one loop that does three steps of the network on eight vectors, and a table tells it where. */
-#include "codegen/x86/x86.h"
+#include "codegen/cpu/cpu.h"
 
 #include "codegen/math/numbers.h"
 #include "support/integer.h"

@@ -1,6 +1,6 @@
 /* The kernel of a sort with a comparator. Threads share its rows. */
+#include "codegen/cpu/cpu.h"
 #include "codegen/element/merge_sort.h"
-#include "codegen/x86/x86.h"
 
 stage_kernel x86_sort(arena *memory, const fusion *fused, const stage *s) {
     if (s->node->op == IR_SORT_KEYS) return x86_sort_keys(memory, fused, s);

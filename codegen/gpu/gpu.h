@@ -1,6 +1,6 @@
 /* The GPU schedule: one kernel for each launch. */
-#ifndef WEFT_CODEGEN_PTX_PTX_H
-#define WEFT_CODEGEN_PTX_PTX_H
+#ifndef WEFT_CODEGEN_GPU_GPU_H
+#define WEFT_CODEGEN_GPU_GPU_H
 
 #include "codegen/stage_kernel.h"
 #include "program/matmul.h"
