@@ -4,6 +4,7 @@
  *
  * It visits every STRIDE-th bit pattern, so 1 is exhaustive. Functions of two arguments get that
  * many random pairs. Each row gives the worst error in ULP, where it was, and the time. */
+#include "codegen/registry.h"
 #include "ir/interpreter/special.h"
 #include "tests/codegen/math/mapped.h"
 
@@ -148,7 +149,7 @@ static void sweep(const function *f, program_entry *entry, uint64_t stride) {
 int main(int count, char **arguments) {
     uint64_t stride = count > 2 ? strtoull(arguments[2], NULL, 10) : 0;
     codegen_target target;
-    if (!stride || stride > UINT32_MAX || target_x86(arguments[1], &target) ||
+    if (!stride || stride > UINT32_MAX || target_for_cpu(arguments[1], &target) ||
         !target_runs_here(&target)) {
         fprintf(stderr, "usage: ulp TARGET STRIDE [FUNCTION...], with a target that runs here\n");
         return 2;

@@ -32,7 +32,7 @@ program *codegen_compile(arena *memory, const ir_module *module, const codegen_o
 /* The version of LLVM in use, for cache keys. */
 void codegen_llvm_version(unsigned *major, unsigned *minor, unsigned *patch);
 
-/* Loads x86 objects into this process. Any thread may use a loader. NULL with the error set on
+/* Loads a CPU's objects into this process. Any thread may use a loader. NULL with the error set on
  * failure; release every image before its loader. */
 typedef struct codegen_loader codegen_loader;
 typedef struct codegen_image codegen_image;

@@ -30,7 +30,7 @@ static job_list share_out(arena *memory, program *planned, kernel_list kernels,
     int64_t threads = options->run_tasks ? max_i64(options->threads, 1) : 1;
     int64_t count =
         max_i64(clamp_i64(total / VALUES_WORTH_AN_OBJECT, 1, threads), total / MOST_VALUES);
-    if (options->target.kind != TARGET_X86) count = 1;
+    if (!target_has(&options->target, HAS_MANY_OBJECTS)) count = 1;
     count = options->export_symbol ? 1 : min_i64(count, kernels.count);
     job_list jobs = {0};
     while (jobs.count < count)

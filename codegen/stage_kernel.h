@@ -1,26 +1,40 @@
-/* A stage as a kernel, written by a target's schedule. */
+/* A stage as a kernel, written by a target. */
 #ifndef WEFT_CODEGEN_STAGE_KERNEL_H
 #define WEFT_CODEGEN_STAGE_KERNEL_H
 
 #include "codegen/element/evaluate.h"
 
+/* How the work is cut up, for a kernel that is called on ranges of rows. */
+typedef struct {
+    /* A range starts at a multiple of the granule. In a launch of several stages, the rows are a
+     * multiple of the launch's. */
+    int64_t count, granule;
+    int64_t fewest; /* that a range should have, since each call repeats some work */
+    double cycles;  /* for all rows */
+    bool streams;   /* some stores pass the caches */
+} kernel_rows;
+
+/* The same, for one that is started on a grid. */
+typedef struct {
+    int64_t blocks, threads;
+} kernel_grid;
+
 typedef struct {
     kernel *body;
     hash128 hash;
     value_list buffers;
-    /* A call computes a range of these rows, which starts at a multiple of the granule. In a launch
-     * of several stages they are a multiple of the launch's. */
-    int64_t rows, granule;
-    int64_t fewest_rows; /* that a block should have, since each call repeats some work */
-    double cycles;       /* for all rows */
-    bool streams;
+    union { /* as the target's schedule has it */
+        kernel_rows rows;
+        kernel_grid grid;
+    };
 } stage_kernel;
 
+/* The kernel lives in `memory`. */
+typedef stage_kernel stage_emitter(arena *memory, const fusion *fused, const stage *s);
+
 /* Ends the evaluator's kernel. */
-static inline stage_kernel finish_stage_kernel(evaluator *e, int64_t rows, int64_t granule) {
-    hash128 hash = k_finish(e->k);
-    return (stage_kernel){e->k,    hash, e->buffers,     rows,
-                          granule, 1,    k_cycles(e->k), e->streamed.count > 0};
+static inline stage_kernel finish_stage_kernel(evaluator *e) {
+    return (stage_kernel){.body = e->k, .hash = k_finish(e->k), .buffers = e->buffers};
 }
 
 #endif

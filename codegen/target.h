@@ -1,40 +1,80 @@
-/* What code is generated for. */
+/* What code is generated for: data, and a few functions. The rest of the code generator asks a
+ * target for a capability, a cost or a kernel, and never which target it is. */
 #ifndef WEFT_CODEGEN_TARGET_H
 #define WEFT_CODEGEN_TARGET_H
 
+#include "codegen/costs.h"
 #include "program/isa.h"
+#include "support/hash.h"
 #include "weft/base.h"
 
 #include <stdbool.h>
 
-typedef enum { TARGET_X86, TARGET_PTX } target_kind;
+typedef enum {
+    /* The kernel IR's optional ops. */
+    HAS_FMA = 1 << 0,
+    HAS_ROUNDING = 1 << 1,       /* K_FLOOR, K_CEIL and K_ROUND_EVEN */
+    HAS_F16_CONVERSION = 1 << 2, /* K_CONVERT between f16 and f32 */
+    HAS_SCALE = 1 << 3,
+    HAS_RSQRT_14 = 1 << 4,
+    /* What is cheap. */
+    HAS_SIMD = 1 << 5,            /* a vector's lanes share a register, and an instruction's time */
+    HAS_FULL_SHUFFLES = 1 << 6,   /* any lanes of two registers, in one instruction */
+    HAS_TERNARY_LOGIC = 1 << 7,   /* any bitwise function of three registers, likewise */
+    HAS_LANE_DIVISION = 1 << 8,   /* integers divide as quickly in a vector as alone */
+    HAS_WORD_MASKS = 1 << 9,      /* masked accesses of elements of 4 and 8 bytes */
+    HAS_MASK_REGISTERS = 1 << 10, /* masked accesses of any element, at no cost */
+    /* How code is called. */
+    HAS_ALIGNED_BUFFERS = 1 << 11, /* each starts at a multiple of vector_bytes */
+    HAS_MANY_OBJECTS = 1 << 12,    /* a program's functions may be spread over several */
+} target_capability;
 
-/* Plain data with every spare byte zero, so that it can be hashed into a cache key. */
+/* Adds the product of [m, k] and [k, n] factors of type `in` to [m, n] sums of type `out`. */
 typedef struct {
-    program_isa isa; /* all that a program keeps of its target */
-    target_kind kind;
-    int level;            /* x86: 1, 3 or 4, as in x86-64-v3. PTX: 80 for sm_80. */
-    int vector_bytes;     /* of a register, or of a GPU thread's widest access */
-    int vector_registers; /* how many there are */
-    int64_t l1_bytes, l2_bytes;
-    bool has_fma;
-    bool sanitize; /* generated code checks its accesses with AddressSanitizer */
-    char cpu[38];  /* LLVM's name for the processor to tune for */
+    wf_dtype in, out;
+    int m, n, k;
+    int packing; /* how many neighbours along k share the room of one sum in a register */
+    int kept_mantissa_bits; /* to which it cuts its factors, as tf32 does to 10; 0 if it does not */
+} matrix_instruction;
+
+enum { MOST_MATRIX_INSTRUCTIONS = 12 };
+
+typedef struct kernel_op kernel_op;             /* in kernel_op.h */
+typedef struct target_schedule target_schedule; /* in schedule.h */
+typedef struct llvm_isa llvm_isa;               /* in llvm/isa.h */
+
+typedef struct {
+    /* Plain data with no padding, which target_hash covers. */
+    program_isa isa;       /* the architecture's own feature bits, which a program keeps */
+    char name[16];         /* LLVM's, of the least processor that runs the code */
+    char tuned_for[39];    /* LLVM's name for the processor whose timings it should assume */
+    bool sanitize;         /* generated code checks its accesses with AddressSanitizer */
+    uint64_t capabilities; /* of target_capability */
+    int vector_bytes;      /* of a register, or of a thread's widest access */
+    int vector_registers;  /* how many there are */
+    target_costs costs;
+    /* The best first, up to one whose m is 0. */
+    matrix_instruction matrix_instructions[MOST_MATRIX_INSTRUCTIONS];
+
+    /* Code. In one build of the library it follows from the data above. */
+    const target_schedule *schedule;
+    const kernel_op *const *kernel_ops; /* up to a NULL */
+    const llvm_isa *llvm;
+    const char *assembly_ending; /* of a file's name */
 } codegen_target;
 
-/* `name` is native, x86-64, x86-64-v3 or x86-64-v4. It need not be one that this machine runs. */
-wf_status target_x86(const char *name, codegen_target *target);
+static inline bool target_has(const codegen_target *target, target_capability capability) {
+    return target->capabilities & capability;
+}
 
-/* For a GPU of that compute capability: 86 for 8.6. Its l1_bytes are the shared memory to use. */
-wf_status target_ptx(int capability, codegen_target *target);
+/* The best one for those types, or NULL. `may_cut` admits those that cut their factors short. */
+const matrix_instruction *target_matrix_instruction(const codegen_target *target, wf_dtype in,
+                                                    wf_dtype out, bool may_cut);
+void target_add_matrix_instruction(codegen_target *target, matrix_instruction instruction);
 
-/* Schedules are tuned on two kinds of core: AMD's with AVX2, and Intel's with AVX-512. The latter
- * have fast gathers, a cache line in each register, and more room to overlap a loop's iterations.
- */
-bool target_is_zen(const codegen_target *target);
-bool target_is_wide_intel(const codegen_target *target);
+/* Of all in the target that can change generated code, for cache keys. */
+hash128 target_hash(const codegen_target *target);
 
-/* Whether this machine runs code for an x86 target. */
 bool target_runs_here(const codegen_target *target);
 
 #endif

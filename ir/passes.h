@@ -2,7 +2,7 @@
 #ifndef WEFT_IR_PASSES_H
 #define WEFT_IR_PASSES_H
 
-#include "ir/ir.h"
+#include "ir/rewrite.h"
 #include "support/hash.h"
 
 /* Checks every node against the op table, and that values are defined before they are used. */
@@ -22,5 +22,9 @@ ir_module *ir_simplify(const ir_module *module);
  * solves, Cholesky, select_and_scatter and random bits. A complex argument or result becomes a real
  * one with the same bytes. */
 ir_module *ir_expand(const ir_module *module);
+
+/* The same, but each node that would be expanded is first offered to `keep`, whose rewriter has
+ * `user`. It may build the node again, or others in its place. Complex values are split even so. */
+ir_module *ir_expand_except(const ir_module *module, ir_rule *keep, void *user);
 
 #endif

@@ -8,7 +8,7 @@ typedef enum { ARCHITECTURE_X86_64 = 1, ARCHITECTURE_PTX = 2 } program_architect
 
 typedef struct {
     int64_t architecture; /* a program_architecture */
-    uint64_t features;    /* bits that the architecture's folder declares; PTX has none */
+    uint64_t features;    /* bits that the architecture's folder declares */
 } program_isa;
 
 #endif

@@ -2,12 +2,14 @@
  *
  * A tile's rows are read where they lie and stay in L1, while panels stream from L2. Where even one
  * panel is too deep for L2, the depth is taken in chunks, against a block of sums in scratch. */
-#include "codegen/cpu/cpu.h"
+#include "codegen/cpu/tiling.h"
 
 #include "codegen/element/point.h"
-#include "codegen/lower/lower.h"
+#include "codegen/shared_ops.h"
 #include "program/program.h"
 #include "support/integer.h"
+
+#include <inttypes.h>
 
 enum { MOST_ACCUMULATORS = 32, TILES_IN_A_BLOCK = 16, DEEPEST_SUM = 4096, STREAMED_ROWS = 32 };
 
@@ -160,7 +162,7 @@ static value_list arrays_to_fetch(const contraction *c) {
         const stage *producer = c->e->fused->facts[value->id].producer;
         bool is_near = c->e->fused->facts[value->id].in_block ||
                        (is_input && producer && producer->launch == s->launch);
-        if (!is_near && ir_bytes(value->type) > c->k->target->l2_bytes / 4 &&
+        if (!is_near && ir_bytes(value->type) > c->k->target->costs.tile.fetched_array_bytes &&
             accesses_in_step(s, value))
             PUSH(c->k->memory, arrays, value);
     }
@@ -306,22 +308,23 @@ static void emit_tiles(contraction *c) {
 }
 
 static void choose_blocking(contraction *c) {
-    int64_t cache = c->k->target->l2_bytes;
+    const tile_costs *costs = &c->k->target->costs.tile;
     int64_t line_bytes = c->width * dtype_size(c->result->type.dtype);
     int64_t depth = c->outer_depth * c->inner_depth;
-    if (depth > DEEPEST_SUM || depth * line_bytes > cache * 2 / 3) {
-        int64_t chunks = ceil_divide(depth, min_i64(DEEPEST_SUM / 2, cache / 4 / line_bytes));
+    if (depth > DEEPEST_SUM || depth * line_bytes > costs->whole_panel_bytes) {
+        int64_t chunks =
+            ceil_divide(depth, min_i64(DEEPEST_SUM / 2, costs->chunk_bytes / line_bytes));
         c->chunk = ceil_divide(c->outer_depth > 1 ? c->outer_depth : depth, chunks);
         depth = c->chunk * (c->outer_depth > 1 ? c->inner_depth : 1);
     }
-    c->streams_columns = !ir_is(c->rhs, IR_STORE) && c->panels > 2 && c->outer_depth == 1 &&
-                         depth > STREAMED_ROWS &&
-                         ir_bytes(c->rhs->type) > 2 * cache * c->rhs->type.dims[0];
+    c->streams_columns =
+        !ir_is(c->rhs, IR_STORE) && c->panels > 2 && c->outer_depth == 1 && depth > STREAMED_ROWS &&
+        ir_bytes(c->rhs->type) > costs->streamed_panels_bytes * c->rhs->type.dims[0];
     if (c->streams_columns) depth = c->chunk = STREAMED_ROWS;
-    c->group_panels = clamp_i64(cache / 2 / (depth * line_bytes), 1, c->panels);
+    c->group_panels = clamp_i64(costs->panel_group_bytes / (depth * line_bytes), 1, c->panels);
 }
 
-stage_kernel x86_contraction(arena *memory, const fusion *fused, const stage *s) {
+static stage_kernel emit_contraction(arena *memory, const fusion *fused, const stage *s) {
     evaluator *e = evaluator_create(memory, fused, s);
     contraction c = {e,
                      e->k,
@@ -335,7 +338,7 @@ stage_kernel x86_contraction(arena *memory, const fusion *fused, const stage *s)
     c.panels = c.rhs->type.dims[1];
     c.width = c.rhs->type.dims[3];
     c.rows = s->node->attrs[CONTRACT_TILING].at[TILING_ROWS];
-    c.lanes = (int)min_i64(c.width, fused->target->vector_bytes / dtype_size(c.result->type.dtype));
+    c.lanes = (int)min_i64(c.width, tile_instruction(fused->target, c.result->type.dtype)->n);
     c.vectors = (int)c.width / c.lanes;
     choose_blocking(&c);
 
@@ -356,10 +359,31 @@ stage_kernel x86_contraction(arena *memory, const fusion *fused, const stage *s)
     emit_tiles(&c);
     close_loops(&c, batches > 1);
 
-    stage_kernel made = finish_stage_kernel(e, batches * rows, goes_by_panel(s) ? 1 : c.rows);
+    stage_kernel made = cpu_finish(e, batches * rows, goes_by_panel(s) ? 1 : c.rows);
     bool rereads_panels = c.chunk || c.group_panels < c.panels;
     if ((rereads_panels || c.packed_rows) && !goes_by_panel(s))
-        made.fewest_rows = min_i64(TILES_IN_A_BLOCK / 2 * c.rows, batches * rows / 8);
-    if (c.streams_columns) made.fewest_rows = min_i64(c.group_panels, rows / 4);
+        made.rows.fewest = min_i64(TILES_IN_A_BLOCK / 2 * c.rows, batches * rows / 8);
+    if (c.streams_columns) made.rows.fewest = min_i64(c.group_panels, rows / 4);
     return made;
 }
+
+static void survey_tiles(evaluator *e, survey *found) {
+    contraction_survey(e, found, goes_by_panel(e->stage));
+}
+
+static void print_tiling(text *out, const ir_node *node) {
+    const int64_t *tiling = node->attrs[CONTRACT_TILING].at;
+    text_format(out, " in tiles of %" PRId64 "x%" PRId64 "%s", tiling[TILING_ROWS],
+                node->operands.at[1]->type.dims[3], tiling[TILING_BY_PANEL] ? " by panel" : "");
+}
+
+const kernel_op cpu_contraction = {
+    .op = IR_CONTRACT,
+    .wants = contraction_wants,
+    .describe = contraction_describe,
+    .survey = survey_tiles,
+    .takes_maps = true,
+    .flops = contraction_flops,
+    .print = print_tiling,
+    .emit = emit_contraction,
+};

@@ -4,7 +4,7 @@
 #include "codegen/cpu/streams.h"
 #include "support/integer.h"
 
-void current_point(walker *w, affine *point) {
+void current_point(nest_writer *w, affine *point) {
     ir_ints domain = w->stage->domain;
     EACH (d, domain) point[d] = affine_constant(0);
     EACH (i, *w->shape) {
@@ -22,7 +22,7 @@ void current_point(walker *w, affine *point) {
     }
 }
 
-int open_steps(walker *w, int loop, int64_t first, int64_t end, int64_t width, affine *start) {
+int open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width, affine *start) {
     bool has_range = loop == w->shape->rows && !w->owns_rows && w->shape->at[loop].size > width;
     if (end - first == 1 && !has_range) {
         *start = affine_constant(first * width);
@@ -50,7 +50,7 @@ int open_steps(walker *w, int loop, int64_t first, int64_t end, int64_t width, a
     return 1 + may_be_empty;
 }
 
-void scalar_loops(walker *w, bool reduced, nest_body *body) {
+void scalar_loops(nest_writer *w, bool reduced, nest_body *body) {
     int opened = 0;
     EACH (i, *w->shape)
         if (w->shape->at[i].is_reduced == reduced && i != w->shape->vector && i != w->shape->tile &&
@@ -60,14 +60,14 @@ void scalar_loops(walker *w, bool reduced, nest_body *body) {
     close_loops(w, opened);
 }
 
-void lay_lanes_along(walker *w, int loop, affine start) {
+void lay_lanes_along(nest_writer *w, int loop, affine start) {
     index_space *space = &w->e->space;
     w->counters[loop] = affine_add_scaled(space, start, affine_lane(space, w->shape->lanes), 1);
     w->e->lane_mask = affine_within(space, w->counters[loop], 0, w->shape->at[loop].size);
 }
 
 /* The next vector after `from` at which a pad's or a concatenation's test changes its outcome. */
-static int64_t next_border(const walker *w, int64_t from, int64_t end) {
+static int64_t next_border(const nest_writer *w, int64_t from, int64_t end) {
     nest_loop loop = w->shape->at[w->shape->vector];
     EACH (i, w->stage->survey->borders) {
         affine border = w->stage->survey->borders.at[i];
@@ -82,14 +82,14 @@ static int64_t next_border(const walker *w, int64_t from, int64_t end) {
     return end;
 }
 
-static bool splits_at_borders(const walker *w, int64_t vectors) {
+static bool splits_at_borders(const nest_writer *w, int64_t vectors) {
     enum { MOST_COPIED_COST = 160 };
     int pieces = 0;
     for (int64_t at = 0; at < vectors; at = next_border(w, at, vectors)) pieces++;
     return pieces > 1 && pieces * (w->stage->cost + 8) <= MOST_COPIED_COST;
 }
 
-static void vector_piece(walker *w, nest_body *body, int64_t first, int64_t end) {
+static void vector_piece(nest_writer *w, nest_body *body, int64_t first, int64_t end) {
     affine start;
     int opened = open_steps(w, w->shape->vector, first, end, w->shape->lanes, &start);
     lay_lanes_along(w, w->shape->vector, start);
@@ -100,15 +100,15 @@ static void vector_piece(walker *w, nest_body *body, int64_t first, int64_t end)
     close_loops(w, opened);
 }
 
-/* In pieces, so that the interior carries no masks. AVX-512's masks are cheap enough that a tail
+/* In pieces, so that the interior carries no masks. Mask registers are cheap enough that a tail
  * alone is not worth a second copy of the body. */
-void vector_loop(walker *w, nest_body *body) {
+void vector_loop(nest_writer *w, nest_body *body) {
     int64_t size = w->shape->at[w->shape->vector].size;
     int64_t vectors = ceil_divide(size, w->shape->lanes);
     int64_t whole = size / w->shape->lanes;
     bool splits = splits_at_borders(w, vectors);
-    bool parts_tail =
-        splits || w->k->target->level < 4 || w->shape->is_strided || w->e->streamed.count;
+    bool parts_tail = splits || !target_has(w->k->target, HAS_MASK_REGISTERS) ||
+                      w->shape->is_strided || w->e->streamed.count;
     for (int64_t first = 0, end; first < vectors; first = end) {
         end = first < whole && parts_tail ? whole : vectors;
         if (splits) end = next_border(w, first, end);
@@ -116,7 +116,7 @@ void vector_loop(walker *w, nest_body *body) {
     }
 }
 
-void map_body(walker *w) {
+void map_body(nest_writer *w) {
     affine point[WF_MAX_RANK];
     current_point(w, point);
     if (is_op(w, IR_DYNAMIC_UPDATE_SLICE))
@@ -145,7 +145,7 @@ static k_value *interleaved(k_value *const *vectors, int count, int lanes, int p
 }
 
 /* The lanes lie along the last loop but one, so the last one's results are stored interleaved. */
-static void unrolled_map_body(walker *w) {
+static void unrolled_map_body(nest_writer *w) {
     const stage *s = w->stage;
     index_space *space = &w->e->space;
     int count = (int)w->shape->at[w->shape->unrolled].size;
@@ -172,11 +172,11 @@ static void unrolled_map_body(walker *w) {
     }
 }
 
-static void map_row(walker *w) {
+static void map_row(nest_writer *w) {
     vector_loop(w, w->shape->unrolled == NO_LOOP ? map_body : unrolled_map_body);
 }
 
-static void map_row_and_narrow_tail(walker *w) {
+static void map_row_and_narrow_tail(nest_writer *w) {
     const nest *wide = w->shape;
     nest narrow = *wide;
     narrow.lanes = wide->tail_lanes;
@@ -188,7 +188,7 @@ static void map_row_and_narrow_tail(walker *w) {
     w->shape = wide;
 }
 
-static nest_body *body_for(const walker *w) {
+static nest_body *body_for(const nest_writer *w) {
     if (w->running.values.count) return running_body(w);
     if (w->shape->tile != NO_LOOP) return map_tiles;
     return w->shape->tail_lanes ? map_row_and_narrow_tail : map_row;
@@ -196,7 +196,7 @@ static nest_body *body_for(const walker *w) {
 
 /* Threads can share a scatter by each applying, in order, the updates that land in its own rows.
  * Each then reads every index, so there are only as many parts as the windows are worth. */
-static int64_t scatter_parts(const walker *w) {
+static int64_t scatter_parts(const nest_writer *w) {
     enum { ELEMENTS_WORTH_A_PART = 64, MOST_PARTS = 16, SHORT = 16 };
     const ir_node *node = w->stage->node;
     bool picks_rows = ir_ints_find(node->attrs[INDEXING_COLLAPSED_DIMS], 0) >= 0 ||
@@ -215,7 +215,8 @@ int64_t nest_granule(const nest *shape, int loop) {
 
 stage_kernel nest_emit(arena *memory, const fusion *fused, const stage *s, const nest *shape) {
     evaluator *e = evaluator_create(memory, fused, s);
-    walker w = {.e = e, .k = e->k, .stage = s, .shape = shape, .running = running_values_of(e)};
+    nest_writer w = {
+        .e = e, .k = e->k, .stage = s, .shape = shape, .running = running_values_of(e)};
     w.variables = NEW_ARRAY(memory, k_value *, JAMMED_STEPS * w.running.values.count);
     w.values = NEW_ARRAY(memory, k_value *, w.running.values.count);
     int64_t parts = is_op(&w, IR_SCATTER) ? scatter_parts(&w) : 1;
@@ -223,6 +224,6 @@ stage_kernel nest_emit(arena *memory, const fusion *fused, const stage *s, const
     choose_streamed_outputs(e, shape);
     scalar_loops(&w, false, body_for(&w));
     int64_t rows = w.owns_rows ? s->node->results.at[0]->type.dims[0] : shape->at[shape->rows].size;
-    if (is_op(&w, IR_SCATTER)) return finish_stage_kernel(e, rows, ceil_divide(rows, parts));
-    return finish_stage_kernel(e, rows, nest_granule(shape, shape->rows));
+    if (is_op(&w, IR_SCATTER)) return cpu_finish(e, rows, ceil_divide(rows, parts));
+    return cpu_finish(e, rows, nest_granule(shape, shape->rows));
 }

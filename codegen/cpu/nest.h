@@ -2,7 +2,7 @@
 #ifndef WEFT_CODEGEN_CPU_NEST_H
 #define WEFT_CODEGEN_CPU_NEST_H
 
-#include "codegen/stage_kernel.h"
+#include "codegen/cpu/cpu.h"
 
 /* Walks one or more dimensions of the domain, in row-major order. */
 typedef struct {

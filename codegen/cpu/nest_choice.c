@@ -1,9 +1,10 @@
 /* Chooses a stage's loop nest. Where the innermost loop does not plainly suit the vector lanes,
  * each other choice is emitted too, and the one with the lowest estimate is kept. */
-#include "codegen/cpu/cpu.h"
 #include "codegen/cpu/nest.h"
 
 #include "codegen/element/point.h"
+#include "codegen/fuse/survey.h"
+#include "codegen/shared_ops.h"
 #include "support/integer.h"
 
 #include <string.h>
@@ -89,7 +90,6 @@ static int lanes_for(int lanes, int64_t size) {
 /* A chain of dependent steps needs several registers in flight, and so does a very short body.
  * A long body is such a chain too, but each copy of it takes time to compile. */
 static int registers_wanted(const fusion *fused, const stage *s, const nest *shape) {
-    enum { WORTH_COPIES = 1 << 23 }; /* points times cost */
     bool is_across_lanes = shape->at[shape->vector].is_reduced;
     if (is_op(s, IR_SCATTER) || (is_op(s, IR_CUMULATIVE) && is_across_lanes) ||
         shape->jammed != NO_LOOP)
@@ -99,8 +99,7 @@ static int registers_wanted(const fusion *fused, const stage *s, const nest *sha
         return s->cost <= MEDIUM ? 2 : 1;
     }
     if (s->cost <= SHORT) return 4;
-    if (target_is_wide_intel(fused->target) || s->cost < CHAIN ||
-        stage_points(s) < WORTH_COPIES / s->cost)
+    if (s->cost < CHAIN || stage_points(s) < fused->target->costs.nest.copied_body_work / s->cost)
         return 1;
     return s->cost <= LONG ? 4 : 2;
 }
@@ -142,7 +141,7 @@ static bool reads_from_afar(const fusion *fused, const stage *s) {
     EACH (i, s->inputs) {
         const ir_value *input = s->inputs.at[i];
         const stage *producer = fused->facts[input->id].producer;
-        if (ir_bytes(input->type) > fused->target->l2_bytes &&
+        if (ir_bytes(input->type) > fused->target->costs.nest.cached_array_bytes &&
             ir_elements(input->type) >= stage_points(s) / 2 &&
             !(producer && producer->launch == s->launch))
             return true;
@@ -158,8 +157,9 @@ static int loop_to_jam(const fusion *fused, const stage *s, const nest *shape) {
     if (!s->reductions.count || s->maps.count || s->cost > SHORT || stage_points(s) < LARGE ||
         vector->size < LONG_ROW || shape->lanes == 1)
         return NO_LOOP;
-    /* On Intel's cores, prefetches make several streams of one. */
-    if (reads_from_afar(fused, s) && !target_is_zen(fused->target)) return NO_LOOP;
+    /* Prefetches may make several streams of one. */
+    if (reads_from_afar(fused, s) && fused->target->costs.nest.pages_fetched_in_turn > 1)
+        return NO_LOOP;
     int loop = shape->count - 1;
     if (vector->is_reduced) {
         while (shape->at[loop].is_reduced) loop--;
@@ -187,7 +187,7 @@ static nest with_vector_loop(const fusion *fused, const stage *s, nest shape, in
     }
     shape.lanes = lanes_for(register_lanes(fused, s), size);
     bool columns_stay_in_cache =
-        reduced * size <= fused->target->l2_bytes / 2 / (int64_t)sizeof(float) &&
+        reduced * size <= fused->target->costs.nest.cached_columns_bytes / (int64_t)sizeof(float) &&
         !reads_from_afar(fused, s);
     shape.accumulates_in_memory = s->reductions.count && !shape.at[loop].is_reduced &&
                                   is_contiguous && reduced > MOST_STREAMS &&
@@ -225,20 +225,19 @@ static void try_nest(contest *c, nest shape) {
     stage_kernel next = nest_emit(c->memory, c->fused, c->stage, &shape);
     if (shape.tile != NO_LOOP) { /* the estimate takes the last block to be whole */
         int64_t vector = shape.at[shape.vector].size, tile = shape.at[shape.tile].size;
-        next.cycles *=
+        next.rows.cycles *=
             (double)round_up(vector, shape.lanes) / (double)round_up(vector, shape.vector_side) *
             (double)round_up(tile, shape.lanes) / (double)round_up(tile, shape.tile_side);
     }
-    if (!c->best.body || next.cycles < c->best.cycles * 0.9) c->best = next;
+    double to_beat = c->best.rows.cycles * c->fused->target->costs.nest.choice_factor;
+    if (!c->best.body || next.rows.cycles < to_beat) c->best = next;
 }
 
 /* Long enough to use whole lines and several of them, unless it would coarsen a launch's rows. */
 static int64_t block_side(const contest *c, const nest *shape, int loop) {
-    enum { LONGEST = 64 };
-    bool is_one_square =
-        (c->stage->launch->rows && loop == 0) || target_is_wide_intel(c->fused->target);
-    return is_one_square ? shape->lanes
-                         : min_i64(LONGEST, round_up(shape->at[loop].size, shape->lanes));
+    if (c->stage->launch->rows && loop == 0) return shape->lanes;
+    int64_t longest = max_i64(c->fused->target->costs.nest.transposed_side_elements, shape->lanes);
+    return min_i64(longest, round_up(shape->at[loop].size, shape->lanes));
 }
 
 static void try_tiles(contest *c, nest shape) {
@@ -284,7 +283,7 @@ static bool has_unknown_steps(const stage *s) {
     return false;
 }
 
-stage_kernel x86_loops(arena *memory, const fusion *fused, const stage *s) {
+stage_kernel cpu_loops(arena *memory, const fusion *fused, const stage *s) {
     contest c = {.memory = memory, .fused = fused, .stage = s};
     nest plain = plain_nest(s);
     int inner = innermost_loop(&plain);
@@ -312,3 +311,23 @@ stage_kernel x86_loops(arena *memory, const fusion *fused, const stage *s) {
     try_nest(&c, plain);
     return c.best;
 }
+
+/* Scans and scatters are loop nests like any other, with bodies of their own. */
+const kernel_op cpu_scan = {
+    .op = IR_CUMULATIVE,
+    .wants = scan_wants,
+    .describe = scan_describe,
+    .survey = survey_loops,
+    .is_light = true,
+    .emit = cpu_loops,
+};
+
+const kernel_op cpu_scatter = {
+    .op = IR_SCATTER,
+    .wants = scatter_wants,
+    .describe = scatter_describe,
+    .survey = scatter_survey,
+    .updates_in_place = true,
+    .is_light = true,
+    .emit = cpu_loops,
+};

@@ -5,10 +5,10 @@
 #include "codegen/cpu/nest.h"
 #include "codegen/element/point.h"
 
-typedef struct walker walker;
-typedef void nest_body(walker *w);
+typedef struct nest_writer nest_writer;
+typedef void nest_body(nest_writer *w);
 
-struct walker {
+struct nest_writer {
     evaluator *e;
     kernel *k;
     const stage *stage;
@@ -21,34 +21,34 @@ struct walker {
     int jammed_count;
 };
 
-static inline k_value *number(const walker *w, int64_t n) {
+static inline k_value *number(const nest_writer *w, int64_t n) {
     return k_int(w->k, WF_I64, n);
 }
 
-static inline bool is_op(const walker *w, ir_op op) {
+static inline bool is_op(const nest_writer *w, ir_op op) {
     return w->stage->node && w->stage->node->op == op;
 }
 
-static inline void close_loops(walker *w, int count) {
+static inline void close_loops(nest_writer *w, int count) {
     while (count--) k_end(w->k);
 }
 
-void current_point(walker *w, affine *point);
+void current_point(nest_writer *w, affine *point);
 
 /* Opens a loop over steps [first, end) of `width` iterations each. Returns how many blocks that
  * took. */
-int open_steps(walker *w, int loop, int64_t first, int64_t end, int64_t width, affine *start);
+int open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width, affine *start);
 
 /* The kept or the reduced loops that have no other part to play, around a body. */
-void scalar_loops(walker *w, bool reduced, nest_body *body);
+void scalar_loops(nest_writer *w, bool reduced, nest_body *body);
 
-void lay_lanes_along(walker *w, int loop, affine start);
-void vector_loop(walker *w, nest_body *body);
+void lay_lanes_along(nest_writer *w, int loop, affine start);
+void vector_loop(nest_writer *w, nest_body *body);
 
-void map_body(walker *w);
-void map_tiles(walker *w);
+void map_body(nest_writer *w);
+void map_tiles(nest_writer *w);
 
 /* What goes inside the kept loops of a reduction or a scan. */
-nest_body *running_body(const walker *w);
+nest_body *running_body(const nest_writer *w);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "support/integer.h"
 
-static void store_running(walker *w) {
+static void store_running(nest_writer *w) {
     affine point[WF_MAX_RANK];
     current_point(w, point);
     affine offset = is_op(w, IR_CUMULATIVE) ? affine_flatten(&w->e->space, w->stage->domain, point)
@@ -11,20 +11,20 @@ static void store_running(walker *w) {
     EACH (i, w->running.values) store_element(w->e, w->running.values.at[i], offset, w->values[i]);
 }
 
-static void declare_variables(walker *w, int lanes) {
+static void declare_variables(nest_writer *w, int lanes) {
     EACH (i, w->running.values) w->variables[i] = k_variable(w->values[i], lanes);
 }
 
-static void read_variables(walker *w) {
+static void read_variables(nest_writer *w) {
     EACH (i, w->running.values) w->values[i] = k_get(w->variables[i]);
 }
 
-static void forget_reduced_counters(walker *w) {
+static void forget_reduced_counters(nest_writer *w) {
     EACH (i, *w->shape)
         if (w->shape->at[i].is_reduced) w->counters[i] = affine_constant(0);
 }
 
-static void accumulate(walker *w) {
+static void accumulate(nest_writer *w) {
     affine point[WF_MAX_RANK];
     current_point(w, point);
     read_variables(w);
@@ -36,12 +36,12 @@ static void accumulate(walker *w) {
     if (is_op(w, IR_CUMULATIVE)) store_running(w);
 }
 
-static void accumulate_row(walker *w) {
+static void accumulate_row(nest_writer *w) {
     vector_loop(w, accumulate);
 }
 
 /* Each lane has a result of its own, or there is one lane. */
-static void reduce_in_order(walker *w) {
+static void reduce_in_order(nest_writer *w) {
     running_init(w->e, w->running, w->values);
     declare_variables(w, w->shape->lanes);
     scalar_loops(w, true, w->shape->at[w->shape->vector].is_reduced ? accumulate_row : accumulate);
@@ -51,16 +51,16 @@ static void reduce_in_order(walker *w) {
     store_running(w);
 }
 
-static void reduce_columns(walker *w) {
+static void reduce_columns(nest_writer *w) {
     vector_loop(w, reduce_in_order);
 }
 
-static void start_lanes(walker *w) {
+static void start_lanes(nest_writer *w) {
     running_neutral(w->e, w->running, w->values);
     declare_variables(w, w->shape->lanes);
 }
 
-static void fold_lanes(walker *w) {
+static void fold_lanes(nest_writer *w) {
     forget_reduced_counters(w);
     read_variables(w);
     running_fold_lanes(w->e, w->running, w->values, w->shape->lanes);
@@ -69,14 +69,14 @@ static void fold_lanes(walker *w) {
 }
 
 /* The lanes hold parts of one result, and are folded in halves at the end. */
-static void reduce_across_lanes(walker *w) {
+static void reduce_across_lanes(nest_writer *w) {
     start_lanes(w);
     scalar_loops(w, true, accumulate_row);
     fold_lanes(w);
 }
 
 /* Each of the rows has variables of its own. */
-static void each_jammed_row(walker *w, nest_body *body) {
+static void each_jammed_row(nest_writer *w, nest_body *body) {
     k_value **first = w->variables;
     for (int i = 0; i < JAMMED_STEPS; i++, w->variables += w->running.values.count) {
         w->counters[w->shape->jammed] = w->jammed[i];
@@ -85,16 +85,16 @@ static void each_jammed_row(walker *w, nest_body *body) {
     w->variables = first;
 }
 
-static void accumulate_jammed(walker *w) {
+static void accumulate_jammed(nest_writer *w) {
     each_jammed_row(w, accumulate);
 }
 
-static void accumulate_jammed_rows(walker *w) {
+static void accumulate_jammed_rows(nest_writer *w) {
     vector_loop(w, accumulate_jammed);
 }
 
 /* Several rows at once. Past the end of the loop the last is repeated, and stored again. */
-static void reduce_jammed_rows(walker *w) {
+static void reduce_jammed_rows(nest_writer *w) {
     index_space *space = &w->e->space;
     int64_t size = w->shape->at[w->shape->jammed].size;
     affine start;
@@ -112,12 +112,12 @@ static void reduce_jammed_rows(walker *w) {
     close_loops(w, opened);
 }
 
-static void start_in_memory(walker *w) {
+static void start_in_memory(nest_writer *w) {
     running_init(w->e, w->running, w->values);
     store_running(w);
 }
 
-static void accumulate_in_memory(walker *w) {
+static void accumulate_in_memory(nest_writer *w) {
     affine point[WF_MAX_RANK];
     for (int step = 0; step < max_i64(w->jammed_count, 1); step++) {
         if (w->jammed_count) w->counters[w->shape->jammed] = w->jammed[step];
@@ -131,12 +131,12 @@ static void accumulate_in_memory(walker *w) {
     store_running(w);
 }
 
-static void accumulate_row_in_memory(walker *w) {
+static void accumulate_row_in_memory(nest_writer *w) {
     vector_loop(w, accumulate_in_memory);
 }
 
 /* Several rows at once, and then those that are left over one at a time. */
-static void accumulate_jammed_in_memory(walker *w) {
+static void accumulate_jammed_in_memory(nest_writer *w) {
     int64_t size = w->shape->at[w->shape->jammed].size;
     for (int64_t done = 0, count = JAMMED_STEPS; done < size;
          done = size / count * count, count = 1) {
@@ -150,7 +150,7 @@ static void accumulate_jammed_in_memory(walker *w) {
 }
 
 /* Wide rows are read whole and in order, against a row of results that stays in cache. */
-static void reduce_rows_in_memory(walker *w) {
+static void reduce_rows_in_memory(nest_writer *w) {
     if (w->shape->jammed != NO_LOOP) w->counters[w->shape->jammed] = affine_constant(0);
     vector_loop(w, start_in_memory);
     scalar_loops(w, true,
@@ -159,7 +159,7 @@ static void reduce_rows_in_memory(walker *w) {
 }
 
 /* Scans one vector by doubling, then combines in what came before it. */
-static void scan_vector(walker *w) {
+static void scan_vector(nest_writer *w) {
     int lanes = w->shape->lanes;
     int count = w->running.values.count;
     affine point[WF_MAX_RANK];
@@ -186,13 +186,13 @@ static void scan_vector(walker *w) {
         k_set(w->variables[i], k_shuffle(k_splat(w->values[i], lanes), NULL, lanes, picks));
 }
 
-static void scan_across_lanes(walker *w) {
+static void scan_across_lanes(nest_writer *w) {
     running_init(w->e, w->running, w->values);
     declare_variables(w, w->shape->lanes);
     vector_loop(w, scan_vector);
 }
 
-nest_body *running_body(const walker *w) {
+nest_body *running_body(const nest_writer *w) {
     const nest *shape = w->shape;
     if (!shape->at[shape->vector].is_reduced)
         return shape->accumulates_in_memory ? reduce_rows_in_memory : reduce_columns;

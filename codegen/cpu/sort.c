@@ -2,8 +2,7 @@
 #include "codegen/cpu/cpu.h"
 #include "codegen/element/merge_sort.h"
 
-stage_kernel x86_sort(arena *memory, const fusion *fused, const stage *s) {
-    if (s->node->op == IR_SORT_KEYS) return x86_sort_keys(memory, fused, s);
+static stage_kernel emit_sort(arena *memory, const fusion *fused, const stage *s) {
     evaluator *e = evaluator_create(memory, fused, s);
     ir_type type = s->node->operands.at[0]->type;
     int64_t length = type.dims[ir_attr(s->node, SORT_DIMENSION)], rows = ir_elements(type) / length;
@@ -11,5 +10,7 @@ stage_kernel x86_sort(arena *memory, const fusion *fused, const stage *s) {
     e->k->current->trips = rows;
     emit_merge_sort(e, row, k_scratch(e->k, 2 * length * dtype_size(WF_I64)));
     k_end(e->k);
-    return finish_stage_kernel(e, rows, 1);
+    return cpu_finish(e, rows, 1);
 }
+
+const kernel_op cpu_sort = {.op = IR_SORT, .emit = emit_sort};

@@ -7,6 +7,7 @@
 #include "codegen/cpu/cpu.h"
 
 #include "codegen/math/numbers.h"
+#include "codegen/shared_ops.h"
 #include "support/integer.h"
 
 enum { RADIX = 8, MOST_KEPT_IN_REGISTERS = 16 };
@@ -16,7 +17,7 @@ typedef struct {
     kernel *k;
     const ir_value *input, *output;
     int64_t rows, length, keep;
-    wf_dtype dtype; /* keys are held as signed numbers, which AVX2 compares more quickly */
+    wf_dtype dtype; /* keys are held as signed numbers, which some CPUs compare more quickly */
     int lanes, lane_bits;
     int64_t size;  /* of the matrix, in keys */
     k_value *work; /* the matrix, and room for a second one */
@@ -50,12 +51,12 @@ static void order(k_value **low, k_value **high) {
     *low = smaller;
 }
 
-/* For the hottest loops. AVX-512 has one port for extremes, and two for an exclusive or of three,
- * which however takes longer to compile. */
+/* For the hottest loops. A core may have one port for extremes and two for an exclusive or of
+ * three, which however takes longer to compile. */
 static void order_quickly(k_value **low, k_value **high) {
     k_value *both = k_xor(*low, *high);
     order(low, high);
-    if (has_level(both, 4)) *high = k_xor(both, *low);
+    if (has(both, HAS_TERNARY_LOGIC)) *high = k_xor(both, *low);
 }
 
 static void sort_runs_of_eight(const sorter *s) {
@@ -151,7 +152,9 @@ typedef struct {
 
 static int64_t cached_keys(const sorter *s) {
     int64_t keys = RADIX * (int64_t)s->lanes;
-    while (keys < s->size && 2 * keys * dtype_size(s->dtype) <= s->k->target->l1_bytes) keys *= 2;
+    while (keys < s->size &&
+           2 * keys * dtype_size(s->dtype) <= s->k->target->costs.nest.sorted_block_bytes)
+        keys *= 2;
     return keys;
 }
 
@@ -393,7 +396,7 @@ static int64_t power_of_two_from(int64_t least) {
     return power;
 }
 
-stage_kernel x86_sort_keys(arena *memory, const fusion *fused, const stage *sort) {
+static stage_kernel emit_sort_keys(arena *memory, const fusion *fused, const stage *sort) {
     evaluator *e = evaluator_create(memory, fused, sort);
     sorter s = {e, e->k, sort->node->operands.at[0], .output = sort->node->results.at[0]};
     ir_type type = s.input->type;
@@ -416,5 +419,11 @@ stage_kernel x86_sort_keys(arena *memory, const fusion *fused, const stage *sort
     }
     s.work = k_scratch(e->k, 2 * s.size * key_bytes);
     strategy(&s);
-    return finish_stage_kernel(e, s.rows, strategy == sort_short_rows ? s.lanes : 1);
+    return cpu_finish(e, s.rows, strategy == sort_short_rows ? s.lanes : 1);
 }
+
+const kernel_op cpu_sort_keys = {
+    .op = IR_SORT_KEYS,
+    .wants = sort_keys_wants,
+    .emit = emit_sort_keys,
+};

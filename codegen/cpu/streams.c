@@ -12,7 +12,7 @@ static int64_t domain_bytes(const stage *s, wf_dtype dtype) {
 /* A streaming store saves reading the line first, but whoever reads it next goes to memory. It
  * gains nothing on a line that was just read, as an argument updated in place is. */
 void choose_streamed_outputs(evaluator *e, const nest *shape) {
-    enum { LARGE_RESULT = 6 << 20, LARGE_TEMPORARY = 24 << 20 };
+    const nest_costs *costs = &e->k->target->costs.nest;
     const stage *s = e->stage;
     const ir_module *module = e->fused->module;
     EACH (i, s->inputs) {
@@ -26,44 +26,45 @@ void choose_streamed_outputs(evaluator *e, const nest *shape) {
         int size = dtype_size(value->type.dtype);
         bool is_result = false;
         EACH (j, module->main->results)
-            is_result |= ir_bytes(value->type) >= LARGE_RESULT &&
+            is_result |= ir_bytes(value->type) >= costs->streamed_result_bytes &&
                          stored_origin(module->main->results.at[j]) == value;
         bool fills_lines = shape->lanes * size >= e->k->target->vector_bytes &&
                            (shape->tile == NO_LOOP || shape->vector_side * size >= LINE) &&
                            shape->at[shape->vector].size * size % LINE == 0;
         if (fills_lines && !e->fused->facts[value->id].in_block &&
-            (is_result || ir_bytes(value->type) >= LARGE_TEMPORARY))
+            (is_result || ir_bytes(value->type) >= costs->streamed_temporary_bytes))
             PUSH(e->k->memory, e->streamed, value);
     }
 }
 
 /* Of a launch's stages, the one with the most arithmetic has the most time to hide a fetch in. */
 static bool should_fetch(const evaluator *e, const ir_value *value) {
-    enum { LARGE = 2 << 20 };
+    int64_t large = e->k->target->costs.nest.fetched_array_bytes;
     const stage *s = e->stage;
     const stage *producer = e->fused->facts[value->id].producer;
-    if (min_i64(ir_bytes(value->type), domain_bytes(s, value->type.dtype)) < LARGE ||
+    if (min_i64(ir_bytes(value->type), domain_bytes(s, value->type.dtype)) < large ||
         (producer && producer->launch == s->launch))
         return false;
     EACH (i, s->launch->stages) {
         const stage *other = s->launch->stages.at[i];
-        if (other->kind == STAGE_LOOPS && other->cost > s->cost &&
+        if (stage_is_light(other) && other->cost > s->cost &&
             value_list_find(other->inputs, value) >= 0)
             return false;
     }
     return true;
 }
 
-/* Intel's hardware follows each page by itself, so one stream is fetched faster as four: this
- * visits the lines of the next four pages in turn. */
-static k_value *across_pages(k_value *byte) {
+/* Where the hardware follows each page by itself, one stream is fetched faster as several. This
+ * visits the lines of the next few pages in turn; their number is a power of two. */
+static k_value *across_pages(k_value *byte, int64_t pages) {
     kernel *k = byte->owner;
     k_value *group =
-        k_add(k_and(byte, k_int(k, WF_I64, -4 * PAGE)), k_int(k, WF_I64, (int64_t)4 * PAGE));
+        k_add(k_and(byte, k_int(k, WF_I64, -pages * PAGE)), k_int(k, WF_I64, pages * PAGE));
     k_value *page =
-        k_mul(k_and(byte, k_int(k, WF_I64, (int64_t)3 * LINE)), k_int(k, WF_I64, PAGE / LINE));
-    k_value *line =
-        k_and(k_binary(K_SHIFT_RIGHT, byte, k_int(k, WF_I64, 2)), k_int(k, WF_I64, PAGE - LINE));
+        k_mul(k_and(byte, k_int(k, WF_I64, (pages - 1) * LINE)), k_int(k, WF_I64, PAGE / LINE));
+    int shift = __builtin_ctzll((uint64_t)pages);
+    k_value *line = k_and(k_binary(K_SHIFT_RIGHT, byte, k_int(k, WF_I64, shift)),
+                          k_int(k, WF_I64, PAGE - LINE));
     return k_add(group, k_or(page, line));
 }
 
@@ -122,26 +123,28 @@ void prefetch_next_tile(evaluator *e, const nest *shape, int first) {
 }
 
 void prefetch_ahead(evaluator *e, const nest *shape, int first) {
-    enum { BYTES_AHEAD = 2048, ROWS_AHEAD = 16 };
+    enum { ROWS_AHEAD = 16, PAGES_OF_A_STREAM = 16 };
     kernel *k = e->k;
+    const nest_costs *costs = &k->target->costs.nest;
     access_list loads = loads_to_fetch(e, shape, first);
     EACH (i, loads) {
         const ir_value *value = loads.at[i].value;
         int64_t size = dtype_size(value->type.dtype);
         int64_t run = shape->at[shape->vector].size;
         int64_t step = row_step(e, shape, value);
-        bool is_one_stream = step == run || run * size >= (int64_t)16 * PAGE;
+        bool is_one_stream = step == run || run * size >= (int64_t)PAGES_OF_A_STREAM * PAGE;
         k_value *byte =
             k_mul(affine_emit(&e->space, loads.at[i].offset, WF_I64), k_int(k, WF_I64, size));
-        bool spreads = !target_is_zen(k->target) && is_one_stream && loads.count == 1 &&
+        bool spreads = costs->pages_fetched_in_turn > 1 && is_one_stream && loads.count == 1 &&
                        !e->stage->launch->rows;
-        int64_t ahead =
-            is_one_stream || run * size >= PAGE ? BYTES_AHEAD : ROWS_AHEAD * step * size;
-        if (is_one_stream && e->stage->launch->rows) ahead = (int64_t)2 * PAGE;
+        int64_t ahead = is_one_stream || run * size >= PAGE ? costs->fetch_ahead_bytes
+                                                            : ROWS_AHEAD * step * size;
+        if (is_one_stream && e->stage->launch->rows) ahead = costs->chained_fetch_ahead_bytes;
         for (int64_t at = 0; ahead && at < shape->lanes * size; at += LINE) {
             k_value *here = k_add(byte, k_int(k, WF_I64, at));
             k_prefetch(is_one_stream ? 1 : 2, WF_U8, evaluator_buffer(e, value),
-                       spreads ? across_pages(here) : k_add(here, k_int(k, WF_I64, ahead)));
+                       spreads ? across_pages(here, costs->pages_fetched_in_turn)
+                               : k_add(here, k_int(k, WF_I64, ahead)));
         }
     }
 }

@@ -12,7 +12,7 @@ typedef struct {
 } stretch;
 
 /* Opens a loop along it, `width` at a time, and gives the position within it. */
-static affine open_stretch(walker *w, stretch along, int64_t width) {
+static affine open_stretch(nest_writer *w, stretch along, int64_t width) {
     index_space *space = &w->e->space;
     int64_t size = w->shape->at[along.loop].size;
     int64_t steps = ceil_divide(min_i64(along.length, size), width);
@@ -27,7 +27,7 @@ static affine open_stretch(walker *w, stretch along, int64_t width) {
 }
 
 /* Opens two loops over a block, with the lanes along its rows. Returns the offset in the block. */
-static affine open_block(walker *w, stretch down, stretch along) {
+static affine open_block(nest_writer *w, stretch down, stretch along) {
     index_space *space = &w->e->space;
     affine row = open_stretch(w, down, 1);
     affine column = open_stretch(w, along, w->shape->lanes);
@@ -36,7 +36,7 @@ static affine open_block(walker *w, stretch down, stretch along) {
     return affine_add_scaled(space, column, row, along.length);
 }
 
-static k_address in_scratch(walker *w, k_value *scratch, affine offset, int64_t more) {
+static k_address in_scratch(nest_writer *w, k_value *scratch, affine offset, int64_t more) {
     offset.constant += more;
     return (k_address){scratch, affine_emit(&w->e->space, offset, WF_I64), NULL, 1,
                        w->shape->lanes};
@@ -44,7 +44,7 @@ static k_address in_scratch(walker *w, k_value *scratch, affine offset, int64_t 
 
 /* Reads a block of the value along the tile loop, a strip of squares at a time, and leaves it
  * transposed in scratch. */
-static k_value *stage_block(walker *w, const ir_value *value, stretch vector, stretch tile) {
+static k_value *stage_block(nest_writer *w, const ir_value *value, stretch vector, stretch tile) {
     index_space *space = &w->e->space;
     int lanes = w->shape->lanes;
     wf_dtype dtype = value->type.dtype;
@@ -72,12 +72,12 @@ static k_value *stage_block(walker *w, const ir_value *value, stretch vector, st
     return block;
 }
 
-static int open_blocks(walker *w, stretch *along) {
+static int open_blocks(nest_writer *w, stretch *along) {
     int64_t blocks = ceil_divide(w->shape->at[along->loop].size, along->length);
     return open_steps(w, along->loop, 0, blocks, along->length, &along->start);
 }
 
-void map_tiles(walker *w) {
+void map_tiles(nest_writer *w) {
     const nest *shape = w->shape;
     stretch tile = {shape->tile, .length = shape->tile_side};
     stretch vector = {shape->vector, .length = shape->vector_side};

@@ -25,10 +25,8 @@ k_value *evaluator_buffer(evaluator *e, const ir_value *value) {
         position = e->buffers.count;
         PUSH(e->k->memory, e->buffers, value);
     }
-    /* On a GPU, one kernel has all the stages of a launch. */
     const stage *producer = e->fused->facts[value->id].producer;
-    bool is_in_kernel =
-        e->k->target->kind == TARGET_PTX && producer && producer->launch == e->stage->launch;
+    bool is_in_kernel = e->spans_launch && producer && producer->launch == e->stage->launch;
     return k_buffer(e->k, position, producer != e->stage && !is_in_kernel);
 }
 
@@ -135,8 +133,10 @@ static k_value *evaluate_elementwise(evaluator *e, const ir_node *node, const af
     EACH (i, node->operands) elements[i] = evaluate(e, operands[i], index, guard);
     if (!e->skips_arithmetic || !dtype_is(operands[0]->type.dtype, KIND_FLOAT))
         return emit_elementwise(node, elements);
-    return k_pure(K_PARAMETER, node->results.at[0]->type.dtype, elements[0], elements[1],
-                  elements[2], node->op);
+    /* A survey has no use for the value, beyond which others it equals, and math is slow to emit.
+     */
+    return k_pure(K_UNKNOWN, node->results.at[0]->type.dtype, elements[0], elements[1], elements[2],
+                  node->op);
 }
 
 /* A short reduction with one result, unrolled. */
@@ -245,7 +245,7 @@ void evaluator_hold(evaluator *e, const ir_value *value, k_value *x) {
 
 k_value *evaluate(evaluator *e, const ir_value *value, const affine *index, k_value *guard) {
     for (int i = e->held.count - 1; i >= 0; i--)
-        if (e->held.at[i].value == value && (!e->layout || ir_is(value, IR_CONTRACT)))
+        if (e->held.at[i].value == value && (!e->layout || value->node == e->stage->node))
             return e->held.at[i].x;
     if (guard && is_in_range(value->type, index)) guard = NULL;
     affine offset = affine_flatten(&e->space, ir_shape(value->type), index);

@@ -26,6 +26,7 @@ typedef struct {
     const ir_region *called;   /* the region of scalars being evaluated, or NULL */
     int call, call_count; /* each call of one has a number, as its values differ between calls */
     const ir_value *layout;
+    bool spans_launch; /* the kernel has all of a launch's stages, and `stage` moves along them */
     bool skips_arithmetic; /* only the accesses are wanted, and the kernel is thrown away */
 } evaluator;
 

@@ -1,7 +1,6 @@
 /* Fusion's entry, and its dump. */
 #include "codegen/fuse/passes.h"
 
-#include "codegen/lower/lower.h"
 #include "ir/query.h"
 
 #include <inttypes.h>
@@ -32,7 +31,8 @@ const ir_value *stored_origin(const ir_value *value) {
 
 bool updates_in_place(const stage *s, int index) {
     if (s->kind == STAGE_SCALAR_WHILE) return scalar_while_update(s->node, index) != NULL;
-    return s->node && (s->node->op == IR_SCATTER || s->node->op == IR_DYNAMIC_UPDATE_SLICE);
+    if (s->kernel_op) return s->kernel_op->updates_in_place;
+    return s->node && s->node->op == IR_DYNAMIC_UPDATE_SLICE;
 }
 
 int64_t stage_output_bytes(const stage *s) {
@@ -41,8 +41,8 @@ int64_t stage_output_bytes(const stage *s) {
     return bytes;
 }
 
-bool goes_by_panel(const stage *s) {
-    return s->kind == STAGE_CONTRACT && s->node->attrs[CONTRACT_TILING].at[TILING_BY_PANEL];
+bool stage_is_light(const stage *s) {
+    return s->kind == STAGE_LOOPS || (s->kernel_op && s->kernel_op->is_light);
 }
 
 int value_list_find(value_list list, const ir_value *value) {
@@ -67,10 +67,7 @@ static void print_stage(text *out, const fusion *fused, const stage *s, int inde
     EACH (d, s->domain)
         text_format(out, "%s%" PRId64 "%s", d ? "x" : " over ", s->domain.at[d],
                     s->reduced >> d & 1 ? "r" : "");
-    if (s->kind == STAGE_CONTRACT)
-        text_format(out, " in tiles of %" PRId64 "x%" PRId64 "%s",
-                    s->node->attrs[CONTRACT_TILING].at[TILING_ROWS],
-                    s->node->operands.at[1]->type.dims[3], goes_by_panel(s) ? " by panel" : "");
+    if (s->kernel_op && s->kernel_op->print) s->kernel_op->print(out, s->node);
     if (s->kind == STAGE_SCALAR_WHILE) text_format(out, " in registers");
     text_format(out, ":");
     EACH (i, s->inputs) text_format(out, " #%d", s->inputs.at[i]->id);

@@ -22,11 +22,22 @@ typedef struct {
 
 typedef LIST(memory_access) access_list;
 
+/* How a value is wanted by the stages that use it. Each is stronger than those before it. */
+typedef enum {
+    WANTED_ONCE,     /* each element is, so it is never stored */
+    WANTED_OUTSIDE,  /* by a broadcast along inner dimensions, out of whose loop it is lifted */
+    WANTED_SHARED,   /* by several stages, or at several indices */
+    WANTED_REPEATED, /* by any other broadcast */
+    WANTED_DIRECT,   /* many times, so it must be a load, through layout ops and conversions */
+    WANTED_STORED,
+} demand;
+
 /* What a stage touches, as a function of its position in the domain. */
 typedef struct {
     index_space *space;
-    affine *index;   /* an atom for each dimension of the domain */
-    affine position; /* their row-major offset */
+    affine *index;     /* an atom for each dimension of the domain */
+    affine position;   /* their row-major offset */
+    int counter_count; /* those, and any of inner loops */
     access_list accesses;
     affine_list emitted, borders; /* as in an index_space */
     /* The loops that may be cut into rows, outermost first. */
@@ -36,16 +47,16 @@ typedef struct {
 } survey;
 
 typedef enum {
-    STAGE_LOOPS, /* maps and reductions, or else one dynamic_update_slice, scatter or cumulative */
-    STAGE_CONTRACT,     /* a contraction, and maps of its result */
-    STAGE_SORT,         /* sort_keys, or a sort, whose operands are all stored */
+    STAGE_LOOPS,        /* maps and reductions, or else one dynamic_update_slice */
+    STAGE_KERNEL_OP,    /* an op with a kernel of its own, and any maps of its results */
     STAGE_SCALAR_WHILE, /* a whole loop of small values */
     STAGE_STEP,         /* no code: the runtime does it */
 } stage_kind;
 
 struct stage {
     stage_kind kind;
-    const ir_node *node; /* NULL where there are only maps and reductions */
+    const ir_node *node;        /* NULL where there are only maps and reductions */
+    const kernel_op *kernel_op; /* the target's entry for that node, or NULL */
     ir_ints domain;
     uint32_t reduced; /* a bit for each dimension of the domain that is reduced or scanned */
     value_list maps;  /* each has one element for each point of the domain */
@@ -54,7 +65,7 @@ struct stage {
     /* An output of each stage that reads what this one overwrites, and so must not move past it. */
     value_list comes_after;
     int cost;            /* vector instructions for one point, roughly */
-    survey *survey;      /* of loops and contractions */
+    survey *survey;      /* NULL where its accesses are not known */
     launch_list *bodies; /* of a step: one for each region of a while or a case */
     launch *launch;
     int position; /* orders the stages while they form */
@@ -95,7 +106,10 @@ const ir_value *stored_origin(const ir_value *value);
 /* Whether result `index` of a stage's node starts as operand `index`, and is updated in place. */
 bool updates_in_place(const stage *s, int index);
 
-bool goes_by_panel(const stage *s);
+/* Whether it touches about one element of each array at each point. */
+bool stage_is_light(const stage *s);
+
+int64_t stage_output_bytes(const stage *s);
 
 /* The node that gives the stage its name. */
 const ir_node *stage_main_node(const stage *s);

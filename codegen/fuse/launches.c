@@ -3,11 +3,12 @@
  * rule gives row-resident softmax, packing a panel at a time, and attention in linear memory. */
 #include "codegen/fuse/passes.h"
 
+#include "codegen/schedule.h"
 #include "support/integer.h"
 
 #include <stdlib.h>
 
-enum { MOST_STAGES = 32, ROWS_TO_SHARE = 8, FEWEST_BLOCK_ROWS = 12 };
+enum { MOST_STAGES = 32 };
 
 typedef struct {
     fusion *fused;
@@ -22,8 +23,7 @@ static launch *launch_of(const chainer *c, const ir_value *value) {
 }
 
 static bool can_chain(const chainer *c, const stage *s) {
-    if (c->fused->target->kind == TARGET_PTX) return s->kind == STAGE_LOOPS && !s->node;
-    return s->survey && !updates_in_place(s, 0);
+    return c->fused->target->schedule->can_chain(s);
 }
 
 static bool shares_rows(const chainer *c, const launch *l, const stage *s, int64_t rows) {
@@ -51,55 +51,6 @@ static int64_t common_rows(const chainer *c, const launch *l, const stage *s) {
     return 0;
 }
 
-/* What a contraction reads again for every block, if its panels come from outside the launch. */
-static int64_t panel_bytes(const stage *s) {
-    if (s->kind != STAGE_CONTRACT) return 0;
-    ir_type panels = s->node->operands.at[1]->type;
-    return ir_bytes(panels) / panels.dims[0];
-}
-
-/* On a GPU one block takes a row, so there must be many rows or little work. */
-static bool fits_shared_memory(const chainer *c, const launch *l, const stage *s, int64_t rows) {
-    enum { ROWS_TO_FILL = 128, FEW_POINTS = 1 << 14, MOST_ON_A_GPU = 8 };
-    int64_t made = stage_output_bytes(s);
-    int64_t points = stage_points(s);
-    EACH (i, l->stages) {
-        made += stage_output_bytes(l->stages.at[i]);
-        points = max_i64(points, stage_points(l->stages.at[i]));
-    }
-    bool is_coalesced = !s->reduced || s->reduced >> (s->domain.count - 1);
-    is_coalesced &= !l->stages.at[0]->reduced ||
-                    l->stages.at[0]->reduced >> (l->stages.at[0]->domain.count - 1);
-    return l->stages.count < MOST_ON_A_GPU && made / rows <= c->fused->target->l1_bytes &&
-           (points <= FEW_POINTS || (rows >= ROWS_TO_FILL && is_coalesced));
-}
-
-static bool fits_cache(const chainer *c, const launch *l, const stage *s, int64_t rows,
-                       int64_t passed) {
-    if (c->fused->target->kind == TARGET_PTX) return fits_shared_memory(c, l, s, rows);
-    int64_t cache = c->fused->target->l2_bytes;
-    int64_t made = stage_output_bytes(s);
-    int64_t panels = panel_bytes(s);
-    int64_t finest = stage_rows(s);
-    bool contracts = s->kind == STAGE_CONTRACT;
-    EACH (i, l->stages) {
-        made += stage_output_bytes(l->stages.at[i]);
-        panels += panel_bytes(l->stages.at[i]);
-        if (l->stages.at[i]->kind == STAGE_CONTRACT)
-            finest = contracts ? max_i64(finest, stage_rows(l->stages.at[i]))
-                               : stage_rows(l->stages.at[i]);
-        contracts |= l->stages.at[i]->kind == STAGE_CONTRACT;
-    }
-    bool is_small = made <= cache / 8 && stage_points(l->stages.at[0]) <= cache / 8;
-    if (!contracts) return made / rows <= cache / 2 && (rows >= ROWS_TO_SHARE || is_small);
-    /* Packing for the panels of a contraction that goes by panel. */
-    if (l->stages.count == 1 && rows == finest && goes_by_panel(s)) return true;
-    if (rows < finest)
-        return made / rows <= cache / 6 && (rows >= ROWS_TO_SHARE || made <= cache / 32);
-    if (passed > 8 * cache) return true;
-    return panels + FEWEST_BLOCK_ROWS * (made / rows) <= cache * 3 / 4;
-}
-
 static bool is_after_inputs(const chainer *c, const launch *l, const stage *s) {
     EACH (i, s->inputs) {
         const launch *source = launch_of(c, s->inputs.at[i]);
@@ -117,6 +68,7 @@ static int64_t passed_bytes(const chainer *c, const launch *l, const stage *s) {
 
 /* Joins the launch that passes it the most, of those that it can. */
 static launch *join(chainer *c, const stage *s) {
+    const codegen_target *target = c->fused->target;
     launch *best = NULL;
     int64_t best_bytes = 0;
     int64_t best_rows = 0;
@@ -126,7 +78,7 @@ static launch *join(chainer *c, const stage *s) {
         if (l->is_read && !is_after_inputs(c, l, s)) continue;
         int64_t bytes = passed_bytes(c, l, s);
         int64_t rows = bytes > best_bytes ? common_rows(c, l, s) : 0;
-        if (!rows || !fits_cache(c, l, s, rows, bytes)) continue;
+        if (!rows || !target->schedule->fits(target, l, s, rows, bytes)) continue;
         best = l;
         best_bytes = bytes;
         best_rows = rows;

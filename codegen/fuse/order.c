@@ -26,7 +26,7 @@ static bool is_nearly_ready(const orderer *o, const stage *s, int depth) {
     EACH (i, s->inputs) {
         const stage *maker = maker_of(o, s->inputs.at[i]);
         if (!maker || o->is_placed[maker->position]) continue;
-        if (!depth || maker->kind != STAGE_LOOPS || !can_move(maker) ||
+        if (!depth || !stage_is_light(maker) || !can_move(maker) ||
             o->readers[maker->position].count > 1 || !is_nearly_ready(o, maker, depth - 1))
             return false;
     }

@@ -7,9 +7,9 @@
 
 /* The value from outside a region, or the parameter of it, from which result `index` comes by
  * updates in place alone; or NULL. */
-const ir_value *region_result_source(const ir_region *region, int index);
+const ir_value *region_result_source(const fusion *fused, const ir_region *region, int index);
 
 /* All that the node's results come from in that way. A value may be listed twice. */
-value_list overwritten_values(arena *memory, const ir_node *node);
+value_list overwritten_values(const fusion *fused, const ir_node *node);
 
 #endif

@@ -3,6 +3,7 @@
 #define WEFT_CODEGEN_FUSE_PASSES_H
 
 #include "codegen/fuse/fusion.h"
+#include "codegen/kernel_op.h"
 
 typedef LIST(stage *) stage_list;
 
@@ -28,8 +29,6 @@ stage_list form_stages(fusion *fused, const ir_region *region);
 stage_list put_readers_first(fusion *fused, stage_list stages, const ir_region *region);
 
 void survey_stage(fusion *fused, stage *s);
-
-int64_t stage_output_bytes(const stage *s);
 
 stage_list order_stages(fusion *fused, stage_list stages, const ir_region *region);
 

@@ -54,7 +54,7 @@ static void place(reordering *r, stage *s, int moves) {
     r->placed[s->position] = STAGE_BEING_PLACED;
     EACH (i, s->inputs)
         if (producer_of(r, s->inputs.at[i])) place(r, producer_of(r, s->inputs.at[i]), moves);
-    value_list arrays = s->node ? overwritten_values(r->fused->memory, s->node) : (value_list){0};
+    value_list arrays = s->node ? overwritten_values(r->fused, s->node) : (value_list){0};
     EACH (i, arrays) place_readers(r, s, arrays.at[i], moves);
     r->placed[s->position] = STAGE_PLACED;
     PUSH(r->fused->memory, r->ordered, s);

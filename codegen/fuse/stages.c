@@ -49,35 +49,37 @@ static void find_node_inputs(fusion *fused, stage *s, const ir_node *node) {
 }
 
 static stage_kind kind_of(const fusion *fused, const ir_node *node) {
-    if (node->op == IR_CONTRACT) return STAGE_CONTRACT;
-    if (node->op == IR_SORT || node->op == IR_SORT_KEYS) return STAGE_SORT;
+    if (kernel_op_of(fused->target, node->op)) return STAGE_KERNEL_OP;
     if (is_scalar_while(node, fused)) return STAGE_SCALAR_WHILE;
-    return ir_class_of(node) >= CLASS_CONTROL || node->op == IR_UNDEFINED ? STAGE_STEP
-                                                                          : STAGE_LOOPS;
+    bool needs_code = ir_class_is_computation(ir_class_of(node)) && node->op != IR_UNDEFINED;
+    return needs_code ? STAGE_LOOPS : STAGE_STEP;
 }
 
 static void describe_loops(arena *memory, stage *s, const ir_node *node) {
-    const ir_value *result = node->results.at[0];
-    s->domain = ir_shape(result->type);
-    switch (can_fold(node) ? IR_STORE : node->op) {
-    case IR_DYNAMIC_UPDATE_SLICE: s->domain = ir_shape(node->operands.at[1]->type); break;
-    case IR_SCATTER: s->domain = ir_shape(node->operands.at[node->results.count + 1]->type); break;
-    case IR_CUMULATIVE: s->reduced = 1U << ir_attr(node, CUMULATIVE_DIMENSION); break;
-    case IR_CONTRACT: PUSH(memory, s->maps, result); break;
-    case IR_STORE:
+    if (can_fold(node) || node->op == IR_STORE) {
         s->node = NULL;
-        PUSH(memory, s->maps, result);
-        break;
-    default:
+        s->domain = ir_shape(node->results.at[0]->type);
+        PUSH(memory, s->maps, node->results.at[0]);
+    } else if (node->op == IR_DYNAMIC_UPDATE_SLICE) {
+        s->domain = ir_shape(node->operands.at[1]->type);
+    } else if (node->op == IR_REDUCE) {
         s->node = NULL;
-        if (node->op != IR_REDUCE)
-            ir_raise(node->location, WF_ERROR_INTERNAL, "internal error: %s was not lowered",
-                     ir_ops[node->op].name);
         s->domain = ir_shape(node->operands.at[0]->type);
         EACH (i, node->attrs[REDUCE_DIMENSIONS])
             s->reduced |= 1U << node->attrs[REDUCE_DIMENSIONS].at[i];
         PUSH(memory, s->reductions, node);
+    } else {
+        ir_raise(node->location, WF_ERROR_INTERNAL, "internal error: %s was not lowered",
+                 ir_ops[node->op].name);
     }
+}
+
+/* Results that maps may follow count as maps themselves, so they are stored only if read later. */
+static void describe_kernel_op(const fusion *fused, stage *s) {
+    s->kernel_op = kernel_op_of(fused->target, s->node->op);
+    if (s->kernel_op->describe) s->kernel_op->describe(s);
+    if (s->kernel_op->takes_maps)
+        EACH (i, s->node->results) PUSH(fused->memory, s->maps, s->node->results.at[i]);
 }
 
 static stage *create_stage(fusion *fused, const ir_node *node) {
@@ -87,7 +89,8 @@ static stage *create_stage(fusion *fused, const ir_node *node) {
         facts_of(fused, node->results.at[i])->producer = s;
         PUSH(fused->memory, s->outputs, node->results.at[i]);
     }
-    if (s->kind == STAGE_LOOPS || s->kind == STAGE_CONTRACT) describe_loops(fused->memory, s, node);
+    if (s->kind == STAGE_LOOPS) describe_loops(fused->memory, s, node);
+    if (s->kind == STAGE_KERNEL_OP) describe_kernel_op(fused, s);
     if (s->kind == STAGE_STEP && ir_class_of(node) == CLASS_CONTROL) {
         s->bodies = NEW_ARRAY(fused->memory, launch_list, node->region_count);
         for (int r = 0; r < node->region_count; r++)
@@ -120,13 +123,16 @@ static bool ignores_shape(const stage *s) {
     return true;
 }
 
+static int64_t last_dimension(const stage *s) {
+    return s->domain.count ? s->domain.at[s->domain.count - 1] : 1;
+}
+
 /* The one of the two whose domain serves both, or NULL. */
 static const stage *leading_stage(const stage *a, const stage *b) {
     if (stage_points(a) != stage_points(b)) return NULL;
-    if (a->kind == STAGE_CONTRACT) {
-        ir_ints row = IR_INTS(a->domain.at[0] * a->domain.at[1], a->domain.at[2]);
-        bool keeps_columns = b->domain.count && b->domain.at[b->domain.count - 1] % row.at[1] == 0;
-        return !b->reductions.count && (keeps_columns || ignores_shape(b)) ? a : NULL;
+    if (a->kernel_op) {
+        bool keeps_rows_whole = last_dimension(b) % last_dimension(a) == 0;
+        return !b->reductions.count && (keeps_rows_whole || ignores_shape(b)) ? a : NULL;
     }
     if (a->reductions.count && b->reductions.count)
         return ir_ints_equal(a->domain, b->domain) && a->reduced == b->reduced ? a : NULL;
@@ -174,7 +180,7 @@ static void absorb(fusion *fused, stage *host, const stage *later, const stage *
 }
 
 static bool try_merge(former *f, stage *host, const stage *later) {
-    if (!host || !host->survey || (host->node && host->kind != STAGE_CONTRACT)) return false;
+    if (host->node && !(host->kernel_op && host->kernel_op->takes_maps)) return false;
     int streams =
         host->inputs.count + host->outputs.count + later->inputs.count + later->outputs.count;
     if (host->cost + later->cost > MOST_STAGE_COST || streams > MOST_STREAMS) return false;

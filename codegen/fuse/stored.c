@@ -22,16 +22,6 @@ enum {
     MOST_SPARSE_USES = 8, /* places that may each compute a few elements of a value */
 };
 
-/* How a value is wanted. Later ones are stronger. */
-typedef enum {
-    WANTED_ONCE,
-    WANTED_OUTSIDE,  /* by a broadcast along inner dimensions, out of whose loop it is lifted */
-    WANTED_SHARED,   /* by several stages, or at several indices */
-    WANTED_REPEATED, /* by any other broadcast */
-    WANTED_DIRECT,   /* by a contraction or a loop, which would repeat it many times */
-    WANTED_STORED,
-} demand;
-
 typedef struct {
     int cost, depth;
     bool reads_overwritten; /* computing it reads an array that is overwritten in place */
@@ -47,6 +37,10 @@ typedef struct {
     estimate *estimates;
     bool *is_overwritten; /* by a value's id */
 } chooser;
+
+static const kernel_op *entry_of(const chooser *c, const ir_node *node) {
+    return node ? kernel_op_of(c->fused->target, node->op) : NULL;
+}
 
 static int64_t reduced_count(const ir_node *node) {
     return ir_elements(node->operands.at[0]->type) / ir_elements(node->results.at[0]->type);
@@ -97,8 +91,9 @@ static bool expands(const ir_node *node) {
 static int operand_cost(const chooser *c, const ir_value *operand) {
     const estimate *e = &c->estimates[operand->id];
     int uses = c->fused->facts[operand->id].uses;
-    /* Storing a contraction's only user in its place costs nothing. */
-    if (ir_is(stored_origin(operand), IR_CONTRACT) && uses == 1) return CHEAP_OUTSIDE + 1;
+    /* Storing the only user of such a result, in its place, costs nothing. */
+    const kernel_op *maker = entry_of(c, stored_origin(operand)->node);
+    if (maker && maker->takes_maps && uses == 1) return CHEAP_OUTSIDE + 1;
     return uses > 1 && e->cost > CHEAP ? 1 : e->cost;
 }
 
@@ -106,7 +101,7 @@ static void find_overwritten(chooser *c, const ir_region *region) {
     EACH (i, region->nodes) {
         const ir_node *node = region->nodes.at[i];
         for (int r = 0; r < node->region_count; r++) find_overwritten(c, node->regions[r]);
-        value_list arrays = overwritten_values(c->fused->memory, node);
+        value_list arrays = overwritten_values(c->fused, node);
         EACH (j, arrays) c->is_overwritten[arrays.at[j]->id] = true;
     }
 }
@@ -197,10 +192,11 @@ static bool spreads_inwards(const ir_node *broadcast) {
 }
 
 /* How a node that is itself wanted as `own` wants an operand. */
-static demand demand_on(const ir_node *node, int position, demand own) {
+static demand demand_on(const chooser *c, const ir_node *node, int position, demand own) {
+    const kernel_op *entry = entry_of(c, node);
+    if (entry) return entry->wants ? entry->wants(node, position) : WANTED_STORED;
     demand outside = own == WANTED_DIRECT && position == 0 ? own : WANTED_OUTSIDE;
     switch (node->op) {
-    case IR_CONTRACT: return WANTED_DIRECT;
     case IR_BROADCAST:
     case IR_VIEW:
         if (!expands(node)) return own;
@@ -211,13 +207,7 @@ static demand demand_on(const ir_node *node, int position, demand own) {
     case IR_DYNAMIC_SLICE: return position ? outside : own;
     case IR_DYNAMIC_UPDATE_SLICE:
         return position > 1 ? outside : position == 1 || can_fold(node) ? own : WANTED_STORED;
-    case IR_SCATTER:
-        return position < node->results.count    ? WANTED_STORED
-               : position == node->results.count ? WANTED_REPEATED
-                                                 : own;
-    case IR_REDUCE:
-    case IR_CUMULATIVE: return position < node->results.count ? own : outside;
-    case IR_SORT_KEYS:
+    case IR_REDUCE: return position < node->results.count ? own : outside;
     case IR_STORE: return own;
     default: return can_fold(node) ? own : WANTED_STORED;
     }
@@ -254,8 +244,8 @@ static void choose_for_node(chooser *c, const ir_node *node) {
     demand own = by.demand;
     bool in_registers = is_scalar_while(node, c->fused);
     EACH (i, node->operands) {
-        by.demand =
-            in_registers && !scalar_while_update(node, i) ? WANTED_SHARED : demand_on(node, i, own);
+        by.demand = in_registers && !scalar_while_update(node, i) ? WANTED_SHARED
+                                                                  : demand_on(c, node, i, own);
         want(c, node->operands.at[i], by);
     }
     if (node->region_count) want_captures(c, node);

@@ -1,44 +1,27 @@
 /* Learns what a stage touches, by emitting one point of it into a kernel that is thrown away. */
-#include "codegen/fuse/passes.h"
+#include "codegen/fuse/survey.h"
 
 #include "codegen/element/point.h"
+#include "codegen/fuse/passes.h"
 
-static affine counter(evaluator *e, int position, int64_t size) {
-    return affine_of(&e->space, k_parameter(e->k, position), (interval){0, size - 1});
+affine survey_counter(survey *found, int64_t size) {
+    k_value *counter = k_unknown(found->space->k, found->counter_count++);
+    return affine_of(found->space, counter, (interval){0, size - 1});
 }
 
-static void add_row_loop(survey *found, affine index, int64_t size) {
-    found->row_index[found->row_rank] = index;
+void survey_add_rows(survey *found, affine counter, int64_t size) {
+    found->row_index[found->row_rank] = counter;
     found->row_sizes[found->row_rank++] = size;
 }
 
-static void survey_contraction(evaluator *e, survey *found) {
-    const ir_node *node = e->stage->node;
-    const int64_t *lhs = node->operands.at[0]->type.dims;
-    const int64_t *rhs = node->operands.at[1]->type.dims;
-    affine batch = found->index[0];
-    affine panel = counter(e, 3, rhs[1]);
-    evaluate(e, node->operands.at[0],
-             (affine[]){batch, found->index[1], counter(e, 4, lhs[2]), counter(e, 5, lhs[3])},
-             NULL);
-    evaluate(e, node->operands.at[1],
-             (affine[]){batch, panel, counter(e, 6, rhs[2]), counter(e, 7, rhs[3])}, NULL);
-    const ir_value *result = node->results.at[0];
-    evaluator_hold(e, result, k_bits(e->k, result->type.dtype, 0));
+void survey_maps_of_results(evaluator *e, const survey *found) {
+    ir_values results = e->stage->node->results;
+    EACH (i, results) evaluator_hold(e, results.at[i], k_bits(e->k, results.at[i]->type.dtype, 0));
     emit_maps(e, found->index);
-    add_row_loop(found, batch, lhs[0]);
-    if (goes_by_panel(e->stage))
-        add_row_loop(found, panel, rhs[1]);
-    else
-        add_row_loop(found, found->index[1], lhs[1]);
 }
 
-static void survey_loops(evaluator *e, survey *found) {
+void survey_loops(evaluator *e, survey *found) {
     const stage *s = e->stage;
-    if (s->node && s->node->op == IR_SCATTER) {
-        emit_scatter(e, found->index, NULL, NULL);
-        return;
-    }
     if (s->node && s->node->op == IR_DYNAMIC_UPDATE_SLICE) emit_update(e, s->node, found->index);
     running_values running = running_values_of(e);
     k_value **values = NEW_ARRAY(e->k->memory, k_value *, running.values.count);
@@ -54,14 +37,13 @@ static void survey_loops(evaluator *e, survey *found) {
         bool is_last_reduced = s->reduced >> d == 1;
         if (is_last_reduced && rows > 1) break;
         if (s->reduced >> d & 1) continue;
-        add_row_loop(found, found->index[d], s->domain.at[d]);
+        survey_add_rows(found, found->index[d], s->domain.at[d]);
         rows *= s->domain.at[d];
     }
 }
 
 static survey *create_survey(const fusion *fused, int rank) {
     survey *found = NEW(fused->memory, survey);
-    found->space = fused->surveyed;
     found->index = NEW_ARRAY(fused->memory, affine, rank);
     found->row_index = NEW_ARRAY(fused->memory, affine, rank);
     found->row_sizes = NEW_ARRAY(fused->memory, int64_t, rank);
@@ -69,7 +51,7 @@ static survey *create_survey(const fusion *fused, int rank) {
 }
 
 void survey_stage(fusion *fused, stage *s) {
-    if (s->kind != STAGE_LOOPS && s->kind != STAGE_CONTRACT) return;
+    if (s->kind != STAGE_LOOPS && !(s->kernel_op && s->kernel_op->survey)) return;
     index_space *space = fused->surveyed;
     evaluator e = {fused,
                    s,
@@ -79,9 +61,14 @@ void survey_stage(fusion *fused, stage *s) {
                    .skips_arithmetic = true};
     e.space.emitted = e.space.borders = (affine_list){0};
     survey *found = s->survey = create_survey(fused, s->domain.count);
-    EACH (d, s->domain) found->index[d] = counter(&e, d, s->domain.at[d]);
+    found->space = &e.space;
+    EACH (d, s->domain) found->index[d] = survey_counter(found, s->domain.at[d]);
     found->position = affine_flatten(&e.space, s->domain, found->index);
-    (s->kind == STAGE_CONTRACT ? survey_contraction : survey_loops)(&e, found);
+    if (s->kernel_op)
+        s->kernel_op->survey(&e, found);
+    else
+        survey_loops(&e, found);
+    found->space = space;
     found->accesses = e.accesses;
     found->emitted = e.space.emitted;
     found->borders = e.space.borders;

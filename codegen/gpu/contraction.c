@@ -4,9 +4,13 @@
 #include "codegen/gpu/grid.h"
 
 #include "codegen/lower/lower.h"
+#include "codegen/shared_ops.h"
 #include "support/integer.h"
 
-enum { MOST_SUMS = 16, MOST_PIECES = 16 };
+#include <inttypes.h>
+
+enum { MOST_SUMS = 16, MOST_PIECES = 16, MOST_FRAGMENT_WORDS = 4 };
+enum { SMALL_SIDE = 64, LARGE_SIDE = 128 }; /* of a tile */
 
 /* One operand's slab: `side` free elements by `slab` contracted ones. */
 typedef struct {
@@ -22,7 +26,7 @@ typedef struct {
 typedef struct {
     grid g;
     wf_dtype factor, sum;
-    bool uses_tensor_cores;
+    const matrix_instruction *instruction; /* of the tensor cores, or NULL to do without them */
     int64_t depth, side, slab;
     int64_t free_pitch, depth_pitch; /* in shared memory */
     affine batch;
@@ -88,12 +92,12 @@ static void share_slab(const tile *t, const operand *o) {
 static affine square_start(const tile *t, int which, int square) {
     affine place[2];
     place[0] = affine_divide(t->g.space, t->g.thread, 16, &place[1]);
-    return affine_scale(t->g.space, place[which], 4, (int64_t)64 * square);
+    return affine_scale(t->g.space, place[which], 4, (int64_t)SMALL_SIDE * square);
 }
 
 static void multiply_slab(const tile *t) {
     const grid *g = &t->g;
-    int squares = (int)t->side / 64;
+    int squares = (int)t->side / SMALL_SIDE;
     affine depth;
     grid_stride(g, affine_constant(0), 1, t->slab, &depth);
     k_value *parts[2][2];
@@ -111,17 +115,29 @@ static void multiply_slab(const tile *t) {
     k_end(g->k);
 }
 
-/* With tensor cores the warps are 2 by 4, each with fragments of 16 by 8. A thread's place in a
- * fragment is its group, of eight, and its place in the group, of four. */
+/* With tensor cores, each warp has a part of the tile, in fragments of the instruction's m by n.
+ * A warp is eight groups of four threads. A thread has one row in eight of a fragment's factors,
+ * which its group says, and one 32-bit word in four of that row. */
+enum { GROUPS = 8, GROUP_THREADS = WARP / GROUPS };
+static const int warps_along[2] = {2, 4};
+
+static int fragment_side(const tile *t, int which) {
+    return which ? t->instruction->n : t->instruction->m;
+}
+
+static int fragments_along(const tile *t, int which) {
+    return (int)t->side / warps_along[which] / fragment_side(t, which);
+}
+
 static affine fragment_start(const tile *t, int which, int fragment, affine *group,
                              affine *in_group) {
     index_space *space = t->g.space;
+    affine groups = affine_divide(space, t->g.thread, GROUP_THREADS, in_group);
     affine warp[2];
-    warp[0] = affine_divide(
-        space, affine_divide(space, affine_divide(space, t->g.thread, 4, in_group), 8, group), 4,
-        &warp[1]);
-    return affine_scale(space, warp[which], t->side / (which ? 4 : 2),
-                        (int64_t)fragment * (which ? 8 : 16));
+    warp[0] =
+        affine_divide(space, affine_divide(space, groups, GROUPS, group), warps_along[1], &warp[1]);
+    return affine_scale(space, warp[which], t->side / warps_along[which],
+                        (int64_t)fragment * fragment_side(t, which));
 }
 
 static k_value *joined(k_value *const *words, int count) {
@@ -131,39 +147,38 @@ static k_value *joined(k_value *const *words, int count) {
                                   count, in_order);
 }
 
-/* The fragment's 32-bit words, as the PTX manual lays them out for mma.m16n8. */
-static k_value *load_fragment(const tile *t, int which, int fragment, int64_t first_word,
-                              int halves) {
+/* This thread's words of the fragment that starts at that depth, down the rows first. */
+static k_value *load_fragment(const tile *t, int which, int fragment, int64_t depth) {
     const grid *g = &t->g;
+    int packing = t->instruction->packing;
     affine group;
     affine in_group;
     affine row = grid_offset(g, fragment_start(t, which, fragment, &group, &in_group), 1, group);
-    int64_t pitch = t->free_pitch * dtype_size(t->factor) / 4;
-    int rows = which ? 1 : 2;
-    k_value *words[4];
-    for (int i = 0; i < rows * halves; i++) {
-        affine offset =
-            grid_offset(g, row, pitch,
-                        affine_scale(g->space, in_group, 1,
-                                     i % rows * 8 * pitch + first_word + (int64_t)4 * (i / rows)));
+    int64_t pitch = t->free_pitch / packing;
+    int rows = fragment_side(t, which) / GROUPS;
+    int count = rows * t->instruction->k / packing / GROUP_THREADS;
+    ENSURE(count <= MOST_FRAGMENT_WORDS);
+    k_value *words[MOST_FRAGMENT_WORDS];
+    for (int i = 0; i < count; i++) {
+        int64_t start =
+            pitch * GROUPS * (i % rows) + depth / packing + (int64_t)GROUP_THREADS * (i / rows);
+        affine offset = grid_offset(g, row, pitch, affine_scale(g->space, in_group, 1, start));
         words[i] =
             k_load(WF_U32, affine_address(g->space, t->operands[which].shared, WF_U32, offset));
     }
-    return joined(words, rows * halves);
+    return joined(words, count);
 }
 
 static void multiply_slab_on_tensor_cores(const tile *t) {
-    int halves = t->g.k->target->level >= 80 ? 2 : 1;
-    int fragments = (int)t->side / 32;
-    for (int64_t word = 0; word < t->slab * dtype_size(t->factor) / 4;
-         word += (int64_t)4 * halves) {
-        k_value *parts[2][4];
+    int across = fragments_along(t, 1);
+    for (int64_t depth = 0; depth < t->slab; depth += t->instruction->k) {
+        k_value *parts[2][MOST_SUMS];
         for (int which = 0; which < 2; which++)
-            for (int i = 0; i < fragments; i++)
-                parts[which][i] = load_fragment(t, which, i, word, halves);
+            for (int i = 0; i < fragments_along(t, which); i++)
+                parts[which][i] = load_fragment(t, which, i, depth);
         for (int i = 0; i < t->sum_count; i++)
-            k_set(t->sums[i], k_matrix_multiply(t->factor, parts[0][i / fragments],
-                                                parts[1][i % fragments], k_get(t->sums[i])));
+            k_set(t->sums[i], k_matrix_multiply(t->instruction, parts[0][i / across],
+                                                parts[1][i % across], k_get(t->sums[i])));
     }
 }
 
@@ -188,8 +203,8 @@ static void finish_tile(const tile *t) {
     index_space *space = t->g.space;
     for (int i = 0; i < t->sum_count; i++) {
         k_value *sums = k_get(t->sums[i]);
-        int across = (int)t->side / (t->uses_tensor_cores ? 32 : 64);
-        if (!t->uses_tensor_cores) {
+        int across = t->instruction ? fragments_along(t, 1) : (int)t->side / SMALL_SIDE;
+        if (!t->instruction) {
             finish_run(t,
                        affine_scale(space, square_start(t, 0, i / across / 4), 1, i / across % 4),
                        square_start(t, 1, i % across), sums);
@@ -201,28 +216,30 @@ static void finish_tile(const tile *t) {
         affine column =
             grid_offset(&t->g, in_group, 2, fragment_start(t, 1, i % across, &group, &in_group));
         for (int half = 0; half < 2; half++)
-            finish_run(t,
-                       grid_offset(&t->g, group, 1, affine_scale(space, row, 1, (int64_t)8 * half)),
-                       column, k_lane_range(sums, 2 * half, 2));
+            finish_run(
+                t,
+                grid_offset(&t->g, group, 1, affine_scale(space, row, 1, (int64_t)GROUPS * half)),
+                column, k_lane_range(sums, 2 * half, 2));
     }
 }
 
 static void choose_shape(tile *t, const fusion *fused, const stage *s) {
-    enum { MOST_COPIED_COST = 12, TILES_TO_FILL = 128 };
     const int64_t *dims = s->domain.at;
     t->factor = s->node->operands.at[0]->type.dtype;
     t->sum = s->node->results.at[0]->type.dtype;
     t->depth = s->node->operands.at[1]->type.dims[2];
-    bool allows_tf32 =
-        s->node->attrs[CONTRACT_TILING].at[TILING_ALLOW_TF32] && fused->target->level >= 80;
-    t->uses_tensor_cores = t->factor != t->sum || (t->factor == WF_F32 && allows_tf32);
-    bool is_large = dims[0] * (dims[1] / 128) * (dims[2] / 128) >= TILES_TO_FILL;
-    t->side = is_large && s->cost <= MOST_COPIED_COST && dtype_size(t->sum) == 4 ? 128 : 64;
+    const grid_costs *costs = &fused->target->costs.grid;
+    bool allows_tf32 = s->node->attrs[CONTRACT_TILING].at[TILING_ALLOWS_TF32];
+    t->instruction = target_matrix_instruction(fused->target, t->factor, t->sum, allows_tf32);
+    bool is_large =
+        dims[0] * (dims[1] / LARGE_SIDE) * (dims[2] / LARGE_SIDE) >= costs->blocks_to_fill;
+    t->side = is_large && s->cost <= costs->large_tile_cost && dtype_size(t->sum) == 4 ? LARGE_SIDE
+                                                                                       : SMALL_SIDE;
     t->slab = t->factor == t->sum ? 16 : 32;
     /* Lines are padded by 16 bytes, which spreads a fragment's words over the banks. */
     int64_t padding = 16 / dtype_size(t->factor);
-    t->free_pitch = t->uses_tensor_cores ? t->slab + padding : 1;
-    t->depth_pitch = t->uses_tensor_cores ? 1 : t->side + padding;
+    t->free_pitch = t->instruction ? t->slab + padding : 1;
+    t->depth_pitch = t->instruction ? 1 : t->side + padding;
     t->sum_count = (int)(t->side * t->side / BLOCK_THREADS / 4);
 }
 
@@ -232,7 +249,7 @@ static void prepare_operand(tile *t, const stage *s, int which, affine tile_inde
     *o = (operand){s->node->operands.at[which], s->domain.at[1 + which],
                    affine_scale(t->g.space, tile_index, t->side, 0),
                    .along_depth =
-                       which ? tiling[TILING_COLUMNS_LIE_DEEP] : !tiling[TILING_PACKS_ROWS]};
+                       which ? tiling[TILING_RIGHT_ALONG_K] : !tiling[TILING_LEFT_ALONG_M]};
     int64_t elements = t->side * t->slab / BLOCK_THREADS;
     o->lanes = widest_lanes(t->factor, gcd_i64(elements, o->along_depth ? t->depth : o->size));
     o->pieces = (int)elements / o->lanes;
@@ -243,7 +260,7 @@ static void prepare_operand(tile *t, const stage *s, int which, affine tile_inde
     fetch_slab(t, o, affine_constant(0));
 }
 
-stage_kernel ptx_contraction(arena *memory, const fusion *fused, const stage *s) {
+static stage_kernel emit_contraction(arena *memory, const fusion *fused, const stage *s) {
     tile t = {0};
     choose_shape(&t, fused, s);
     ir_ints tiles = IR_INTS(s->domain.at[0], ceil_divide(s->domain.at[1], t.side),
@@ -260,9 +277,46 @@ stage_kernel ptx_contraction(arena *memory, const fusion *fused, const stage *s)
     k_barrier(t.g.k);
     for (int which = 0; opened && which < 2; which++)
         fetch_slab(&t, &t.operands[which], affine_scale(t.g.space, slab, 1, 1));
-    (t.uses_tensor_cores ? multiply_slab_on_tensor_cores : multiply_slab)(&t);
+    (t.instruction ? multiply_slab_on_tensor_cores : multiply_slab)(&t);
     k_barrier(t.g.k);
     grid_close(&t.g, opened);
     finish_tile(&t);
     return grid_end(&t.g);
 }
+
+/* The kernel stages both operands itself, from wherever they lie. */
+ir_value *gpu_tile(ir_builder *b, const contraction_operand sides[2], const codegen_target *target,
+                   bool transposed_next, bool allows_tf32) {
+    if (transposed_next) {
+        contraction_operand swapped[2] = {sides[1], sides[0]};
+        return ir_transpose(b, gpu_tile(b, swapped, target, false, allows_tf32), IR_INTS(0, 2, 1));
+    }
+    const contraction_operand *left = &sides[0], *right = &sides[1];
+    ir_value *lhs = ir_reshape(b, left->value, IR_INTS(left->batch, left->free, 1, left->depth));
+    ir_value *rhs =
+        ir_reshape(b, right->value, IR_INTS(right->batch, 1, right->free, right->depth));
+    ir_ints attrs =
+        IR_INTS(1, false, left->free_stride == 1, right->depth_stride == 1, allows_tf32);
+    wf_dtype dtype = accumulator_dtype(lhs->type.dtype, lhs->type.dtype);
+    return build_lowered(b, IR_CONTRACT, IR_VALUES(lhs, ir_transpose(b, rhs, IR_INTS(0, 1, 3, 2))),
+                         &attrs, ir_tensor(dtype, IR_INTS(left->batch, left->free, right->free)));
+}
+
+static void survey_tiles(evaluator *e, survey *found) {
+    contraction_survey(e, found, false);
+}
+
+static void print_tiling(text *out, const ir_node *node) {
+    text_format(out, " in tiles of 1x%" PRId64, node->operands.at[1]->type.dims[3]);
+}
+
+const kernel_op gpu_contraction = {
+    .op = IR_CONTRACT,
+    .wants = contraction_wants,
+    .describe = contraction_describe,
+    .survey = survey_tiles,
+    .takes_maps = true,
+    .flops = contraction_flops,
+    .print = print_tiling,
+    .emit = emit_contraction,
+};

@@ -1,16 +1,36 @@
-/* The GPU schedule: one kernel for each launch. */
+/* The schedule for GPUs. A launch is one kernel, started on a grid of blocks of threads. The folder
+ * of an architecture adds what its instructions can do, and their LLVM IR. */
 #ifndef WEFT_CODEGEN_GPU_GPU_H
 #define WEFT_CODEGEN_GPU_GPU_H
 
-#include "codegen/stage_kernel.h"
+#include "codegen/kernel_op.h"
+#include "codegen/schedule.h"
 #include "program/matmul.h"
 
-/* Its `rows` are the grid's blocks, and its `granule` the threads of each. It lives in `memory`. */
-stage_kernel ptx_launch(arena *memory, const fusion *fused, const launch *l);
+/* Gives a target all that GPUs have in common. */
+void gpu_complete_target(codegen_target *target);
+
+extern const kernel_op gpu_contraction, gpu_scan, gpu_scatter, gpu_sort, gpu_sort_keys;
+ir_rule gpu_prepare_scatter, gpu_prepare_sort, gpu_prepare_sort_keys;
+
+/* The schedule's functions. */
+ir_value *gpu_tile(ir_builder *b, const contraction_operand sides[2], const codegen_target *target,
+                   bool transposed_next, bool allows_tf32);
+bool gpu_can_chain(const stage *s);
+bool gpu_fits(const codegen_target *target, const launch *l, const stage *s, int64_t rows,
+              int64_t passed_bytes);
+void gpu_plan_launch(struct planner *p, const launch *l);
+
+/* The items of a contraction's CONTRACT_TILING. Its right side is one panel. */
+enum {
+    TILING_LEFT_ALONG_M = 2, /* how each side lies in memory */
+    TILING_RIGHT_ALONG_K,
+    TILING_ALLOWS_TF32,
+};
 
 /* Whether the stage is one plain matrix product, worth a library's call. If so, `buffers` are its
  * two factors and its result. */
-bool ptx_plain_matmul(arena *memory, const fusion *fused, const stage *s, program_matmul *matmul,
+bool gpu_plain_matmul(arena *memory, const fusion *fused, const stage *s, program_matmul *matmul,
                       const ir_value **buffers);
 
 #endif

@@ -1,7 +1,5 @@
-/* What the GPU's kernels share, and the choice among them. */
+/* What the GPU's kernels share. */
 #include "codegen/gpu/grid.h"
-
-#include "codegen/element/scalar_while.h"
 
 #include <inttypes.h>
 
@@ -12,6 +10,7 @@ grid grid_begin(arena *memory, const fusion *fused, const stage *s, int64_t bloc
                  "%s needs %" PRId64 " blocks, past the GPU's limit of 2^31", stage_name(s),
                  blocks);
     evaluator *e = evaluator_create(memory, fused, s);
+    e->spans_launch = true;
     grid g = {e, e->k, &e->space, blocks, .threads = threads};
     g.block = affine_of(g.space, k_block_index(g.k), (interval){0, blocks - 1});
     g.thread = affine_of(g.space, k_thread_index(g.k), (interval){0, threads - 1});
@@ -19,12 +18,13 @@ grid grid_begin(arena *memory, const fusion *fused, const stage *s, int64_t bloc
 }
 
 stage_kernel grid_end(const grid *g) {
-    enum { MOST_PARAMETERS = 512 };
-    if (g->e->buffers.count > MOST_PARAMETERS)
+    if (g->e->buffers.count > MOST_KERNEL_BUFFERS)
         ir_raise(stage_main_node(g->e->stage)->location, WF_ERROR_LIMIT,
                  "%s uses over %d arrays, the limit of a GPU's kernel", stage_name(g->e->stage),
-                 MOST_PARAMETERS);
-    return finish_stage_kernel(g->e, g->blocks, g->threads);
+                 MOST_KERNEL_BUFFERS);
+    stage_kernel made = finish_stage_kernel(g->e);
+    made.grid = (kernel_grid){g->blocks, g->threads};
+    return made;
 }
 
 k_value *grid_number(const grid *g, int64_t number) {
@@ -82,19 +82,4 @@ int widest_lanes(wf_dtype dtype, int64_t count) {
     int lanes = dtype_size(dtype) == 1 ? 8 : 16 / dtype_size(dtype);
     while (count % lanes) lanes /= 2;
     return lanes;
-}
-
-stage_kernel ptx_launch(arena *memory, const fusion *fused, const launch *l) {
-    const stage *s = l->stages.at[0];
-    if (s->kind == STAGE_CONTRACT) return ptx_contraction(memory, fused, s);
-    if (s->kind == STAGE_SORT) return ptx_sort(memory, fused, s);
-    if (s->kind == STAGE_SCALAR_WHILE) {
-        grid g = grid_begin(memory, fused, s, 1, 1);
-        emit_scalar_while(g.e);
-        return grid_end(&g);
-    }
-    if (s->node && s->node->op == IR_SCATTER) return ptx_scatter(memory, fused, s);
-    if (s->node && s->node->op == IR_CUMULATIVE) return ptx_scan(memory, fused, s);
-    stage_kernel tiled = l->rows ? (stage_kernel){0} : ptx_transposing(memory, fused, s);
-    return tiled.body ? tiled : ptx_rows(memory, fused, l);
 }

@@ -44,13 +44,9 @@ int64_t points_in(const stage *s, uint32_t dimensions);
 /* The most lanes, up to 16 bytes of them, that divide `count`. */
 int widest_lanes(wf_dtype dtype, int64_t count);
 
-stage_kernel ptx_rows(arena *memory, const fusion *fused, const launch *l);
-stage_kernel ptx_scan(arena *memory, const fusion *fused, const stage *s);
-stage_kernel ptx_scatter(arena *memory, const fusion *fused, const stage *s);
-stage_kernel ptx_sort(arena *memory, const fusion *fused, const stage *s);
-stage_kernel ptx_contraction(arena *memory, const fusion *fused, const stage *s);
+stage_kernel gpu_rows(arena *memory, const fusion *fused, const launch *l);
 
 /* Fails, with a NULL body, unless the stage is a map that reads something transposed. */
-stage_kernel ptx_transposing(arena *memory, const fusion *fused, const stage *s);
+stage_kernel gpu_transposing(arena *memory, const fusion *fused, const stage *s);
 
 #endif

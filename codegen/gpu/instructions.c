@@ -44,10 +44,13 @@ void k_atomic(k_op op, k_address address, k_value *x) {
                                      .number = op});
 }
 
-k_value *k_matrix_multiply(wf_dtype dtype, k_value *a, k_value *b, k_value *sums) {
+k_value *k_matrix_multiply(const matrix_instruction *instruction, k_value *a, k_value *b,
+                           k_value *sums) {
+    ENSURE(sums->dtype == instruction->out &&
+           sums->lanes * WARP == instruction->m * instruction->n);
     return k_place_here(a->owner, (k_value){.op = K_MATRIX_MULTIPLY,
-                                            .dtype = WF_F32,
-                                            .lanes = 4,
+                                            .dtype = sums->dtype,
+                                            .lanes = sums->lanes,
                                             .operands = {a, b, sums},
-                                            .number = dtype});
+                                            .number = instruction->in});
 }

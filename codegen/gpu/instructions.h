@@ -4,7 +4,7 @@
 
 #include "codegen/kernel/kernel.h"
 
-enum { WARP = 32 };
+enum { WARP = 32 /* threads */, MOST_KERNEL_BUFFERS = 512 /* each is a parameter */ };
 
 /* Both are i32. */
 k_value *k_thread_index(kernel *k);
@@ -19,8 +19,9 @@ k_value *k_from_thread(k_value *x, k_value *source);
 /* `op` is K_ADD, or for integers K_MIN, K_MAX, K_AND, K_OR or K_XOR. x has 4 or 8 bytes. */
 void k_atomic(k_op op, k_address address, k_value *x);
 
-/* mma.sync on a warp's fragments: 16 x 8 sums, as four f32 a thread, plus a times b. Those are u32
- * vectors that hold `dtype`, where f32 stands for tf32; their lengths give the depth. */
-k_value *k_matrix_multiply(wf_dtype dtype, k_value *a, k_value *b, k_value *sums);
+/* A matrix instruction on a warp's fragments: this thread's sums, plus a times b. Those are u32
+ * vectors of its share of the factors. */
+k_value *k_matrix_multiply(const matrix_instruction *instruction, k_value *a, k_value *b,
+                           k_value *sums);
 
 #endif

@@ -1,30 +1,10 @@
 /* On a GPU, updates that may collide are applied one at a time, unless an atomic instruction does
  * them. Where that would take longer than a pass over the operand, a scatter that has no such
  * instruction is rewritten as one that has. */
+#include "codegen/gpu/gpu.h"
+
 #include "codegen/lower/lower.h"
-
 #include "ir/query.h"
-
-uint32_t colliding_dimensions(const ir_node *scatter) {
-    const ir_ints *attrs = scatter->attrs;
-    uint32_t colliding = 0;
-    int operand = 0;
-    int indices = 0;
-    for (int d = 0; d < scatter->operands.at[scatter->operands.count - 1]->type.rank; d++) {
-        bool collides;
-        if (ir_ints_find(attrs[INDEXING_WINDOW_DIMS], d) >= 0) {
-            while (ir_ints_find(attrs[INDEXING_COLLAPSED_DIMS], operand) >= 0 ||
-                   ir_ints_find(attrs[INDEXING_OPERAND_BATCH], operand) >= 0)
-                operand++;
-            collides = ir_ints_find(attrs[INDEXING_INDEX_MAP], operand++) >= 0;
-        } else {
-            indices += indices == ir_attr(scatter, INDEXING_VECTOR_DIM);
-            collides = ir_ints_find(attrs[INDEXING_INDICES_BATCH], indices++) < 0;
-        }
-        colliding |= (uint32_t)collides << d;
-    }
-    return colliding;
-}
 
 static ir_value *scatter_like(ir_builder *b, const ir_node *node, ir_op op, ir_values operands) {
     ir_region *region = ir_combiner(b, op, operands.at[0]->type.dtype);
@@ -62,16 +42,16 @@ static ir_value *combine_widened(ir_builder *b, const ir_node *node, ir_op op, i
     return ir_convert(b, x, narrow);
 }
 
-bool lower_colliding_scatter(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
-                             ir_value **results) {
-    enum { ELEMENTS_WORTH_A_STEP = 16384 };
-    if (!lowers_for_gpu(rewriter) || node->results.count > 1) return false;
+bool gpu_prepare_scatter(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                         ir_value **results) {
+    const grid_costs *costs = &target_of(rewriter)->costs.grid;
+    if (node->results.count > 1) return false;
     ir_type type = operands.at[0]->type;
     ir_type updates = operands.at[2]->type;
     int64_t steps = 1;
     for (int d = 0; d < updates.rank; d++)
         if (colliding_dimensions(node) >> d & 1) steps *= updates.dims[d];
-    if (steps <= GPU_MOST_UPDATES_IN_ORDER || ir_elements(type) / ELEMENTS_WORTH_A_STEP > steps)
+    if (steps <= costs->ordered_updates || ir_elements(type) / costs->update_elements > steps)
         return false;
 
     const ir_region *region = node->regions[0];

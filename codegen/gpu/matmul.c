@@ -1,10 +1,8 @@
 /* Recognises the contractions that a BLAS can do as they stand. */
 #include "codegen/gpu/gpu.h"
 
-#include "codegen/lower/lower.h"
-
 static affine counter(evaluator *e, int position, int64_t size) {
-    return affine_of(&e->space, k_parameter(e->k, position), (interval){0, size - 1});
+    return affine_of(&e->space, k_unknown(e->k, position), (interval){0, size - 1});
 }
 
 /* Whether the operand is a load of a matrix with unit stride one way, and if so how it lies. */
@@ -29,10 +27,10 @@ static bool describe(evaluator *e, int which, program_matrix *matrix, const ir_v
                          (row_stride == 1 && column_stride >= dims[rows]));
 }
 
-bool ptx_plain_matmul(arena *memory, const fusion *fused, const stage *s, program_matmul *matmul,
+bool gpu_plain_matmul(arena *memory, const fusion *fused, const stage *s, program_matmul *matmul,
                       const ir_value **buffers) {
-    enum { LEAST_SIDE = 64, LEAST_WORK = 1 << 24 };
-    if (s->kind != STAGE_CONTRACT || s->outputs.count != 1) return false;
+    const grid_costs *costs = &fused->target->costs.grid;
+    if (s->kernel_op != &gpu_contraction || s->outputs.count != 1) return false;
     ir_type rhs = s->node->operands.at[1]->type;
     const ir_value *product = s->node->results.at[0];
     const ir_value *output = buffers[2] = s->outputs.at[0];
@@ -40,11 +38,12 @@ bool ptx_plain_matmul(arena *memory, const fusion *fused, const stage *s, progra
                        stored_origin(output->node->operands.at[0]) == product;
     if (!dtype_is(rhs.dtype, KIND_FLOAT) || (output != product && !is_narrowed)) return false;
     *matmul = (program_matmul){
-        rhs.dtype,       output->type.dtype, s->node->attrs[CONTRACT_TILING].at[TILING_ALLOW_TF32],
+        rhs.dtype,       output->type.dtype, s->node->attrs[CONTRACT_TILING].at[TILING_ALLOWS_TF32],
         s->domain.at[0], s->domain.at[1],    s->domain.at[2],
         .k = rhs.dims[2]};
-    if (matmul->m < LEAST_SIDE || matmul->n < LEAST_SIDE ||
-        (double)ir_elements(product->type) * (double)matmul->k < LEAST_WORK)
+    if (matmul->m < costs->library_side_elements || matmul->n < costs->library_side_elements ||
+        (double)ir_elements(product->type) * (double)matmul->k <
+            (double)costs->library_multiply_adds)
         return false;
     evaluator *e = evaluator_create(memory, fused, s);
     return describe(e, 0, &matmul->a, &buffers[0]) && describe(e, 1, &matmul->b, &buffers[1]);

@@ -12,10 +12,9 @@ typedef struct {
     affine member;
 } team;
 
-static int lanes_of(const stage *s, int64_t count) {
-    enum { MOST_COPIED_COST = 100 };
+static int lanes_of(const fusion *fused, const stage *s, int64_t count) {
     wf_dtype dtype = (s->outputs.count ? s->outputs.at[0] : s->maps.at[0])->type.dtype;
-    return s->cost > MOST_COPIED_COST ? 1 : widest_lanes(dtype, count);
+    return s->cost > fused->target->costs.grid.vector_stage_cost ? 1 : widest_lanes(dtype, count);
 }
 
 /* Whether neighbouring threads should take neighbouring elements of one reduction. */
@@ -69,7 +68,7 @@ static void store_results(const team *t, const accumulators *a, affine kept) {
 /* Each thread has points of its own, and reduces for them in order. */
 static void split_points(const team *t, const stage *s) {
     int64_t points = points_in(s, ~s->reduced) / t->rows;
-    int lanes = lanes_of(s, points);
+    int lanes = lanes_of(t->g.e->fused, s, points);
     affine row = t->row;
     affine vector;
     int opened = grid_guard(&t->g, &row, t->rows);
@@ -131,7 +130,7 @@ static void share_reductions(const team *t, const stage *s) {
     const grid *g = &t->g;
     int64_t results = points_in(s, ~s->reduced) / t->rows;
     int64_t count = points_in(s, s->reduced);
-    int lanes = lanes_of(s, count);
+    int lanes = lanes_of(t->g.e->fused, s, count);
     affine result;
     int outer = grid_stride(g, affine_constant(0), 1, results, &result);
     accumulators a = declare_accumulators(t, lanes, true);
@@ -161,7 +160,7 @@ static int64_t shared_row_bytes(const fusion *fused, const launch *l) {
 }
 
 static int64_t team_size(const fusion *fused, const launch *l, int64_t rows) {
-    enum { POINTS_FOR_A_THREAD = 8 };
+    const grid_costs *costs = &fused->target->costs.grid;
     int64_t points = 1;
     EACH (i, l->stages) {
         const stage *s = l->stages.at[i];
@@ -170,8 +169,8 @@ static int64_t team_size(const fusion *fused, const launch *l, int64_t rows) {
     }
     int64_t size = 1;
     while (size < BLOCK_THREADS &&
-           (size * POINTS_FOR_A_THREAD < points ||
-            BLOCK_THREADS / size * shared_row_bytes(fused, l) > fused->target->l1_bytes))
+           (size * costs->thread_points < points ||
+            BLOCK_THREADS / size * shared_row_bytes(fused, l) > costs->shared_bytes))
         size *= 2;
     return size;
 }
@@ -186,10 +185,10 @@ static void place_in_shared(const team *t, const ir_value *value) {
          (held_element){value, k_advance(value->type.dtype, shared, before)});
 }
 
-stage_kernel ptx_rows(arena *memory, const fusion *fused, const launch *l) {
+stage_kernel gpu_rows(arena *memory, const fusion *fused, const launch *l) {
     const stage *first = l->stages.at[0];
     team t = {.rows = l->rows ? l->rows : points_in(first, ~first->reduced)};
-    if (!l->rows && !reduces_along_rows(first)) t.rows /= lanes_of(first, t.rows);
+    if (!l->rows && !reduces_along_rows(first)) t.rows /= lanes_of(fused, first, t.rows);
     t.size = team_size(fused, l, t.rows);
     int64_t teams = min_i64(BLOCK_THREADS / t.size, round_up(t.rows * t.size, WARP) / t.size);
     t.g = grid_begin(memory, fused, first, ceil_divide(t.rows, teams), teams * t.size);

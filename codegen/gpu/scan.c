@@ -2,6 +2,8 @@
  * Along any other, each thread walks down a column of its own. */
 #include "codegen/gpu/grid.h"
 
+#include "codegen/fuse/survey.h"
+#include "codegen/shared_ops.h"
 #include "support/integer.h"
 
 static void scan_warp(const grid *g, running_values running, affine member, k_value **own) {
@@ -27,7 +29,7 @@ static affine clamp_below(const grid *g, affine index, int64_t count, k_value **
                      (interval){0, count - 1});
 }
 
-stage_kernel ptx_scan(arena *memory, const fusion *fused, const stage *s) {
+static stage_kernel emit_scan(arena *memory, const fusion *fused, const stage *s) {
     int64_t length = points_in(s, s->reduced);
     int64_t lines = points_in(s, ~s->reduced);
     bool is_along_rows = points_in(s, ~(2 * s->reduced - 1)) < WARP && length >= WARP;
@@ -69,3 +71,12 @@ stage_kernel ptx_scan(arena *memory, const fusion *fused, const stage *s) {
     grid_close(&g, opened + (is_real != NULL));
     return grid_end(&g);
 }
+
+const kernel_op gpu_scan = {
+    .op = IR_CUMULATIVE,
+    .wants = scan_wants,
+    .describe = scan_describe,
+    .survey = survey_loops,
+    .is_light = true,
+    .emit = emit_scan,
+};

@@ -4,6 +4,7 @@
 
 #include "codegen/element/layout.h"
 #include "codegen/lower/lower.h"
+#include "codegen/shared_ops.h"
 #include "ir/query.h"
 #include "support/integer.h"
 
@@ -29,11 +30,11 @@ static void apply_atomically(const grid *g, k_op op, const affine *point) {
     grid_close(g, applies != NULL);
 }
 
-stage_kernel ptx_scatter(arena *memory, const fusion *fused, const stage *s) {
+static stage_kernel emit_updates(arena *memory, const fusion *fused, const stage *s) {
     uint32_t in_order = colliding_dimensions(s->node);
     k_op op;
-    bool is_atomic =
-        find_atomic(s->node, &op) && points_in(s, in_order) > GPU_MOST_UPDATES_IN_ORDER;
+    bool is_atomic = find_atomic(s->node, &op) &&
+                     points_in(s, in_order) > fused->target->costs.grid.ordered_updates;
     if (is_atomic) in_order = 0;
     int64_t count = points_in(s, ~in_order);
     int64_t threads = min_i64(BLOCK_THREADS, count);
@@ -51,3 +52,14 @@ stage_kernel ptx_scatter(arena *memory, const fusion *fused, const stage *s) {
     grid_close(&g, opened);
     return grid_end(&g);
 }
+
+const kernel_op gpu_scatter = {
+    .op = IR_SCATTER,
+    .prepare = gpu_prepare_scatter,
+    .wants = scatter_wants,
+    .describe = scatter_describe,
+    .survey = scatter_survey,
+    .updates_in_place = true,
+    .is_light = true,
+    .emit = emit_updates,
+};

@@ -2,6 +2,7 @@
  * memory. Under any other comparator, lowering has asked only for the order, as the last result. */
 #include "codegen/gpu/grid.h"
 
+#include "codegen/shared_ops.h"
 #include "support/integer.h"
 
 /* One block's row, and the items that it exchanges: keys, or positions. */
@@ -72,7 +73,7 @@ static void run_network(const sorter *s) {
     grid_close(g, 4);
 }
 
-stage_kernel ptx_sort(arena *memory, const fusion *fused, const stage *s) {
+static stage_kernel emit_sort(arena *memory, const fusion *fused, const stage *s) {
     enum { MOST_THREADS = 256 }; /* so many fit whatever registers the comparator needs */
     const ir_value *result = s->node->results.at[s->node->results.count - 1];
     sorter row = {.node = s->node,
@@ -99,3 +100,12 @@ stage_kernel ptx_sort(arena *memory, const fusion *fused, const stage *s) {
     k_end(g->k);
     return grid_end(g);
 }
+
+const kernel_op gpu_sort = {.op = IR_SORT, .prepare = gpu_prepare_sort, .emit = emit_sort};
+
+const kernel_op gpu_sort_keys = {
+    .op = IR_SORT_KEYS,
+    .prepare = gpu_prepare_sort_keys,
+    .wants = sort_keys_wants,
+    .emit = emit_sort,
+};

@@ -81,7 +81,7 @@ static stage_kernel emit_squares(arena *memory, const fusion *fused, const stage
     return grid_end(g);
 }
 
-stage_kernel ptx_transposing(arena *memory, const fusion *fused, const stage *s) {
+stage_kernel gpu_transposing(arena *memory, const fusion *fused, const stage *s) {
     int across = s->domain.count - 1;
     while (across > 0 && s->domain.at[across] == 1) across--;
     for (int down = 0; !s->reductions.count && down < across; down++) {

@@ -13,6 +13,11 @@ k_value *k_parameter(kernel *k, int position) {
         k, (k_value){.op = K_PARAMETER, .dtype = WF_I64, .lanes = 1, .number = position});
 }
 
+k_value *k_unknown(kernel *k, int number) {
+    return k_place_pure(k,
+                        (k_value){.op = K_UNKNOWN, .dtype = WF_I64, .lanes = 1, .number = number});
+}
+
 k_value *k_buffer(kernel *k, int position, bool constant) {
     if (position >= k->buffer_count) k->buffer_count = position + 1;
     return k_place_pure(
@@ -108,7 +113,8 @@ k_value *k_load(wf_dtype dtype, k_address address) {
         return reversed(k_load(dtype, forwards(address)));
     } else if (address.stride != 1) {
         bool is_near = address.stride > 1 && address.stride <= WIDEST_SHUFFLED_STRIDE;
-        if (is_near && k->target->kind == TARGET_X86 && (!address.mask || address.mask->lanes == 1))
+        if (is_near && target_has(k->target, HAS_SIMD) &&
+            (!address.mask || address.mask->lanes == 1))
             return load_and_shuffle(dtype, address);
         address = gathered(dtype, address);
     }

@@ -180,7 +180,8 @@ k_value *k_not(k_value *x) {
 
 k_value *k_fma(k_value *x, k_value *y, k_value *z) {
     ENSURE(x->dtype == y->dtype && x->dtype == z->dtype);
-    if (!x->owner->target->has_fma || !dtype_is(x->dtype, KIND_FLOAT)) return k_add(k_mul(x, y), z);
+    if (!target_has(x->owner->target, HAS_FMA) || !dtype_is(x->dtype, KIND_FLOAT))
+        return k_add(k_mul(x, y), z);
     return k_pure(K_FMA, x->dtype, x, y, z, 0);
 }
 
@@ -252,8 +253,6 @@ k_value *k_any(k_value *condition) {
         (k_value){.op = K_ANY, .dtype = WF_BOOL, .lanes = 1, .operands = {condition}});
 }
 
-/* Interleaves each row of the upper half with its match in the lower, once for each bit of the
- * side. That is a loop, as LLVM is slow to compile shuffles of shuffles. */
 /* Exchanges blocks of `width` lanes between rows that are `distance` apart, within each run of
  * `period` lanes. Row i is left with the first halves of those runs, and its partner with the rest.
  */
@@ -273,7 +272,7 @@ static void interleave_rows(k_value **rows, int count, int distance, int width, 
     }
 }
 
-/* Before AVX-512, a shuffle is one instruction if it stays within 16 bytes or moves them whole. */
+/* Without full shuffles, one is one instruction if it stays within 16 bytes or moves them whole. */
 static void transpose_by_halves(k_value **rows, int count) {
     int within = (int)min_i64(count, 16 / dtype_size(rows[0]->dtype));
     for (int distance = within / 2; distance; distance /= 2)
@@ -282,10 +281,11 @@ static void transpose_by_halves(k_value **rows, int count) {
         interleave_rows(rows, count, distance, distance, 2 * distance);
 }
 
-/* With AVX-512 every round is the same, so a loop keeps the code short. */
+/* With them, each row of the upper half is interleaved with its match in the lower, once for each
+ * bit of the side. That is a loop, as LLVM is slow to compile shuffles of shuffles. */
 void k_transpose(k_value **rows, int count) {
     kernel *k = rows[0]->owner;
-    if (k->target->level < 4) {
+    if (!target_has(k->target, HAS_FULL_SHUFFLES)) {
         transpose_by_halves(rows, count);
         return;
     }

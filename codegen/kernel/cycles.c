@@ -9,19 +9,30 @@ static double registers_of(const k_value *value) {
 }
 
 static double access_cycles(const k_value *value) {
-    int level = value->owner->target->level;
-    bool has_masks = level == 4 || (level == 3 && dtype_size(value->dtype) >= 4);
+    const codegen_target *target = value->owner->target;
+    const instruction_costs *costs = &target->costs.instruction;
+    bool is_word = dtype_size(value->dtype) >= 4;
     bool stores = value->op == K_STORE;
     if (value->operands[1]->lanes > 1) {
-        /* AMD's gathers and AVX2's are no faster than a load for each lane. */
-        bool is_fast = dtype_size(value->dtype) >= 4 && target_is_wide_intel(value->owner->target);
-        return value->lanes * (is_fast ? stores ? 1.6 : 1.2 : 2.5);
+        if (!is_word) return value->lanes * costs->narrow_lane_cycles;
+        return value->lanes * (stores ? costs->scatter_lane_cycles : costs->gather_lane_cycles);
     }
-    if (value->operands[2] && !has_masks) return 2.0 * value->lanes;
-    return registers_of(value) * (stores ? 1 : 0.5);
+    bool can_mask =
+        target_has(target, HAS_MASK_REGISTERS) || (is_word && target_has(target, HAS_WORD_MASKS));
+    if (value->operands[2] && !can_mask) return value->lanes * costs->masked_lane_cycles;
+    return registers_of(value) * (stores ? costs->store_cycles : costs->load_cycles);
+}
+
+static double divide_cycles(const k_value *value) {
+    const instruction_costs *costs = &value->owner->target->costs.instruction;
+    int size = dtype_size(value->dtype);
+    if (dtype_is(value->dtype, KIND_FLOAT))
+        return costs->float_divide_cycles + costs->float_divide_byte_cycles * value->lanes * size;
+    return costs->integer_divide_cycles * (size == 8 ? value->lanes : registers_of(value));
 }
 
 static double value_cycles(const k_value *value) {
+    const instruction_costs *costs = &value->owner->target->costs.instruction;
     switch (value->op) {
     case K_CONSTANT:
     case K_LANE_CONSTANTS:
@@ -31,14 +42,12 @@ static double value_cycles(const k_value *value) {
     case K_SET: return 0;
     case K_LOAD:
     case K_STORE: return access_cycles(value);
-    case K_SHUFFLE: return registers_of(value);
+    case K_SHUFFLE: return costs->shuffle_cycles * registers_of(value);
     case K_DIV:
     case K_REM:
-    case K_SQRT:
-        if (dtype_is(value->dtype, KIND_FLOAT))
-            return 3 + 0.15 * value->lanes * dtype_size(value->dtype);
-        return dtype_size(value->dtype) == 8 ? 3.0 * value->lanes : 3 * registers_of(value);
-    default: return value->lanes > 1 ? 0.5 * registers_of(value) : 0.25;
+    case K_SQRT: return divide_cycles(value);
+    default:
+        return value->lanes > 1 ? costs->vector_cycles * registers_of(value) : costs->scalar_cycles;
     }
 }
 
@@ -57,8 +66,11 @@ static double block_cycles(const k_block *block) {
     double cycles = 0;
     EACH (i, block->values) {
         const k_value *value = block->values.at[i];
-        cycles += value->body ? 1 + trips_of(value->body) * block_cycles(value->body)
-                              : value_cycles(value);
+        if (value->body)
+            cycles += value->owner->target->costs.instruction.branch_cycles +
+                      trips_of(value->body) * block_cycles(value->body);
+        else
+            cycles += value_cycles(value);
     }
     return cycles;
 }
@@ -68,8 +80,7 @@ double k_cycles(const kernel *k) {
 }
 
 bool k_is_index_arithmetic(const k_value *value) {
-    return value->lanes == 1 && value->dtype == WF_I64 && value->op >= K_ADD &&
-           value->op <= K_SHIFT_RIGHT;
+    return value->lanes == 1 && value->dtype == WF_I64 && k_op_is(value->op, K_INDEXING);
 }
 
 bool k_is_bound_by_addresses(const k_block *body) {

@@ -3,6 +3,15 @@
 
 #include "support/text.h"
 
+bool k_op_is(k_op op, k_trait trait) {
+    static const unsigned traits_of[] = {
+#define K_OP(id, name, traits) traits,
+#include "codegen/kernel/ops.def"
+#undef K_OP
+    };
+    return traits_of[op] & trait;
+}
+
 static k_block *open_block(kernel *k, k_value *control) {
     k_block *block = NEW(k->memory, k_block);
     *block = (k_block){.parent = k->current, .control = control, .open = true};
@@ -139,25 +148,11 @@ void k_end(kernel *k) {
     PUSH(k->memory, k->current->values, block->control);
 }
 
-static bool has_effect(const k_value *value) {
-    switch (value->op) {
-    case K_STORE:
-    case K_PREFETCH:
-    case K_BARRIER:
-    case K_ATOMIC:
-    case K_FREE_REGISTERS:
-    case K_SET:
-    case K_COUNTER:
-    case K_LEAVE_UNLESS: return true;
-    default: return value->body != NULL;
-    }
-}
-
 /* Uses follow definitions, so one walk backwards is enough. */
 static void mark_live(k_block *block) {
     for (int i = block->values.count - 1; i >= 0; i--) {
         k_value *value = block->values.at[i];
-        value->live |= has_effect(value);
+        value->live |= k_op_is(value->op, K_EFFECT);
         if (value->body) mark_live(value->body);
         for (int j = 0; value->live && j < K_MAX_OPERANDS; j++)
             if (value->operands[j]) value->operands[j]->live = true;

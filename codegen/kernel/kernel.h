@@ -16,10 +16,20 @@
 #include "support/text.h"
 
 typedef enum {
-#define K_OP(id, name) K_##id,
+#define K_OP(id, name, traits) K_##id,
 #include "codegen/kernel/ops.def"
 #undef K_OP
 } k_op;
+
+typedef enum {
+    K_EFFECT = 1 << 0,    /* it stays even if nothing uses it */
+    K_INDEXING = 1 << 1,  /* offsets are computed with it */
+    K_BY_TARGET = 1 << 2, /* each target that has it gives its LLVM IR */
+    K_NUMBERED = 1 << 3,  /* its number is printed even where it is 0 */
+    K_UNTYPED = 1 << 4,   /* it gives an address, of elements of any type */
+} k_trait;
+
+bool k_op_is(k_op op, k_trait trait);
 
 typedef struct kernel kernel;
 typedef struct k_value k_value;
@@ -64,7 +74,7 @@ kernel *k_create(arena *memory, const codegen_target *target);
 
 /* Drops the dead values, and returns a hash that is the same for equal kernels. */
 hash128 k_finish(kernel *k);
-/* A rough estimate of a finished kernel's time on one x86 core, with its data in cache. */
+/* A rough estimate of a finished kernel's time on one core, with its data in cache. */
 double k_cycles(const kernel *k);
 bool k_is_index_arithmetic(const k_value *value);
 /* Whether a loop is long or accumulates, and spends much of its time on working out addresses. */
@@ -73,6 +83,9 @@ void k_print(text *out, const kernel *k, const char *name);
 
 /* An i64: 0 is the first row to compute, and 1 the end of the rows. */
 k_value *k_parameter(kernel *k, int position);
+
+/* An i64 of which nothing is known, for a kernel that is only analysed. */
+k_value *k_unknown(kernel *k, int number);
 
 /* Any pure op. The helpers below all come here. */
 k_value *k_pure(k_op op, wf_dtype dtype, k_value *a, k_value *b, k_value *c, int64_t number);
@@ -98,7 +111,7 @@ k_value *k_and(k_value *x, k_value *y); /* NULL stands for true, as in a mask */
 k_value *k_or(k_value *x, k_value *y);
 k_value *k_xor(k_value *x, k_value *y);
 k_value *k_not(k_value *x);
-k_value *k_fma(k_value *x, k_value *y, k_value *z); /* x * y + z; rounded twice without has_fma */
+k_value *k_fma(k_value *x, k_value *y, k_value *z); /* x * y + z; rounded twice without HAS_FMA */
 k_value *k_compare(ir_direction direction, k_value *x, k_value *y); /* only IR_NE holds for NaN */
 k_value *k_select(k_value *condition, k_value *yes, k_value *no);   /* NULL stands for true */
 k_value *k_convert(k_value *x, wf_dtype dtype);
@@ -116,7 +129,7 @@ void k_transpose(k_value **rows, int count);
 /* Buffers. Loads from one that is `constant` for the whole function are pure, so they may be
  * lifted out of a loop that never runs. */
 k_value *k_buffer(kernel *k, int position, bool constant);
-k_value *k_scratch(kernel *k, int64_t bytes); /* the thread's; on a GPU, the block's */
+k_value *k_scratch(kernel *k, int64_t bytes); /* the thread's; in a grid, the block's */
 k_value *k_table(kernel *k, wf_dtype dtype, int count, const int64_t *bits);
 k_value *k_advance(wf_dtype dtype, k_value *buffer, k_value *offset); /* the buffer from there on */
 
@@ -143,7 +156,7 @@ k_value *k_variable(k_value *initial, int lanes);
 k_value *k_get(k_value *variable);
 void k_set(k_value *variable, k_value *x);
 
-/* x86: no vector stays in a register across this point. It goes before a loop that needs them all,
+/* No vector stays in a register across this point. It goes before a loop that needs them all,
  * or LLVM may keep constants for later code and spill the loop's own values. */
 void k_free_registers(kernel *k);
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 static const char *const op_names[] = {
-#define K_OP(id, name) name,
+#define K_OP(id, name, traits) name,
 #include "codegen/kernel/ops.def"
 #undef K_OP
 };
@@ -16,14 +16,14 @@ static void print_block(text *out, const k_block *block) {
         text_format(out, "%*s", indent, "");
         if (value->lanes && value->op != K_STORE) text_format(out, "%%%d = ", value->id);
         text_format(out, "%s", op_names[value->op]);
-        bool is_buffer = value->op >= K_BUFFER && value->op <= K_SCRATCH;
-        if (value->lanes && !is_buffer) text_format(out, " %s", dtypes[value->dtype].name);
+        if (value->lanes && !k_op_is(value->op, K_UNTYPED))
+            text_format(out, " %s", dtypes[value->dtype].name);
         if (value->lanes > 1) text_format(out, "x%d", value->lanes);
         for (int j = 0; j < K_MAX_OPERANDS; j++)
             if (value->operands[j]) text_format(out, " %%%d", value->operands[j]->id);
         if (value->op == K_CONSTANT && dtype_is(value->dtype, KIND_FLOAT))
             text_format(out, " 0x%" PRIx64, (uint64_t)value->number);
-        else if (value->number || value->op <= K_SCRATCH)
+        else if (value->number || k_op_is(value->op, K_NUMBERED))
             text_format(out, " %" PRId64, value->number);
         for (int j = 0; value->list && value->op != K_TABLE && j < value->lanes; j++)
             text_format(out, "%s%" PRId64, j ? "," : " ", value->list[j]);

@@ -1,19 +1,18 @@
 /* Loads and stores as LLVM IR. */
-#include "codegen/llvm/emitter.h"
+#include "codegen/llvm/isa.h"
 
 #include "support/integer.h"
 
 #include <llvm/Config/llvm-config.h>
 
-/* In memory a bool is a byte. */
-static LLVMTypeRef stored_type(const emitter *e, wf_dtype dtype, int lanes) {
+LLVMTypeRef llvm_stored_type(const emitter *e, wf_dtype dtype, int lanes) {
     return llvm_type(e, dtype == WF_BOOL ? WF_U8 : dtype, lanes);
 }
 
-static LLVMValueRef address_of(emitter *e, const k_value *value) {
+LLVMValueRef llvm_address(emitter *e, const k_value *value) {
     LLVMValueRef offset = llvm_operand(e, value, 1);
-    return LLVMBuildGEP2(e->builder, stored_type(e, value->dtype, 1), llvm_operand(e, value, 0),
-                         &offset, 1, "");
+    return LLVMBuildGEP2(e->builder, llvm_stored_type(e, value->dtype, 1),
+                         llvm_operand(e, value, 0), &offset, 1, "");
 }
 
 /* How many low bits of an offset are sure to be zero. */
@@ -27,22 +26,15 @@ static int zero_bits(const k_value *x, int depth) {
     return (int)min_i64(x->op == K_MUL ? first + second : min_i64(first, second), ALL);
 }
 
-/* A GPU moves a vector in one access only if it is aligned, as its buffers are. */
+/* Some targets move a vector in one access only if it is aligned, as their buffers are. */
 static int alignment_of(const emitter *e, const k_value *value) {
     int64_t size = dtype_size(value->dtype);
-    if (e->target->kind != TARGET_PTX) return (int)size;
+    if (!target_has(e->target, HAS_ALIGNED_BUFFERS)) return (int)size;
     int64_t alignment = min_i64(e->target->vector_bytes, size * value->lanes);
     for (; value->operands[0]; value = value->operands[0])
         alignment = min_i64(alignment, (int64_t)dtype_size(value->dtype)
                                            << zero_bits(value->operands[1], 0));
     return (int)alignment;
-}
-
-/* Somewhere that a scalar may be read from, in the address space of the access. */
-static LLVMValueRef readable_address(const emitter *e, const k_value *value) {
-    if (e->target->kind == TARGET_X86) return LLVMGetParam(e->function, 0);
-    while (value->operands[0]) value = value->operands[0];
-    return e->values[value->id];
 }
 
 /* `stored` is NULL for a load. The elements' alignment is an argument until LLVM 22, and from then
@@ -51,7 +43,7 @@ static LLVMValueRef emit_masked(emitter *e, const k_value *value, LLVMValueRef a
                                 LLVMValueRef stored) {
     static const char *const names[2][2] = {{"llvm.masked.load", "llvm.masked.store"},
                                             {"llvm.masked.gather", "llvm.masked.scatter"}};
-    LLVMTypeRef type = stored_type(e, value->dtype, value->lanes);
+    LLVMTypeRef type = llvm_stored_type(e, value->dtype, value->lanes);
     LLVMValueRef mask = llvm_operand(e, value, 2);
     LLVMValueRef arguments[4];
     unsigned count = 0;
@@ -70,49 +62,41 @@ static LLVMValueRef emit_masked(emitter *e, const k_value *value, LLVMValueRef a
     return call;
 }
 
-/* As many bytes as the widest load takes. */
-static LLVMValueRef blank_vector(const emitter *e) {
-    LLVMValueRef blank = LLVMGetNamedGlobal(e->module, "blank");
-    if (blank) return blank;
-    LLVMTypeRef type = llvm_type(e, WF_I64, K_MAX_LANES);
-    blank = LLVMAddGlobal(e->module, type, "blank");
-    LLVMSetInitializer(blank, LLVMConstNull(type));
-    LLVMSetGlobalConstant(blank, true);
-    LLVMSetLinkage(blank, LLVMPrivateLinkage);
-    LLVMSetAlignment(blank, 64);
-    return blank;
+LLVMValueRef llvm_masked_load(emitter *e, const k_value *load, LLVMValueRef address) {
+    return emit_masked(e, load, address, NULL);
 }
 
-static bool lacks_mask_registers(const emitter *e) {
-    return e->target->kind == TARGET_X86 && e->target->level < 4;
+void llvm_masked_store(emitter *e, const k_value *store, LLVMValueRef x, LLVMValueRef address) {
+    emit_masked(e, store, address, x);
+}
+
+LLVMValueRef llvm_unmasked_load(emitter *e, const k_value *load, LLVMValueRef address) {
+    LLVMValueRef loaded =
+        LLVMBuildLoad2(e->builder, llvm_stored_type(e, load->dtype, load->lanes), address, "");
+    LLVMSetAlignment(loaded, (unsigned)alignment_of(e, load));
+    return loaded;
 }
 
 static LLVMValueRef emit_load(emitter *e, const k_value *value, LLVMValueRef address) {
+    const llvm_isa *isa = e->target->llvm;
     LLVMValueRef mask = llvm_operand(e, value, 2);
     bool is_gather = value->operands[1]->lanes > 1;
-    /* What is masked out whole is read from elsewhere instead, which needs no branch. */
-    if (mask && !is_gather && value->operands[2]->op == K_SPLAT && lacks_mask_registers(e))
-        address = LLVMBuildSelect(e->builder, llvm_operand(e, value->operands[2], 0), address,
-                                  blank_vector(e), "");
-    else if (is_gather || (mask && value->lanes > 1))
-        return emit_masked(e, value, address, NULL);
-    else if (mask)
-        address = LLVMBuildSelect(e->builder, mask, address, readable_address(e, value), "");
-    LLVMValueRef load =
-        LLVMBuildLoad2(e->builder, stored_type(e, value->dtype, value->lanes), address, "");
-    LLVMSetAlignment(load, (unsigned)alignment_of(e, value));
-    return load;
+    if (is_gather) return llvm_masked_load(e, value, address);
+    if (mask && value->lanes > 1) return isa->masked_load(e, value, address);
+    if (mask)
+        address = LLVMBuildSelect(e->builder, mask, address, isa->readable_address(e, value), "");
+    return llvm_unmasked_load(e, value, address);
 }
 
-static LLVMValueRef aligned_store(emitter *e, LLVMValueRef x, LLVMValueRef address, int alignment) {
+LLVMValueRef llvm_aligned_store(emitter *e, LLVMValueRef x, LLVMValueRef address, int alignment) {
     LLVMValueRef store = LLVMBuildStore(e->builder, x, address);
     LLVMSetAlignment(store, (unsigned)alignment);
     return store;
 }
 
 /* A caller's buffer need not be aligned, so the address decides. */
-static LLVMValueRef emit_streaming_store(emitter *e, const k_value *value, LLVMValueRef x,
-                                         LLVMValueRef address) {
+static void emit_streaming_store(emitter *e, const k_value *value, LLVMValueRef x,
+                                 LLVMValueRef address) {
     LLVMBuilderRef b = e->builder;
     int alignment = e->target->vector_bytes;
     LLVMValueRef low_bits =
@@ -124,80 +108,30 @@ static LLVMValueRef emit_streaming_store(emitter *e, const k_value *value, LLVMV
     LLVMBuildCondBr(b, LLVMBuildIsNotNull(b, low_bits, ""), plain, streaming);
     llvm_continue_at(e, streaming);
     LLVMValueRef one = llvm_constant(e, WF_I32, 1);
-    LLVMSetMetadata(aligned_store(e, x, address, alignment),
+    LLVMSetMetadata(llvm_aligned_store(e, x, address, alignment),
                     LLVMGetMDKindIDInContext(e->context, "nontemporal", 11),
                     LLVMMDNodeInContext(e->context, &one, 1));
     LLVMBuildBr(b, after);
     llvm_continue_at(e, plain);
     /* Volatile, or LLVM would merge the two stores into one. */
-    LLVMSetVolatile(aligned_store(e, x, address, dtype_size(value->dtype)), true);
+    LLVMSetVolatile(llvm_aligned_store(e, x, address, dtype_size(value->dtype)), true);
     LLVMBuildBr(b, after);
     llvm_continue_at(e, after);
-    return NULL;
 }
 
-/* AVX2's masked store takes AMD's cores a dozen cycles or more, and most masks are full. */
-static LLVMValueRef emit_store_unless_partial(emitter *e, const k_value *value, LLVMValueRef x,
-                                              LLVMValueRef address) {
-    LLVMBuilderRef b = e->builder;
-    LLVMTypeRef word = LLVMIntTypeInContext(e->context, (unsigned)value->lanes);
-    LLVMValueRef bits =
-        LLVMBuildBitCast(b, LLVMBuildFreeze(b, llvm_operand(e, value, 2), ""), word, "");
-    LLVMBasicBlockRef whole = llvm_new_block(e);
-    LLVMBasicBlockRef partial = llvm_new_block(e);
-    LLVMBasicBlockRef after = llvm_new_block(e);
-    LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntEQ, bits, LLVMConstAllOnes(word), ""), whole,
-                    partial);
-    llvm_continue_at(e, whole);
-    aligned_store(e, x, address, dtype_size(value->dtype));
-    LLVMBuildBr(b, after);
-    llvm_continue_at(e, partial);
-    emit_masked(e, value, address, x);
-    LLVMBuildBr(b, after);
-    llvm_continue_at(e, after);
-    return NULL;
-}
-
-/* How many lanes a constant mask lets through, if they are the first ones; or else -1. */
-static int leading_lanes(LLVMValueRef mask, int lanes) {
-    int count = 0;
-    for (int i = 0; i < lanes; i++) {
-        LLVMValueRef lane =
-            LLVMIsConstant(mask) ? LLVMGetAggregateElement(mask, (unsigned)i) : NULL;
-        if (!lane || !LLVMIsAConstantInt(lane)) return -1;
-        if (LLVMConstIntGetZExtValue(lane) && count++ < i) return -1;
-    }
-    return count;
-}
-
-/* The first lanes, as plain stores of a power of two each. */
-static LLVMValueRef emit_leading_lanes(emitter *e, const k_value *value, LLVMValueRef x,
-                                       LLVMValueRef address, int count) {
-    for (int first = 0, lanes = value->lanes; lanes; lanes /= 2) {
-        if (!(count & lanes)) continue;
-        LLVMValueRef offset = llvm_constant(e, WF_I64, first);
-        aligned_store(
-            e, llvm_lane_run(e, x, x, first, lanes, value->lanes),
-            LLVMBuildGEP2(e->builder, stored_type(e, value->dtype, 1), address, &offset, 1, ""),
-            dtype_size(value->dtype));
-        first += lanes;
-    }
-    return NULL;
-}
-
-static LLVMValueRef emit_store(emitter *e, const k_value *value, LLVMValueRef address) {
+static void emit_store(emitter *e, const k_value *value, LLVMValueRef address) {
     LLVMValueRef x = llvm_operand(e, value, 3);
     if (value->dtype == WF_BOOL)
-        x = LLVMBuildZExt(e->builder, x, stored_type(e, WF_BOOL, value->lanes), "");
+        x = LLVMBuildZExt(e->builder, x, llvm_stored_type(e, WF_BOOL, value->lanes), "");
     bool is_scattered = value->operands[1]->lanes > 1;
-    if (!is_scattered && value->operands[2] && lacks_mask_registers(e)) {
-        int count = leading_lanes(llvm_operand(e, value, 2), value->lanes);
-        return count < 0 ? emit_store_unless_partial(e, value, x, address)
-                         : emit_leading_lanes(e, value, x, address, count);
-    }
-    if (is_scattered || value->operands[2]) return emit_masked(e, value, address, x);
-    return value->number ? emit_streaming_store(e, value, x, address)
-                         : aligned_store(e, x, address, alignment_of(e, value));
+    if (is_scattered)
+        llvm_masked_store(e, value, x, address);
+    else if (value->operands[2])
+        e->target->llvm->masked_store(e, value, x, address);
+    else if (value->number)
+        emit_streaming_store(e, value, x, address);
+    else
+        llvm_aligned_store(e, x, address, alignment_of(e, value));
 }
 
 static LLVMValueRef emit_prefetch(emitter *e, int64_t level, LLVMValueRef address) {
@@ -210,10 +144,13 @@ static LLVMValueRef emit_prefetch(emitter *e, int64_t level, LLVMValueRef addres
 }
 
 LLVMValueRef llvm_emit_access(emitter *e, const k_value *value) {
-    LLVMValueRef address = address_of(e, value);
+    LLVMValueRef address = llvm_address(e, value);
     if (value->op == K_ADVANCE) return address;
     if (value->op == K_PREFETCH) return emit_prefetch(e, value->number, address);
-    if (value->op == K_STORE) return emit_store(e, value, address);
+    if (value->op == K_STORE) {
+        emit_store(e, value, address);
+        return NULL;
+    }
     LLVMValueRef loaded = emit_load(e, value, address);
     if (value->dtype != WF_BOOL) return loaded;
     return LLVMBuildICmp(e->builder, LLVMIntNE, loaded, LLVMConstNull(LLVMTypeOf(loaded)), "");

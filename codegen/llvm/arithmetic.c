@@ -3,7 +3,6 @@
 
 #include "support/integer.h"
 
-#include <stdio.h>
 #include <string.h>
 
 static LLVMTypeRef with_lanes(LLVMTypeRef element, int lanes) {
@@ -88,6 +87,7 @@ static LLVMValueRef emit_spelled(emitter *e, const k_value *value) {
     LLVMValueRef arguments[3] = {llvm_operand(e, value, 0), llvm_operand(e, value, 1),
                                  llvm_operand(e, value, 2)};
     int column = column_of(value->dtype);
+    ENSURE((int)value->op < COUNT_OF(spellings));
     const spelling *how = &spellings[value->op];
     if (how->opcodes[column])
         return LLVMBuildBinOp(e->builder, how->opcodes[column], arguments[0], arguments[1], "");
@@ -144,51 +144,11 @@ LLVMValueRef llvm_lane_run(emitter *e, LLVMValueRef x, LLVMValueRef y, int first
     return LLVMBuildShuffleVector(e->builder, x, y, llvm_constants(e, WF_I32, lanes, picks), "");
 }
 
-static LLVMValueRef emit_splat(emitter *e, LLVMValueRef x, int lanes) {
+LLVMValueRef llvm_splat(emitter *e, LLVMValueRef x, int lanes) {
     LLVMValueRef poison = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(x), (unsigned)lanes));
     LLVMValueRef first =
         LLVMBuildInsertElement(e->builder, poison, x, llvm_constant(e, WF_I32, 0), "");
     return llvm_lane_run(e, first, poison, 0, lanes, 1);
-}
-
-static LLVMValueRef call_avx512(emitter *e, const k_value *value, LLVMValueRef x, LLVMValueRef y,
-                                int lanes) {
-    int bits = 8 * lanes * dtype_size(value->dtype);
-    const char *stem = value->op == K_SCALE      ? "mask.scalef"
-                       : value->op == K_RSQRT_14 ? "rsqrt14"
-                                                 : "rcp14";
-    char name[64];
-    snprintf(name, sizeof name, "llvm.x86.avx512.%s.p%c.%d", stem,
-             value->dtype == WF_F32 ? 's' : 'd', bits);
-    LLVMValueRef arguments[5] = {x};
-    unsigned count = 1;
-    if (value->op == K_SCALE) arguments[count++] = y;
-    arguments[count++] = x;
-    arguments[count++] = llvm_constant(e, lanes == 16 ? WF_U16 : WF_U8, -1);
-    enum { CURRENT_ROUNDING = 4 };
-    if (value->op == K_SCALE && bits == 512)
-        arguments[count++] = llvm_constant(e, WF_I32, CURRENT_ROUNDING);
-    return llvm_intrinsic(e, name, NULL, arguments, count);
-}
-
-/* An instruction with no generic intrinsic, on `lanes` lanes from `first`: in halves until they fit
- * a register, and repeated until they fill the smallest one. */
-static LLVMValueRef emit_avx512(emitter *e, const k_value *value, int first, int lanes) {
-    int size = dtype_size(value->dtype);
-    if (lanes * size > 64) {
-        LLVMValueRef low = emit_avx512(e, value, first, lanes / 2);
-        LLVMValueRef high = emit_avx512(e, value, first + lanes / 2, lanes / 2);
-        return llvm_lane_run(e, low, high, 0, lanes, lanes);
-    }
-    int filled = (int)max_i64(lanes, 16 / size);
-    LLVMValueRef parts[2] = {llvm_operand(e, value, 0), llvm_operand(e, value, 1)};
-    for (int i = 0; i < 2 && parts[i]; i++)
-        parts[i] = lanes == 1 ? emit_splat(e, parts[i], filled)
-                              : llvm_lane_run(e, parts[i], parts[i], first, filled, value->lanes);
-    LLVMValueRef result = call_avx512(e, value, parts[0], parts[1], filled);
-    if (lanes == 1)
-        return LLVMBuildExtractElement(e->builder, result, llvm_constant(e, WF_I32, 0), "");
-    return llvm_lane_run(e, result, result, 0, lanes, lanes);
 }
 
 static LLVMValueRef emit_any(emitter *e, LLVMValueRef condition, int lanes) {
@@ -215,10 +175,7 @@ LLVMValueRef llvm_emit_arithmetic(emitter *e, const k_value *value) {
     case K_DIV: return emit_divide(e, value, x, y);
     case K_CONVERT: return emit_convert(e, value);
     case K_BITCAST: return LLVMBuildBitCast(b, x, llvm_type(e, value->dtype, value->lanes), "");
-    case K_SCALE:
-    case K_RECIPROCAL_14:
-    case K_RSQRT_14: return emit_avx512(e, value, 0, value->lanes);
-    case K_SPLAT: return emit_splat(e, x, value->lanes);
+    case K_SPLAT: return llvm_splat(e, x, value->lanes);
     case K_EXTRACT:
         return LLVMBuildExtractElement(b, x, llvm_constant(e, WF_I32, value->number), "");
     case K_SHUFFLE:

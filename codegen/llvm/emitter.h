@@ -1,4 +1,4 @@
-/* The state shared by the files that turn kernel IR into LLVM IR. Nothing here raises. */
+/* The state shared by the files that turn kernel IR into LLVM IR. */
 #ifndef WEFT_CODEGEN_LLVM_EMITTER_H
 #define WEFT_CODEGEN_LLVM_EMITTER_H
 
@@ -12,7 +12,7 @@ typedef struct {
     LLVMModuleRef module;
     LLVMBuilderRef builder;
     LLVMValueRef function;
-    LLVMValueRef shared;  /* a GPU function's scratch */
+    LLVMValueRef scratch; /* the address of the function's */
     LLVMValueRef *values; /* by kernel value id */
 } emitter;
 
@@ -26,6 +26,8 @@ void llvm_emit_export(emitter *e, const llvm_unit *unit, LLVMValueRef *fields);
 /* `number` is 0 for an attribute that takes none. */
 LLVMAttributeRef llvm_attribute(const emitter *e, const char *name, int number);
 
+void llvm_add_flag(emitter *e, const char *name); /* to the function */
+
 LLVMBasicBlockRef llvm_new_block(emitter *e);
 void llvm_continue_at(emitter *e, LLVMBasicBlockRef block);
 
@@ -33,13 +35,18 @@ void llvm_continue_at(emitter *e, LLVMBasicBlockRef block);
 LLVMValueRef llvm_lane_run(emitter *e, LLVMValueRef x, LLVMValueRef y, int first, int lanes,
                            int period);
 
+LLVMValueRef llvm_splat(emitter *e, LLVMValueRef x, int lanes);
+
 LLVMValueRef llvm_emit_arithmetic(emitter *e, const k_value *value);
 LLVMValueRef llvm_emit_access(emitter *e, const k_value *value);
 
-enum { GLOBAL_SPACE = 1 }; /* a GPU's address space for its buffers */
-
-void llvm_declare_gpu_entry(emitter *e, const kernel *k, const char *name);
-LLVMValueRef llvm_emit_gpu(emitter *e, const k_value *value);
+/* Accesses. In memory a bool is a byte, and these take and give it so. */
+LLVMTypeRef llvm_stored_type(const emitter *e, wf_dtype dtype, int lanes);
+LLVMValueRef llvm_address(emitter *e, const k_value *access);
+LLVMValueRef llvm_unmasked_load(emitter *e, const k_value *load, LLVMValueRef address);
+LLVMValueRef llvm_aligned_store(emitter *e, LLVMValueRef x, LLVMValueRef address, int alignment);
+LLVMValueRef llvm_masked_load(emitter *e, const k_value *load, LLVMValueRef address);
+void llvm_masked_store(emitter *e, const k_value *store, LLVMValueRef x, LLVMValueRef address);
 
 /* In registers: bool is i1, and f16 and bf16 are i16. */
 LLVMTypeRef llvm_type(const emitter *e, wf_dtype dtype, int lanes);

@@ -1,10 +1,7 @@
-/* A kernel as an LLVM function: its entry, buffers, variables and control flow. */
-#include "codegen/llvm/emitter.h"
+/* A kernel as an LLVM function: its tables, variables and control flow. */
+#include "codegen/llvm/isa.h"
 
-#include <stdio.h>
 #include <string.h>
-
-enum { BUFFERS_PARAMETER, BEGIN_PARAMETER, END_PARAMETER, SCRATCH_PARAMETER, PARAMETER_COUNT };
 
 static void emit_block(emitter *e, const k_block *block, LLVMBasicBlockRef exit);
 
@@ -60,11 +57,9 @@ static void emit_for(emitter *e, const k_value *loop) {
         LLVMBuildCondBr(b, runs, body, after);
     llvm_continue_at(e, body);
     LLVMValueRef counter = LLVMBuildPhi(b, LLVMTypeOf(begin), "");
-    e->values[loop->body->values.at[0]->id] =
-        e->target->kind == TARGET_X86 &&
-                (holds_loop(loop->body) || !k_is_bound_by_addresses(loop->body))
-            ? opaque(e, counter)
-            : counter;
+    bool hides = e->target->llvm->limits_strength_reduction &&
+                 (holds_loop(loop->body) || !k_is_bound_by_addresses(loop->body));
+    e->values[loop->body->values.at[0]->id] = hides ? opaque(e, counter) : counter;
     emit_block(e, loop->body, NULL);
     LLVMValueRef next = LLVMBuildNSWAdd(b, counter, llvm_constant(e, WF_I64, loop->number), "");
     LLVMAddIncoming(counter, (LLVMValueRef[]){begin, next},
@@ -115,24 +110,12 @@ static LLVMValueRef emit_variable(emitter *e, const k_value *variable) {
     return slot;
 }
 
-static LLVMValueRef emit_clobber(emitter *e) {
-    char clobbers[32 * sizeof "~{xmm00},"];
-    size_t length = 0;
-    for (int i = 0; i < e->target->vector_registers; i++)
-        length += (size_t)snprintf(clobbers + length, sizeof clobbers - length, "%s~{xmm%d}",
-                                   i ? "," : "", i);
-    LLVMTypeRef type = LLVMFunctionType(LLVMVoidTypeInContext(e->context), NULL, 0, false);
-    LLVMValueRef nothing = LLVMGetInlineAsm(type, "", 0, clobbers, length, true, false,
-                                            LLVMInlineAsmDialectATT, false);
-    return LLVMBuildCall2(e->builder, type, nothing, NULL, 0, "");
-}
-
 static LLVMValueRef emit_table(emitter *e, const k_value *value) {
     size_t size = (size_t)dtype_size(value->dtype);
     LLVMValueRef items = LLVMConstStringInContext2(e->context, (const char *)value->list,
                                                    (size_t)value->number * size, true);
-    LLVMValueRef global = LLVMAddGlobalInAddressSpace(
-        e->module, LLVMTypeOf(items), "table", e->target->kind == TARGET_PTX ? GLOBAL_SPACE : 0);
+    LLVMValueRef global = LLVMAddGlobalInAddressSpace(e->module, LLVMTypeOf(items), "table",
+                                                      e->target->llvm->table_address_space);
     LLVMSetInitializer(global, items);
     LLVMSetGlobalConstant(global, true);
     LLVMSetLinkage(global, LLVMPrivateLinkage);
@@ -140,35 +123,22 @@ static LLVMValueRef emit_table(emitter *e, const k_value *value) {
     return global;
 }
 
-static LLVMValueRef emit_buffer(emitter *e, const k_value *value) {
-    bool on_gpu = e->target->kind == TARGET_PTX;
-    LLVMValueRef position = llvm_constant(e, WF_I64, value->number);
-    if (value->op == K_SCRATCH) {
-        LLVMValueRef scratch = on_gpu ? e->shared : LLVMGetParam(e->function, SCRATCH_PARAMETER);
-        return LLVMBuildGEP2(e->builder, llvm_type(e, WF_U8, 1), scratch, &position, 1, "");
-    }
-    if (on_gpu) return LLVMGetParam(e->function, (unsigned)value->number);
-    LLVMTypeRef pointer = LLVMPointerTypeInContext(e->context, 0);
-    LLVMValueRef item = LLVMBuildGEP2(
-        e->builder, pointer, LLVMGetParam(e->function, BUFFERS_PARAMETER), &position, 1, "");
-    return LLVMBuildLoad2(e->builder, pointer, item, "");
+static LLVMValueRef emit_scratch(emitter *e, const k_value *value) {
+    LLVMValueRef offset = llvm_constant(e, WF_I64, value->number);
+    return LLVMBuildGEP2(e->builder, llvm_type(e, WF_U8, 1), e->scratch, &offset, 1, "");
 }
 
 /* Returns NULL for a statement. `exit` follows the innermost k_loop. */
 static LLVMValueRef emit_value(emitter *e, const k_value *value, LLVMBasicBlockRef exit) {
     LLVMBuilderRef b = e->builder;
-    if (value->op >= K_THREAD_INDEX) return llvm_emit_gpu(e, value);
+    if (k_op_is(value->op, K_BY_TARGET)) return e->target->llvm->emit(e, value);
     switch (value->op) {
-    case K_PARAMETER: return LLVMGetParam(e->function, BEGIN_PARAMETER + (unsigned)value->number);
-    case K_BUFFER:
-    case K_CONSTANT_BUFFER:
-    case K_SCRATCH: return emit_buffer(e, value);
+    case K_SCRATCH: return emit_scratch(e, value);
     case K_TABLE: return emit_table(e, value);
     case K_ADVANCE:
     case K_LOAD:
     case K_STORE:
     case K_PREFETCH: return llvm_emit_access(e, value);
-    case K_FREE_REGISTERS: return emit_clobber(e);
     case K_VARIABLE: return emit_variable(e, value);
     case K_GET:
         return LLVMBuildLoad2(b, llvm_type(e, value->dtype, value->lanes),
@@ -196,7 +166,7 @@ static bool is_partial_offset(const k_value *value) {
 }
 
 static void emit_block(emitter *e, const k_block *block, LLVMBasicBlockRef exit) {
-    bool is_outer = e->target->kind == TARGET_X86 && holds_loop(block);
+    bool is_outer = e->target->llvm->limits_strength_reduction && holds_loop(block);
     EACH (i, block->values) {
         const k_value *value = block->values.at[i];
         LLVMValueRef x = emit_value(e, value, exit);
@@ -210,31 +180,14 @@ LLVMAttributeRef llvm_attribute(const emitter *e, const char *name, int number) 
     return LLVMCreateEnumAttribute(e->context, kind, (uint64_t)number);
 }
 
-static void add_flag(emitter *e, const char *name) {
+void llvm_add_flag(emitter *e, const char *name) {
     LLVMAddAttributeAtIndex(e->function, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
                             llvm_attribute(e, name, 0));
 }
 
-static void declare_x86_entry(emitter *e, const char *name) {
-    LLVMTypeRef pointer = LLVMPointerTypeInContext(e->context, 0);
-    LLVMTypeRef row = llvm_type(e, WF_I64, 1);
-    LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, row, row, pointer};
-    LLVMTypeRef type =
-        LLVMFunctionType(LLVMVoidTypeInContext(e->context), parameters, PARAMETER_COUNT, false);
-    e->function = LLVMAddFunction(e->module, name, type);
-
-    if (e->target->sanitize) add_flag(e, "sanitize_address");
-    LLVMAddTargetDependentFunctionAttr(e->function, "tune-cpu", e->target->cpu);
-    LLVMAddTargetDependentFunctionAttr(e->function, "prefer-vector-width", "512");
-    LLVMAddTargetDependentFunctionAttr(e->function, "no-builtins", "");
-}
-
 void llvm_emit_function(emitter *e, const kernel *k, const char *name) {
-    if (e->target->kind == TARGET_PTX)
-        llvm_declare_gpu_entry(e, k, name);
-    else
-        declare_x86_entry(e, name);
-    add_flag(e, "nounwind");
+    e->target->llvm->declare(e, k, name);
+    llvm_add_flag(e, "nounwind");
     LLVMPositionBuilderAtEnd(e->builder, llvm_new_block(e));
     emit_block(e, k->top, NULL);
     LLVMBuildRetVoid(e->builder);

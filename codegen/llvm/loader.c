@@ -1,4 +1,4 @@
-/* Loading x86 objects through ORC. Each image has a library of its own, so that programs may share
+/* Loading objects through ORC. Each image has a library of its own, so that programs may share
  * symbol names. The C API cannot remove a library, so emptied ones are used again. */
 #include "codegen/codegen.h"
 #include "codegen/llvm/object.h"

@@ -3,7 +3,8 @@
 #include "codegen/llvm/object.h"
 
 #include "codegen/codegen.h"
-#include "codegen/llvm/emitter.h"
+#include "codegen/llvm/isa.h"
+#include "codegen/registry.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Target.h>
@@ -12,20 +13,9 @@
 #include <pthread.h>
 #include <string.h>
 
-static void register_targets(void) {
-    LLVMInitializeX86TargetInfo();
-    LLVMInitializeX86Target();
-    LLVMInitializeX86TargetMC();
-    LLVMInitializeX86AsmPrinter();
-    LLVMInitializeNVPTXTargetInfo();
-    LLVMInitializeNVPTXTarget();
-    LLVMInitializeNVPTXTargetMC();
-    LLVMInitializeNVPTXAsmPrinter();
-}
-
 void llvm_start(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_targets);
+    pthread_once(&once, register_targets_with_llvm);
 }
 
 void codegen_llvm_version(unsigned *major, unsigned *minor, unsigned *patch) {
@@ -44,19 +34,16 @@ typedef struct {
 } compilation;
 
 static void create_machine(compilation *c) {
-    bool on_gpu = c->unit->target->kind == TARGET_PTX;
-    const char *triple = on_gpu ? "nvptx64-nvidia-cuda" : "x86_64-unknown-linux-gnu";
-    int level = c->unit->target->level;
-    const char *cpu = level == 4 ? "x86-64-v4" : level == 3 ? "x86-64-v3" : "x86-64";
-    if (on_gpu) cpu = c->unit->target->cpu;
-    /* The oldest PTX that has the instructions, so that old drivers take it. */
-    const char *features = !on_gpu ? "" : level < 90 ? "+ptx70" : "+ptx78";
+    const codegen_target *own = c->unit->target;
+    const char *triple = own->llvm->triple;
+    text features = {.memory = c->out->memory};
+    own->llvm->list_features(own, &features);
     LLVMTargetRef target;
     if (LLVMGetTargetFromTriple(triple, &target, &c->message))
         error_raise(WF_ERROR_UNSUPPORTED, "LLVM lacks the target: %s", c->message);
 
-    c->machine = LLVMCreateTargetMachine(target, triple, cpu, features, LLVMCodeGenLevelLess,
-                                         LLVMRelocPIC, LLVMCodeModelSmall);
+    c->machine = LLVMCreateTargetMachine(target, triple, own->name, text_string(&features),
+                                         LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
     LLVMSetTarget(c->e.module, triple);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(c->machine);
     LLVMSetModuleDataLayout(c->e.module, layout);
@@ -104,13 +91,13 @@ static void compile(void *data) {
         text_append(c->out, c->message, strlen(c->message));
         return;
     }
-    bool on_gpu = c->unit->target->kind == TARGET_PTX;
+    bool is_text = c->unit->target->llvm->loads_assembly;
     LLVMCodeGenFileType type =
-        c->output == OUTPUT_OBJECT && !on_gpu ? LLVMObjectFile : LLVMAssemblyFile;
+        c->output == OUTPUT_OBJECT && !is_text ? LLVMObjectFile : LLVMAssemblyFile;
     if (LLVMTargetMachineEmitToMemoryBuffer(c->machine, c->e.module, type, &c->message, &c->code))
         error_raise(WF_ERROR_INTERNAL, "internal error in LLVM's code generator: %s", c->message);
     text_append(c->out, LLVMGetBufferStart(c->code), LLVMGetBufferSize(c->code));
-    if (on_gpu && c->output == OUTPUT_OBJECT) text_append(c->out, "", 1);
+    if (is_text && c->output == OUTPUT_OBJECT) text_append(c->out, "", 1);
 }
 
 void llvm_compile(const llvm_unit *unit, llvm_output output, text *out) {

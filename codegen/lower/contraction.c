@@ -3,6 +3,7 @@
 #include "codegen/lower/lower.h"
 
 #include "codegen/lower/operand.h"
+#include "codegen/schedule.h"
 #include "support/integer.h"
 
 #include <stdlib.h>
@@ -16,9 +17,7 @@ wf_dtype accumulator_dtype(wf_dtype operand, wf_dtype result) {
 
 wf_dtype factor_dtype(const codegen_target *target, wf_dtype operand, wf_dtype result) {
     wf_dtype wide = accumulator_dtype(operand, result);
-    bool has_tensor_cores = target->kind == TARGET_PTX &&
-                            (operand == WF_F16 || (operand == WF_BF16 && target->level >= 80));
-    return has_tensor_cores && wide == WF_F32 ? operand : wide;
+    return target_matrix_instruction(target, operand, wide, false) ? operand : wide;
 }
 
 /* A dimension of the product of two operands: where it is in each, or -1. */
@@ -74,12 +73,13 @@ static ir_value *spread(ir_builder *b, const contraction_operand *side, int whic
 /* The side that is a few vectors, each of which is best multiplied along the other side's rows; or
  * -1. A register tile would leave lanes idle, or have to transpose the large side. */
 static int few_vectors(const contraction_operand sides[2], const codegen_target *target) {
-    enum { FEW = 3, DEEP = 128, MANY_ROWS = 32 };
-    for (int i = 0; i < 2 && target->kind == TARGET_X86; i++) {
+    const lowering_costs *costs = &target->costs.lowering;
+    for (int i = 0; i < 2; i++) {
         const contraction_operand *other = &sides[!i];
-        if (sides[i].free > 1 && sides[i].free <= FEW && other->free >= MANY_ROWS &&
-            other->is_direct && other->depth_stride == 1 && other->depth_run >= DEEP)
-            return i;
+        bool are_few = sides[i].free > 1 && sides[i].free <= costs->few_vectors;
+        bool has_long_rows = other->is_direct && other->depth_stride == 1 &&
+                             other->depth_run >= costs->few_vectors_least_depth;
+        if (are_few && has_long_rows && other->free >= costs->few_vectors_least_rows) return i;
     }
     return -1;
 }
@@ -130,7 +130,8 @@ static int64_t depth_parts(const contraction_operand sides[2], const codegen_tar
         return 1;
     if (sides[0].value->type.rank == WF_MAX_RANK || sides[1].value->type.rank == WF_MAX_RANK)
         return 1;
-    int64_t fitting = target->l2_bytes / 10 / dtype_size(sides[0].value->type.dtype) / narrow;
+    int64_t fitting =
+        target->costs.lowering.depth_part_bytes / dtype_size(sides[0].value->type.dtype) / narrow;
     int64_t part = max_i64(max_i64(min_i64(fitting, depth / 8), 4 * narrow), SHALLOWEST_PART);
     int64_t size = sides[0].value->type.dims[sides[0].batch_rank + sides[0].free_rank];
     int64_t parts = clamp_i64(depth / part, 1, size);
@@ -160,9 +161,9 @@ static contraction_operand in_parts(ir_builder *b, const contraction_operand *si
 }
 
 static ir_value *contract_in_parts(ir_rewriter *rewriter, const contraction_operand sides[2],
-                                   int64_t parts, int64_t allow_tf32) {
+                                   int64_t parts, bool allow_tf32) {
     ir_builder *b = rewriter->builder;
-    const codegen_target *target = ((const lowering *)rewriter->user)->target;
+    const codegen_target *target = target_of(rewriter);
     int64_t size = sides[0].value->type.dims[sides[0].batch_rank + sides[0].free_rank];
     ir_value *total = NULL;
     /* The second round, if there is one, takes what is left over. */
@@ -170,7 +171,7 @@ static ir_value *contract_in_parts(ir_rewriter *rewriter, const contraction_oper
         int64_t length = (size - start) / parts;
         contraction_operand cut[2];
         for (int i = 0; i < 2; i++) cut[i] = in_parts(b, &sides[i], start, parts, length, target);
-        ir_value *x = tiled_contraction(b, cut, target, false, allow_tf32);
+        ir_value *x = target->schedule->tile(b, cut, target, false, allow_tf32);
         x = lower_sum(
             rewriter,
             ir_reshape(b, x, IR_INTS(sides[0].batch, parts, sides[0].free, sides[1].free)),
@@ -185,7 +186,7 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
                             const ir_ints *attrs, wf_dtype result, bool transposed_next) {
     enum { MOST_UNTILED_RESULTS = 16, MOST_UNTILED_DEPTH = 4 };
     ir_builder *b = rewriter->builder;
-    const codegen_target *target = ((const lowering *)rewriter->user)->target;
+    const codegen_target *target = target_of(rewriter);
     wf_dtype dtype = factor_dtype(target, lhs->type.dtype, result);
     contraction_operand sides[2] = {
         describe_operand(b, ir_convert(b, lhs, dtype), attrs[DOT_LHS_BATCH],
@@ -199,12 +200,12 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
     bool is_thin = few >= 0 || sides[0].free == 1 || sides[1].free == 1 ||
                    sides[0].depth <= MOST_UNTILED_DEPTH ||
                    sides[0].free <= MOST_UNTILED_RESULTS / sides[1].free;
-    int64_t allow_tf32 = attrs[DOT_ALLOW_TF32].at[0];
+    bool allow_tf32 = attrs[DOT_ALLOW_TF32].at[0];
     int64_t parts = depth_parts(sides, target);
     ir_value *product =
         is_thin && count <= WF_MAX_RANK ? multiply_and_sum(rewriter, sides, list, count, few)
         : parts > 1                     ? contract_in_parts(rewriter, sides, parts, allow_tf32)
-                    : tiled_contraction(b, sides, target, transposed_next, allow_tf32);
+                    : target->schedule->tile(b, sides, target, transposed_next, allow_tf32);
 
     int64_t dims[2 * WF_MAX_RANK];
     int rank = 0;

@@ -198,9 +198,8 @@ static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values 
     int64_t groups =
         ir_attr(node, CONVOLUTION_BATCH_GROUPS) * ir_attr(node, CONVOLUTION_FEATURE_GROUPS);
     ir_value *kernel = grouped_kernel(b, node, operands.at[1], groups);
-    ir_value *input = ir_convert(b, operands.at[0],
-                                 factor_dtype(((const lowering *)rewriter->user)->target,
-                                              operands.at[0]->type.dtype, dtype));
+    ir_value *input = ir_convert(
+        b, operands.at[0], factor_dtype(target_of(rewriter), operands.at[0]->type.dtype, dtype));
     input = prepared_input(b, node, input, kernel->type.dims[1] == 1);
     ir_value *windows = windows_of(b, node, input, operands.at[1]->type);
     int spatial = input->type.rank - 2;

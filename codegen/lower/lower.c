@@ -1,6 +1,7 @@
 /* The lowering pass, and the rules too small for a file of their own. */
 #include "codegen/lower/lower.h"
 
+#include "codegen/kernel_op.h"
 #include "codegen/lower/updates/updates.h"
 #include "ir/passes.h"
 #include "ir/query.h"
@@ -38,22 +39,47 @@ static bool lower_concatenate(ir_rewriter *rewriter, const ir_node *node, ir_val
     return true;
 }
 
-static bool lower_node(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
-                       ir_value **results) {
+static bool lower_for_any_target(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                                 ir_value **results) {
     switch (node->op) {
     case IR_DOT: return lower_dot(rewriter, node, operands, results);
     case IR_CONVOLUTION: return lower_convolution(rewriter, node, operands, results);
     case IR_REDUCE: return lower_reduce(rewriter, node, operands, results);
     case IR_REDUCE_WINDOW: return lower_reduce_window(rewriter, node, operands, results);
-    case IR_SCATTER:
-        return lower_scatter(rewriter, node, operands, results) ||
-               lower_colliding_scatter(rewriter, node, operands, results);
+    case IR_SCATTER: return lower_scatter(rewriter, node, operands, results);
     case IR_SORT: return lower_sort(rewriter, node, operands, results);
     case IR_TOP_K: return lower_top_k(rewriter, node, operands, results);
     case IR_CONCATENATE: return lower_concatenate(rewriter, node, operands, results);
     case IR_CONSTRAINT: results[0] = operands.at[0]; return true;
     default: return false;
     }
+}
+
+bool prepare_for_kernel(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                        ir_value **results) {
+    const kernel_op *entry = kernel_op_of(target_of(rewriter), node->op);
+    return entry && entry->prepare && entry->prepare(rewriter, node, operands, results);
+}
+
+static bool lower_node(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                       ir_value **results) {
+    return lower_for_any_target(rewriter, node, operands, results) ||
+           prepare_for_kernel(rewriter, node, operands, results);
+}
+
+static bool keep_for_kernel(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                            ir_value **results) {
+    const codegen_target *target = target_of(rewriter);
+    for (const kernel_op *const *at = target->kernel_ops; *at; at++) {
+        const kernel_op *entry = *at;
+        if (!entry->accepts || entry->instead_of != node->op || !entry->accepts(target, node))
+            continue;
+        if (entry->restate) return entry->restate(rewriter, node, operands, results);
+        ir_values kept = ir_rewrite_node(rewriter, node, operands)->results;
+        EACH (i, kept) results[i] = kept.at[i];
+        return true;
+    }
+    return false;
 }
 
 static void find_transposed(const ir_region *region, const int *uses, bool *is_transposed_next) {
@@ -70,7 +96,8 @@ static void find_transposed(const ir_region *region, const int *uses, bool *is_t
 }
 
 ir_module *lower(const ir_module *module, const codegen_target *target) {
-    const ir_module *expanded = ir_expand(module);
+    const ir_module *expanded =
+        ir_expand_except(module, keep_for_kernel, &(lowering){.target = target});
     if (expanded != module) expanded = ir_simplify(expanded);
     expanded = narrow_read_updates(patch_in_place(add_sparse_terms_in_place(expanded)));
     bool *is_transposed_next = NEW_ARRAY(module->memory, bool, expanded->value_count);

@@ -8,16 +8,19 @@
 
 ir_module *lower(const ir_module *module, const codegen_target *target);
 
-/* The rewriter's `user`. */
+/* The rewriter's `user`. While ops are expanded it has only the target. */
 typedef struct {
     const codegen_target *target;
     const int *uses;                /* by an old value's id */
     const bool *is_transposed_next; /* likewise: its one use transposes it */
 } lowering;
 
-static inline bool lowers_for_gpu(const ir_rewriter *rewriter) {
-    return ((const lowering *)rewriter->user)->target->kind == TARGET_PTX;
+static inline const codegen_target *target_of(const ir_rewriter *rewriter) {
+    return ((const lowering *)rewriter->user)->target;
 }
+
+/* The rule that the target's entry for the node's op has, if any. */
+ir_rule prepare_for_kernel;
 
 /* Rules, one for each op. */
 ir_rule lower_dot, lower_convolution, lower_reduce, lower_reduce_window, lower_scatter, lower_sort,
@@ -30,7 +33,7 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
 /* The type in which a contraction multiplies and adds. */
 wf_dtype accumulator_dtype(wf_dtype operand, wf_dtype result);
 
-/* The type of its factors, which tensor cores take narrow. */
+/* The type of its factors, which stay narrow if a matrix instruction takes them so. */
 wf_dtype factor_dtype(const codegen_target *target, wf_dtype operand, wf_dtype result);
 
 /* A sum, in blocks where it is long. */
@@ -42,21 +45,17 @@ bool is_extremum_search(const ir_node *node);
 /* Whether a reduce gives the same result in any order, rounding aside. */
 bool reduction_commutes(const ir_node *node);
 
-enum {
-    GPU_SORT_CHUNK = 4096, /* keys, which fit in shared memory */
-    GPU_MOST_UPDATES_IN_ORDER = 32
-};
-
-ir_rule lower_colliding_scatter;
-
-/* The first keys of each row in ascending order, as many as `kept_shape` has. */
-ir_value *sort_keys_on_gpu(ir_builder *b, ir_value *keys, ir_ints kept_shape);
-
 /* Whether a scatter's region gives just the update. */
 bool overwrites(const ir_region *region);
 
 /* A bit for each dimension of the updates along which two of them may land on one element. */
 uint32_t colliding_dimensions(const ir_node *scatter);
+
+/* Each row of x at the same row of `positions`. */
+ir_value *take_in_rows(ir_builder *b, ir_value *x, ir_value *positions);
+
+/* A sort's operand with the sorted dimension last, or a result with it put back. */
+ir_value *swap_sorted_dimension(ir_builder *b, const ir_node *sort, ir_value *x);
 
 /* One of the weft.* ops with one result. */
 ir_value *build_lowered(ir_builder *builder, ir_op op, ir_values operands, const ir_ints *attrs,
@@ -64,17 +63,5 @@ ir_value *build_lowered(ir_builder *builder, ir_op op, ir_values operands, const
 
 /* The same value, which fusion must put in memory. */
 ir_value *build_store(ir_builder *builder, ir_value *x);
-
-/* weft.contract multiplies [batch, m, k outer, k inner] by [batch, panel, k, panel width], which
- * gives [batch, m, n]. The last panel is padded; a GPU has just one. Its CONTRACT_TILING holds
- * these. */
-enum {
-    TILING_ROWS,       /* of the register tile, whose columns are a panel */
-    TILING_BY_PANEL,   /* whether the stage's rows are its panels, and not those of the result */
-    TILING_PACKS_ROWS, /* whether the left side lies along m, and is copied a block at a time */
-    TILING_COLUMNS_LIE_DEEP, /* whether the right side lies along k, as it may on a GPU */
-    TILING_ALLOW_TF32,
-    TILING_COUNT
-};
 
 #endif

@@ -22,8 +22,7 @@ static void find_strides(contraction_operand *operand, arena *memory,
     affine counters[WF_MAX_RANK] = {0};
     affine index[WF_MAX_RANK];
     for (int d = 0; d < rank; d++)
-        counters[d] =
-            affine_of(&space, k_parameter(space.k, d), (interval){0, x->type.dims[d] - 1});
+        counters[d] = affine_of(&space, k_unknown(space.k, d), (interval){0, x->type.dims[d] - 1});
     memcpy(index, counters, sizeof index);
     bool converts = false;
     for (; x->node && step_back(&space, x->node, index); x = x->node->operands.at[0])

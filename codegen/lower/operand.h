@@ -22,8 +22,4 @@ typedef struct {
 contraction_operand describe_operand(ir_builder *builder, ir_value *x, ir_ints batch,
                                      ir_ints contracted, const codegen_target *target);
 
-/* Gives [batch, m, n]. `transposed_next` says that it is wanted as [batch, n, m]. */
-ir_value *tiled_contraction(ir_builder *b, const contraction_operand sides[2],
-                            const codegen_target *target, bool transposed_next, int64_t allow_tf32);
-
 #endif

@@ -246,11 +246,11 @@ static ir_value *scan_in_blocks(const combiner *how, ir_value *x, ir_value *init
 static ir_values scan(const combiner *how, ir_values operands, int along, bool reverse) {
     enum { LONGEST_SUM = 16384, BLOCK = 1024 };
     ir_type type = operands.at[0]->type;
-    /* Blocks bound the error of a sum, and give a GPU's warps something to share. */
-    bool gains = lowers_for_gpu(how->rewriter)
-                     ? how->op != IR_OP_COUNT
-                     : how->op == IR_ADD && dtype_is(type.dtype, KIND_FLOAT);
-    if (!gains || type.dims[along] <= LONGEST_SUM || type.rank == WF_MAX_RANK)
+    /* Blocks bound the error of a sum, and give threads something to share. */
+    bool rounds = how->op == IR_ADD && dtype_is(type.dtype, KIND_FLOAT);
+    int64_t longest = target_of(how->rewriter)->costs.lowering.serial_scan_elements;
+    if (rounds) longest = min_i64(longest, LONGEST_SUM);
+    if (how->op == IR_OP_COUNT || type.dims[along] <= longest || type.rank == WF_MAX_RANK)
         return build_combining(how, IR_CUMULATIVE, operands,
                                (ir_ints[]){IR_INTS(along), IR_INTS(reverse)});
     ir_value *sums = scan_in_blocks(how, operands.at[0], operands.at[1], along, reverse,

@@ -8,6 +8,27 @@ bool overwrites(const ir_region *region) {
     return region->results.at[0] == region->parameters.at[1];
 }
 
+uint32_t colliding_dimensions(const ir_node *scatter) {
+    const ir_ints *attrs = scatter->attrs;
+    uint32_t colliding = 0;
+    int operand = 0;
+    int indices = 0;
+    for (int d = 0; d < scatter->operands.at[scatter->operands.count - 1]->type.rank; d++) {
+        bool collides;
+        if (ir_ints_find(attrs[INDEXING_WINDOW_DIMS], d) >= 0) {
+            while (ir_ints_find(attrs[INDEXING_COLLAPSED_DIMS], operand) >= 0 ||
+                   ir_ints_find(attrs[INDEXING_OPERAND_BATCH], operand) >= 0)
+                operand++;
+            collides = ir_ints_find(attrs[INDEXING_INDEX_MAP], operand++) >= 0;
+        } else {
+            indices += indices == ir_attr(scatter, INDEXING_VECTOR_DIM);
+            collides = ir_ints_find(attrs[INDEXING_INDICES_BATCH], indices++) < 0;
+        }
+        colliding |= (uint32_t)collides << d;
+    }
+    return colliding;
+}
+
 /* The operand's shape of the window. */
 static ir_dims window_shape(const ir_node *node) {
     const ir_ints *attrs = node->attrs;

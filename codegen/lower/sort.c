@@ -35,20 +35,18 @@ static ir_value *positions_like(ir_builder *b, const ir_value *x) {
 }
 
 /* Keys narrower than 32 bits come back as they were. */
-static ir_value *sorted(const ir_rewriter *rewriter, ir_value *keys, int64_t keep) {
+static ir_value *sorted(ir_rewriter *rewriter, ir_value *keys, int64_t keep) {
     ir_builder *b = rewriter->builder;
     ir_value *wide = width_of_type(keys) < 32 ? ir_convert(b, keys, WF_U32) : keys;
     ir_dims shape = ir_dims_of(ir_shape(keys->type));
     shape.at[shape.count - 1] = keep;
     ir_type type = ir_tensor(wide->type.dtype, ir_dims_view(&shape));
-    wide = lowers_for_gpu(rewriter)
-               ? sort_keys_on_gpu(b, wide, ir_shape(type))
-               : build_lowered(b, IR_SORT_KEYS, IR_VALUES(wide), (ir_ints[]){IR_INTS(keep)}, type);
+    wide = build_lowered(b, IR_SORT_KEYS, IR_VALUES(wide), (ir_ints[]){IR_INTS(keep)}, type);
+    prepare_for_kernel(rewriter, wide->node, wide->node->operands, &wide);
     return ir_convert(b, wide, keys->type.dtype);
 }
 
-/* Each row of x at the same row of `positions`. */
-static ir_value *take_in_rows(ir_builder *b, ir_value *x, ir_value *positions) {
+ir_value *take_in_rows(ir_builder *b, ir_value *x, ir_value *positions) {
     int last = x->type.rank - 1;
     ir_dims batch = ir_dims_range(0, last), sizes = ir_dims_filled(last + 1, 1);
     ir_ints attrs[GATHER_ATTRS] = {
@@ -84,8 +82,7 @@ static ir_value *encode(ir_builder *b, ir_value *x, bool descends) {
 }
 
 /* Equal keys are equal elements here, so the keys are all that has to move. */
-static ir_value *sort_values(const ir_rewriter *rewriter, ir_value *x, bool descends,
-                             int64_t keep) {
+static ir_value *sort_values(ir_rewriter *rewriter, ir_value *x, bool descends, int64_t keep) {
     ir_builder *b = rewriter->builder;
     wf_dtype dtype = x->type.dtype;
     ir_value *keys = sorted(rewriter, encode(b, x, descends), keep);
@@ -101,7 +98,7 @@ static bool has_room_for_ties(const ir_value *x) {
 /* Floats in NumPy's order, where zeros tie and so do NaNs. Only those need their positions, and the
  * bit patterns of NaN make room for them in a key no wider than the float. In ascending order the
  * keys are: negative numbers, zeros by position, positive numbers, NaNs by position. */
-static ir_value *sort_floats(const ir_rewriter *rewriter, ir_value *x) {
+static ir_value *sort_floats(ir_rewriter *rewriter, ir_value *x) {
     ir_builder *b = rewriter->builder;
     const dtype_info *format = &dtypes[x->type.dtype];
     uint64_t sign = UINT64_C(1) << (width_of_type(x) - 1), length = (uint64_t)row_length(x);
@@ -130,7 +127,7 @@ static ir_value *sort_floats(const ir_rewriter *rewriter, ir_value *x) {
 }
 
 /* Refines `order`, which is NULL at first, by a more significant digit of up to 32 bits. */
-static ir_value *order_by_digit(const ir_rewriter *rewriter, ir_value *order, ir_value *digit,
+static ir_value *order_by_digit(ir_rewriter *rewriter, ir_value *order, ir_value *digit,
                                 int64_t keep) {
     ir_builder *b = rewriter->builder;
     int spare_bits = 32 - width_of_type(digit);
@@ -145,8 +142,8 @@ static ir_value *order_by_digit(const ir_rewriter *rewriter, ir_value *order, ir
     return order ? take_in_rows(b, order, positions) : positions;
 }
 
-static ir_value *order_by_key(const ir_rewriter *rewriter, ir_value *order, ir_value *x,
-                              bool descends, int64_t keep) {
+static ir_value *order_by_key(ir_rewriter *rewriter, ir_value *order, ir_value *x, bool descends,
+                              int64_t keep) {
     ir_builder *b = rewriter->builder;
     ir_value *key = encode(b, x, descends);
     if (width_of_type(key) < 64) return order_by_digit(rewriter, order, key, keep);
@@ -209,38 +206,23 @@ static void sort_together(ir_rewriter *rewriter, const ir_node *node, sort_key_l
     }
 }
 
-/* A GPU sorts positions under the comparator, so they become one more operand, which it ignores. */
-static void sort_positions(ir_rewriter *rewriter, const ir_node *node, ir_value **rows) {
-    ir_builder *b = rewriter->builder;
-    ir_type type =
-        ir_tensor(row_length(rows[0]) > INT32_MAX ? WF_I64 : WF_I32, ir_shape(rows[0]->type));
-    ir_values operands = ir_join_values(b->module->memory, (ir_values){node->operands.count, rows},
-                                        IR_VALUES(ir_iota(b, type, type.rank - 1)));
-    ir_region *comparator = b->region = ir_rewrite_region(rewriter, node->regions[0]);
-    for (int i = 0; i < 2; i++) ir_parameter(b, (ir_type){.dtype = type.dtype});
-    b->region = comparator->parent;
-    ir_request request = {IR_SORT, operands, &IR_INTS(type.rank - 1), .region_count = 1,
-                          .regions = &comparator};
-    ir_value *order = ir_build(b, &request)->results.at[node->operands.count];
-    EACH (i, node->operands) rows[i] = take_in_rows(b, rows[i], order);
+ir_value *swap_sorted_dimension(ir_builder *b, const ir_node *sort, ir_value *x) {
+    int64_t dimension = ir_attr(sort, SORT_DIMENSION);
+    ir_dims swap = ir_dims_range(0, x->type.rank);
+    swap.at[dimension] = x->type.rank - 1;
+    swap.at[x->type.rank - 1] = dimension;
+    return ir_transpose(b, x, ir_dims_view(&swap));
 }
 
 bool lower_sort(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                 ir_value **results) {
     ir_builder *b = rewriter->builder;
-    ir_type type = operands.at[0]->type;
-    int64_t dimension = ir_attr(node, SORT_DIMENSION);
     sort_key_list keys = comparator_keys(b->module->memory, node->regions[0]);
-    bool has_keys = keys.count && type.dims[dimension] <= INT32_MAX;
-    if (!has_keys && !lowers_for_gpu(rewriter)) return false;
-    ir_dims swap = ir_dims_range(0, type.rank);
-    swap.at[dimension] = type.rank - 1;
-    swap.at[type.rank - 1] = dimension;
-    EACH (i, operands) results[i] = ir_transpose(b, operands.at[i], ir_dims_view(&swap));
-    if (!has_keys)
-        sort_positions(rewriter, node, results);
-    else if (keys.count > 1 || !sort_alone(rewriter, node, keys.at[0], results))
+    if (!keys.count || operands.at[0]->type.dims[ir_attr(node, SORT_DIMENSION)] > INT32_MAX)
+        return false;
+    EACH (i, operands) results[i] = swap_sorted_dimension(b, node, operands.at[i]);
+    if (keys.count > 1 || !sort_alone(rewriter, node, keys.at[0], results))
         sort_together(rewriter, node, keys, results);
-    EACH (i, operands) results[i] = ir_transpose(b, results[i], ir_dims_view(&swap));
+    EACH (i, operands) results[i] = swap_sorted_dimension(b, node, results[i]);
     return true;
 }

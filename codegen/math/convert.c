@@ -5,7 +5,7 @@
 enum { F16_INFINITY = 0x7c00, F16_NAN = 0x7e00, F16_DROPPED = 13, F16_REBIAS = (127 - 15) << 23 };
 
 static k_value *widen_f16(k_value *x) {
-    if (!is_baseline(x)) return k_convert(x, WF_F32);
+    if (has(x, HAS_F16_CONVERSION)) return k_convert(x, WF_F32);
     k_value *bits = k_convert(bits_of(x), WF_I32), *size = masked(bits, 0x7fff);
     k_value *normal = plus(shifted_left(size, F16_DROPPED), F16_REBIAS);
     normal = k_select(is_below(size, F16_INFINITY), normal, plus(normal, F16_REBIAS));
@@ -25,7 +25,7 @@ static k_value *drop_bits(k_value *bits, int count) {
 }
 
 static k_value *narrow_to_f16(k_value *x) {
-    if (!is_baseline(x)) return k_convert(x, WF_F16);
+    if (has(x, HAS_F16_CONVERSION)) return k_convert(x, WF_F16);
     k_value *size = at_most(magnitude(x), 0x1p16);
     k_value *normal = drop_bits(plus(bits_of(size), -F16_REBIAS), F16_DROPPED);
     k_value *subnormal = masked(bits_of(plus(size, 0.5)), 0xffff); /* 0.5 has units of 2^-24 */

@@ -2,7 +2,7 @@
 #include "codegen/math/functions.h"
 
 k_value *math_round_even(k_value *x) {
-    if (!is_baseline(x)) return k_unary(K_ROUND_EVEN, x);
+    if (has(x, HAS_ROUNDING)) return k_unary(K_ROUND_EVEN, x);
     double whole = ldexp(1, mantissa_bits(x)); /* from here on there are no fractions */
     k_value *size = magnitude(x);
     k_value *rounded = times_sign_of(plus(plus(size, whole), -whole), x);
@@ -10,13 +10,13 @@ k_value *math_round_even(k_value *x) {
 }
 
 k_value *math_floor(k_value *x) {
-    if (!is_baseline(x)) return k_unary(K_FLOOR, x);
+    if (has(x, HAS_ROUNDING)) return k_unary(K_FLOOR, x);
     k_value *nearest = math_round_even(x);
     return k_sub(nearest, k_select(k_compare(IR_GT, nearest, x), like(x, 1), like(x, 0)));
 }
 
 k_value *math_ceil(k_value *x) {
-    return is_baseline(x) ? negated(math_floor(negated(x))) : k_unary(K_CEIL, x);
+    return has(x, HAS_ROUNDING) ? k_unary(K_CEIL, x) : negated(math_floor(negated(x)));
 }
 
 k_value *math_round_away(k_value *x) {

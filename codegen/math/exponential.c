@@ -41,14 +41,14 @@ static double highest_argument(const k_value *x) {
 
 /* The first half of exp, for x up to the highest argument. */
 static reduction begin_exp(k_value *x) {
-    return reduce(has_level(x, 4) ? x : at_least(x, lowest_argument(x)), 2 * exponent_bias(x));
+    return reduce(has(x, HAS_SCALE) ? x : at_least(x, lowest_argument(x)), 2 * exponent_bias(x));
 }
 
 /* The second half: y * 2^count. A result of zero comes from a zero and not from an underflow, which
  * Intel's processors take a hundred cycles over. */
 static k_value *finish_exp(k_value *x, reduction parts, k_value *y) {
     y = replaced(y, is_below(x, lowest_argument(x)), 0);
-    if (has_level(x, 4)) return k_binary(K_SCALE, y, parts.count);
+    if (has(x, HAS_SCALE)) return k_binary(K_SCALE, y, parts.count);
     k_value *half = shifted_right(parts.biased, 1); /* 2^count itself may be out of range */
     return k_mul(k_mul(y, power_of_two(half, x)), power_of_two(k_sub(parts.biased, half), x));
 }

@@ -17,8 +17,8 @@ static bool is_plain_divisor(k_value *y) {
 /* The quotient where there is one, and x elsewhere. */
 static k_value *guarded_quotient(k_value *x, k_value *y) {
     y = replaced(y, k_or(equals(y, 0), overflows(x, y)), 1);
-    if (lanes_of(x, y) == 1 || width_of(x) == 64 || !has_level(x, 1)) return k_div(x, y);
-    /* x86 divides vectors of floats only. With room to spare, rounding reaches no integer. */
+    if (lanes_of(x, y) == 1 || width_of(x) == 64 || has(x, HAS_LANE_DIVISION)) return k_div(x, y);
+    /* Only floats divide a vector at a time. With room to spare, rounding reaches no integer. */
     wf_dtype real = width_of(x) == 32 ? WF_F64 : WF_F32;
     return k_convert(k_div(k_convert(x, real), k_convert(y, real)), x->dtype);
 }

@@ -85,7 +85,7 @@ k_value *math_atanh(k_value *x) {
 }
 
 k_value *math_rsqrt(k_value *x) {
-    if (is_f64(x) || !has_level(x, 4)) return reciprocal(square_root(x));
+    if (is_f64(x) || !has(x, HAS_RSQRT_14)) return reciprocal(square_root(x));
     k_value *guess = k_unary(K_RSQRT_14, x);
     k_value *error = k_fma(negated(k_mul(x, guess)), guess, like(x, 1));
     error = k_min(error, like(x, 1)); /* for 0 and infinity it is NaN, and the guess is right */

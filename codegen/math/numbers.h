@@ -6,14 +6,9 @@
 
 #include <math.h>
 
-static inline bool has_level(const k_value *x, int level) {
-    const codegen_target *target = x->owner->target;
-    return target->kind == TARGET_X86 && target->level >= level;
-}
-
-/* Plain SSE2: no rounding instruction and no f16 conversion. */
-static inline bool is_baseline(const k_value *x) {
-    return has_level(x, 1) && !has_level(x, 3);
+/* Of the target that x is made for. */
+static inline bool has(const k_value *x, target_capability capability) {
+    return target_has(x->owner->target, capability);
 }
 
 static inline bool is_f64(const k_value *x) {

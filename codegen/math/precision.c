@@ -20,7 +20,7 @@ math_pair math_ordered_sum(k_value *x, k_value *y) {
 
 math_pair math_product(k_value *x, k_value *y) {
     k_value *product = k_mul(x, y);
-    if (x->owner->target->has_fma) return (math_pair){product, k_fma(x, y, negated(product))};
+    if (has(x, HAS_FMA)) return (math_pair){product, k_fma(x, y, negated(product))};
     math_pair a = math_split(x), b = math_split(y);
     k_value *error = k_sub(k_mul(a.high, b.high), product);
     error = k_fma(a.low, b.high, k_fma(a.high, b.low, error));
@@ -42,7 +42,7 @@ math_pair math_pair_quotient(math_pair x, math_pair y) {
 }
 
 k_value *math_fma(k_value *x, k_value *y, k_value *z) {
-    if (x->owner->target->has_fma) return k_fma(x, y, z);
+    if (has(x, HAS_FMA)) return k_fma(x, y, z);
     math_pair product = math_product(x, y), sum = math_sum(product.high, z);
     k_value *lost = k_add(sum.low, product.low);
     k_value *counts = k_and(is_above(magnitude(lost), 0), is_below(magnitude(lost), INFINITY));

@@ -19,8 +19,8 @@ k_value *math_erfc(k_value *x) {
 
 /* After Giles, "Approximating the erfinv function". One uniform sample in 1,000 is in the tail. */
 k_value *math_erf_inv(k_value *x) {
-    k_value *gap = x->owner->target->has_fma ? k_fma(negated(x), x, like(x, 1))
-                                             : k_mul(subtracted_from(1, x), plus(x, 1));
+    k_value *gap = has(x, HAS_FMA) ? k_fma(negated(x), x, like(x, 1))
+                                   : k_mul(subtracted_from(1, x), plus(x, 1));
     k_value *t = negated(math_normal_log(gap));
     k_value *central = math_polynomial(ERF_INV_SERIES, t), *ratio = k_variable(central, x->lanes);
     k_value *is_tail = is_below(gap, exp(-6.25));

@@ -51,7 +51,7 @@ static angle reduce_huge(k_value *x) {
 
 /* Cody and Waite's reduction. Where `is_kept`, which may be NULL, x is left as it is. */
 static angle reduce(k_value *x, k_value *is_kept) {
-    bool has_fma = x->owner->target->has_fma;
+    bool has_fma = has(x, HAS_FMA);
     k_value *turns = k_fma(x, like(x, M_2_PI), like(x, rounding_shift(x)));
     if (is_kept) turns = replaced(turns, is_kept, rounding_shift(x));
     k_value *count = plus(turns, -rounding_shift(x)), *rest = x;
@@ -90,7 +90,7 @@ static k_value *turned_sin(angle reduced, int more) {
 /* `direct` must give the bits that `general` gives wherever `is_direct` holds. */
 static k_value *with_shortcut(k_value *x, k_value *is_direct, math_unary *direct,
                               math_unary *general) {
-    if (x->lanes > LATENCY_BOUND_LANES || !has_level(x, 1)) return general(x);
+    if (x->lanes > LATENCY_BOUND_LANES || !has(x, HAS_SIMD)) return general(x);
     k_value *result = k_variable(direct(x), x->lanes);
     k_if(k_any(k_not(is_direct)), true);
     k_set(result, general(x));

@@ -109,7 +109,7 @@ static bool may_take(planner *p, const stage *loop, int index) {
     if (ir_is(operand, IR_UNDEFINED) || storage_of(p, operand)->buffer.kind == BUFFER_WORKSPACE)
         return true;
     const ir_region *body = loop->node->regions[1];
-    return region_result_source(body, index) == body->parameters.at[index];
+    return region_result_source(p->fused, body, index) == body->parameters.at[index];
 }
 
 /* Such as a print, for which a condition must run even when its outcome is known. */
@@ -155,7 +155,7 @@ void plan_while(planner *p, const stage *s) {
  */
 static storage *result_storage(planner *p, const stage *s, int index) {
     for (int r = 0; r < s->node->region_count; r++) {
-        const ir_value *source = region_result_source(s->node->regions[r], index);
+        const ir_value *source = region_result_source(p->fused, s->node->regions[r], index);
         if (source && is_last_reader(p, s, source) && storage_of(p, source)->is_writable)
             return writable_copy(p, s, source, true);
     }

@@ -2,6 +2,7 @@
 #include "codegen/plan/planner.h"
 
 #include "codegen/collective.h"
+#include "codegen/schedule.h"
 #include "ir/call.h"
 
 static void plan_collective(planner *p, const stage *s) {
@@ -61,7 +62,7 @@ void plan_region(planner *p, const ir_region *region, launch_list launches, bool
         if (launches.at[i]->stages.at[0]->kind == STAGE_STEP)
             plan_step(p, launches.at[i]->stages.at[0]);
         else
-            plan_launch(p, launches.at[i]);
+            p->fused->target->schedule->plan_launch(p, launches.at[i]);
     }
     p->time++;
 }

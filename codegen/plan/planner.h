@@ -2,6 +2,7 @@
 #ifndef WEFT_CODEGEN_PLAN_PLANNER_H
 #define WEFT_CODEGEN_PLAN_PLANNER_H
 
+#include "codegen/kernel_op.h"
 #include "codegen/plan/plan.h"
 #include "codegen/plan/storage.h"
 
@@ -19,7 +20,7 @@ typedef struct {
     storage *storage;
 } buffer_reference;
 
-typedef struct {
+typedef struct planner {
     arena *memory;
     const fusion *fused;
     program *out; /* grows in `memory`, and is copied at the end */
@@ -70,8 +71,20 @@ typedef struct {
 
 int add_call_step(planner *p, const call_request *request);
 
+/* A stage's kernel, as a function of the program. */
+typedef struct {
+    stage_kernel shape; /* without its body, which is gone if an equal one was known */
+    int32_t function;
+    int64_t scratch_bytes;
+} planned_kernel;
+
+/* Launches, in this order. plan_outputs gives storage to those that are not kept in a block. What
+ * add_kernel returns lasts until it is called again. */
+planned_kernel plan_kernel(planner *p, const stage *s);
+void plan_outputs(planner *p, const stage *s, const planned_kernel *planned);
+program_kernel *add_kernel(planner *p, int step, const planned_kernel *planned);
+
 void plan_region(planner *p, const ir_region *region, launch_list launches, bool keeps_parameters);
-void plan_launch(planner *p, const launch *l);
 void plan_while(planner *p, const stage *s);
 void plan_call(planner *p, const stage *s);
 void plan_case(planner *p, const stage *s);

@@ -66,7 +66,7 @@ static int64_t saturated(double count) {
 
 /* Of any one array. A loop of unknown length is counted for one trip. */
 static double most_elements_touched(const stage *s) {
-    if (s->kind == STAGE_LOOPS) return (double)stage_points(s);
+    if (stage_is_light(s)) return (double)stage_points(s);
     if (s->kind != STAGE_SCALAR_WHILE) return INFINITY;
     return fmax((double)ir_trip_count(s->node), 1) * MOST_SCALAR_ELEMENTS;
 }
@@ -80,9 +80,8 @@ static void count_work(const planner *p, const launch *l, program_step *step) {
         const stage *s = l->stages.at[i];
         double points = (double)stage_points(s);
         double touched = most_elements_touched(s);
-        double depth =
-            s->kind == STAGE_CONTRACT ? (double)s->node->operands.at[1]->type.dims[2] : 0;
-        flops += points * (2 * depth + s->cost);
+        flops += points * s->cost;
+        if (s->kernel_op && s->kernel_op->flops) flops += points * s->kernel_op->flops(s->node);
         for (int j = 0; j < s->inputs.count + s->outputs.count; j++) {
             const ir_value *value =
                 j < s->inputs.count ? s->inputs.at[j] : s->outputs.at[j - s->inputs.count];

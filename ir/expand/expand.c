@@ -185,11 +185,27 @@ static expansion *expansion_of(const ir_node *node) {
     }
 }
 
+/* The rewriter's `user`. */
+typedef struct {
+    ir_rule *keep;
+    void *user;
+} exceptions;
+
+static bool is_kept(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                    ir_value **results) {
+    const exceptions *given = rewriter->user;
+    if (!given->keep) return false;
+    /* The rule has a `user` of its own, so any region that it rewrites is copied as it is. */
+    ir_rewriter own = {rewriter->builder, rewriter->map, NULL, given->user};
+    return given->keep(&own, node, operands, results);
+}
+
 static bool expand_node(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                         ir_value **results) {
     expansion *expand = expansion_of(node);
-    if (expand) expand(rewriter, node, operands, results);
-    return expand;
+    if (!expand) return false;
+    if (!is_kept(rewriter, node, operands, results)) expand(rewriter, node, operands, results);
+    return true;
 }
 
 typedef struct {
@@ -206,10 +222,15 @@ static void survey(const ir_region *region, findings *found) {
     }
 }
 
-ir_module *ir_expand(const ir_module *module) {
+ir_module *ir_expand_except(const ir_module *module, ir_rule *keep, void *user) {
     findings found = {false, false};
     survey(module->main, &found);
-    ir_module *expanded =
-        found.expansions ? ir_rewrite(module, expand_node, NULL) : (ir_module *)module;
+    ir_module *expanded = found.expansions
+                              ? ir_rewrite(module, expand_node, &(exceptions){keep, user})
+                              : (ir_module *)module;
     return found.complex_values ? split_complex(expanded) : expanded;
+}
+
+ir_module *ir_expand(const ir_module *module) {
+    return ir_expand_except(module, NULL, NULL);
 }

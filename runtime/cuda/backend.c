@@ -1,4 +1,5 @@
 /* The backend for NVIDIA's GPUs: finding them, and moving memory to and from them. */
+#include "codegen/gpu/ptx/ptx.h"
 #include "runtime/cuda/blas.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/groups.h"
@@ -62,7 +63,7 @@ static wf_status add_gpu(wf_context *context, int ordinal) {
         DRIVER(cuDeviceTotalMem_v2, &bytes, handle) ||
         DRIVER(cuDeviceGetName, name, sizeof name, handle) ||
         DRIVER(cuDeviceGetUuid_v2, (CUuuid *)&uuid, handle) ||
-        target_ptx(10 * major + minor, &target))
+        ptx_target(10 * major + minor, &target))
         return error_set(WF_ERROR_DEVICE, "cuda:%d: %s", ordinal, wf_last_error());
     gpu *self = allocate_zeroed(sizeof *self);
     wf_device *device = self ? context_add_device(context, &cuda_backend, "cuda", ordinal) : NULL;

@@ -1,13 +1,14 @@
 /* Plain matrix products through cuBLAS. */
 #include "runtime/cuda/blas.h"
 
+#include "codegen/gpu/ptx/ptx.h"
 #include "program/matmul.h"
 
 #include <string.h>
 
 /* With a workspace of its own, cuBLAS allocates nothing while a graph is captured. */
 static size_t workspace_bytes(const gpu *self) {
-    return (size_t)(self->device->target.level >= 90 ? 32 : 4) << 20;
+    return (size_t)(self->device->target.isa.features & PTX_SM_90 ? 32 : 4) << 20;
 }
 
 static const char *create_handle(gpu *self) {

@@ -77,7 +77,8 @@ disk_entry disk_cache_entry(const pipeline *line, const ir_module *module) {
     codegen_llvm_version(&llvm[0], &llvm[1], &llvm[2]);
     hash128 contents = ir_hash(ir_canonicalize(module));
     text_append(&key, llvm, sizeof llvm);
-    text_append(&key, &line->options.target, sizeof line->options.target);
+    hash128 target = target_hash(&line->options.target);
+    text_append(&key, &target, sizeof target);
     text_append(&key, &contents, sizeof contents);
     entry.key = hash_bytes(key.data, key.size);
     entry.path = arena_format(line->memory, "%s/%016" PRIx64 "%016" PRIx64 "%s",

@@ -1,6 +1,7 @@
 /* A jit's program as text: at one stage of the pipeline, or as a report on its sharding. */
 #include "runtime/jit/pipeline.h"
 
+#include "codegen/registry.h"
 #include "shard/shard.h"
 
 #include <stdlib.h>
@@ -13,32 +14,17 @@ typedef struct {
 static pipeline_stage find_stage(const char *name) {
     for (pipeline_stage stage = STAGE_SIMPLIFIED; stage < STAGE_COUNT; stage++)
         if (!strcmp(name, stage_names[stage])) return stage;
-    if (!strcmp(name, "ptx")) return STAGE_ASSEMBLY;
+    if (names_assembly_language(name)) return STAGE_ASSEMBLY;
     error_raise(WF_ERROR_ARGUMENT,
                 "no stage is named \"%s\"; expected simplified, propagated, spmd, fused, kernels, "
-                "llvm, asm or ptx",
-                name);
-}
-
-static void choose_target(pipeline *line, const lower_request *request) {
-    codegen_target *target = &line->options.target;
-    bool wants_ptx = !strcmp(request->stage, "ptx");
-    const char *arch = request->arch                             ? request->arch
-                       : wants_ptx && target->kind != TARGET_PTX ? "sm_80"
-                                                                 : NULL;
-    if (!arch) return;
-    char *rest = NULL;
-    long capability = strncmp(arch, "sm_", 3) == 0 ? strtol(arch + 3, &rest, 10) : 0;
-    bool is_gpu = capability > 0 && capability < 1000 && !*rest;
-    if (wants_ptx && !is_gpu)
-        error_raise(WF_ERROR_ARGUMENT, "PTX needs an arch such as sm_90, not \"%s\"", arch);
-    if (is_gpu ? target_ptx((int)capability, target) : target_x86(arch, target)) error_raise_last();
+                "llvm, %s",
+                name, assembly_stage_names);
 }
 
 static const char *lower(pipeline *line, const ir_module *source, const void *data) {
     const lower_request *request = data;
     pipeline_stage stage = find_stage(request->stage);
-    choose_target(line, request);
+    if (target_for_stage(request->stage, request->arch, &line->options.target)) error_raise_last();
     line->wanted = 1U << stage;
     const ir_module *module = pipeline_prepare(line, source);
     if (stage >= STAGE_FUSED) pipeline_generate(line, line->memory, module);

@@ -27,11 +27,11 @@ static void dump(const pipeline *line, pipeline_stage stage, const char *name,
 
 static void keep_text(pipeline *line, pipeline_stage stage, const char *contents) {
     static const char *const endings[STAGE_COUNT] = {"mlir", "mlir", "mlir", "mlir",
-                                                     "txt",  "txt",  "ll",   "s"};
+                                                     "txt",  "txt",  "ll"};
     line->texts[stage] = contents;
     if (!line->dump_folder) return;
-    bool is_ptx = stage == STAGE_ASSEMBLY && line->options.target.kind == TARGET_PTX;
-    const char *ending = is_ptx ? "ptx" : endings[stage];
+    const char *ending =
+        stage == STAGE_ASSEMBLY ? line->options.target.assembly_ending : endings[stage];
     dump(line, stage, arena_format(line->memory, "%s.%s", stage_names[stage], ending), contents);
 }
 

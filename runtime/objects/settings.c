@@ -1,6 +1,7 @@
 /* The table of settings, and how each kind of value is read. */
 #include "runtime/objects/settings.h"
 
+#include "codegen/registry.h"
 #include "rt/pool.h"
 #include "support/integer.h"
 #include "support/text.h"
@@ -122,7 +123,7 @@ static bool read_seconds(char *value, void *field) {
 }
 
 static bool read_target(char *value, void *field) {
-    return target_x86(value, field) == WF_OK;
+    return target_for_cpu(value, field) == WF_OK;
 }
 
 static bool read_text(char *value, void *field) {
@@ -146,8 +147,7 @@ static const setting table_of_settings[] = {
             "cpu, cuda (or gpu), interpreter, or a list of them"),
     SETTING("cpu_devices", cpu_devices, read_devices, "1", "a number from 1 to 4096"),
     SETTING("threads", threads, read_threads, NULL, "a number from 1 to 1024"),
-    SETTING("cpu_target", cpu_target, read_target, "native",
-            "native, x86-64, x86-64-v3 or x86-64-v4"),
+    SETTING("cpu_target", cpu_target, read_target, "native", cpu_target_names),
     SETTING("cuda_devices", cuda_devices, read_text, NULL, "a list of ordinals"),
     SETTING("cuda_libraries", cuda_libraries, read_libraries, "cublas,nccl",
             "cublas, nccl, both as a list, or none"),

@@ -1,6 +1,8 @@
 /* Index arithmetic that must cancel for loads to stay contiguous. */
 #include "codegen/element/affine.h"
 
+#include "codegen/registry.h"
+
 #include <criterion/criterion.h>
 
 static arena *memory;
@@ -9,7 +11,7 @@ static index_space space;
 
 static void begin(void) {
     memory = arena_create();
-    target_x86("x86-64", &target);
+    target_for_cpu("x86-64", &target);
     space = (index_space){.k = k_create(memory, &target)};
 }
 

@@ -4,6 +4,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/llvm/object.h"
+#include "codegen/registry.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,7 +42,7 @@ static inline void build_and_load(void *data) {
 static inline loaded_kernel load_kernel(const char *target, void (*build)(kernel *k, void *user),
                                         void *user) {
     loaded_kernel loaded = {.build = build, .user = user, .memory = arena_create()};
-    if (target_x86(target, &loaded.target) ||
+    if (target_for_cpu(target, &loaded.target) ||
         (target_runs_here(&loaded.target) && error_try(build_and_load, &loaded))) {
         fprintf(stderr, "%s\n", wf_last_error());
         abort();

@@ -1,6 +1,7 @@
 /* The kernel IR's builder, and its accesses and loops as compiled code. */
 #include "tests/codegen/harness.h"
 
+#include "codegen/registry.h"
 #include "support/integer.h"
 
 #include <criterion/criterion.h>
@@ -89,7 +90,7 @@ Test(kernel, variables_cross_loops_and_branches) {
 Test(kernel, pure_values_are_shared_and_leave_loops_but_not_branches) {
     arena *memory = arena_create();
     codegen_target target;
-    target_x86("x86-64", &target);
+    target_for_cpu("x86-64", &target);
     kernel *k = k_create(memory, &target);
     k_value *end = k_parameter(k, 1);
     k_value *row = k_for(k_parameter(k, 0), end, 1);

@@ -1,6 +1,8 @@
 /* What must hold in LLVM's output, whichever version it is. */
 #include "codegen/llvm/object.h"
 
+#include "codegen/registry.h"
+
 #include <criterion/criterion.h>
 #include <string.h>
 
@@ -9,7 +11,7 @@ static void assert_copied_in_words(int64_t stride, bool is_masked) {
     enum { LANES = 4 };
     arena *memory = arena_create();
     codegen_target target;
-    cr_assert_eq(target_ptx(80, &target), WF_OK);
+    cr_assert_eq(target_named("sm_80", &target), WF_OK);
     kernel *k = k_create(memory, &target);
     k_address address = {k_buffer(k, 0, false), k_int(k, WF_I64, 0), NULL, stride, LANES};
     k_value *count = k_load(WF_I32, (k_address){address.buffer, address.offset, .lanes = 1});

@@ -1,5 +1,6 @@
 /* Compiled sorts and top_k against the interpreter, bit for bit. */
 #include "codegen/lower/lower.h"
+#include "codegen/registry.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/interpreter/tensor.h"
 #include "ir/passes.h"
@@ -33,7 +34,7 @@ static tensor random_tensor(arena *memory, ir_type type, uint64_t *state) {
 
 static bool keeps_comparator(const ir_module *module) {
     codegen_target target;
-    target_x86("native", &target);
+    target_for_cpu("native", &target);
     const ir_region *lowered = lower(ir_simplify(module), &target)->main;
     EACH (i, lowered->nodes)
         if (lowered->nodes.at[i]->op == IR_SORT) return true;
@@ -199,7 +200,7 @@ Test(sort, top_k_prefers_the_earlier_of_equal_elements) {
 static void check_keys(int64_t rows, int64_t length, int64_t keep) {
     for (int t = 0; t < COUNT_OF(x86_targets); t++) {
         codegen_target target;
-        if (target_x86(x86_targets[t], &target) || !target_runs_here(&target)) continue;
+        if (target_for_cpu(x86_targets[t], &target) || !target_runs_here(&target)) continue;
         check_top_k(x86_targets[t], WF_U32, IR_INTS(rows, length), keep, 1);
         check_top_k(x86_targets[t], WF_F64, IR_INTS(rows, length), keep, 1);
     }

@@ -2,6 +2,7 @@
  * in each setting, the loop must move no more bytes when the array is ten times as large, and must
  * agree with the interpreter. Elements stay small whole numbers, so any order of sums is exact. */
 #include "codegen/codegen.h"
+#include "codegen/registry.h"
 #include "ir/passes.h"
 #include "tests/codegen/traced.h"
 #include "tracer/trace.h"
@@ -188,7 +189,7 @@ static void count_bytes_in_loops(void *data) {
     ir_module *module =
         trace_to_module(m->memory, &function, &(ir_type){WF_F32, 1, &m->elements}, NULL);
     codegen_options options = {0};
-    if (!module || target_x86("x86-64", &options.target)) error_raise_last();
+    if (!module || target_for_cpu("x86-64", &options.target)) error_raise_last();
     const program *compiled = codegen_compile(m->memory, ir_simplify(module), &options);
     int loop_end = 0;
     EACH (i, compiled->steps) {

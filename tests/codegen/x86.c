@@ -1,7 +1,7 @@
 /* The x86 paths that only large or unusual shapes take, which random programs seldom reach. */
 #include "tests/codegen/traced.h"
 
-#include "codegen/target.h"
+#include "codegen/registry.h"
 #include "support/integer.h"
 
 #include <stdio.h>
@@ -12,7 +12,7 @@ static void assert_right_on_each_target(const traced *program) {
         codegen_target target;
         char setting[32];
         snprintf(setting, sizeof setting, "cpu_target=%s", names[i]);
-        cr_assert_eq(target_x86(names[i], &target), WF_OK);
+        cr_assert_eq(target_for_cpu(names[i], &target), WF_OK);
         if (target_runs_here(&target))
             assert_same_results(program, setting, "backend=interpreter", true);
     }

@@ -125,7 +125,7 @@ static void create_context(void) {
     require((context = wf_context_create((const char *[]){"cache=off", NULL})));
     for (int i = 0; i < wf_device_count(context); i++) {
         codegen_target *target = &wf_device_at(context, i)->target;
-        target->sanitize = target->kind == TARGET_X86 && dlsym(RTLD_DEFAULT, "__asan_init");
+        target->sanitize = target_runs_here(target) && dlsym(RTLD_DEFAULT, "__asan_init");
     }
 }
 

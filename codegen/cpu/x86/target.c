@@ -1,9 +1,10 @@
-/* The x86 targets, and what this machine has. */
-#include "codegen/target.h"
+/* The x86-64 targets: the levels of its ABI, and this machine. */
+#include "codegen/cpu/x86/x86.h"
 
+#include "codegen/cpu/cpu.h"
 #include "program/x86/features.h"
 #include "rt/processor.h"
-#include "support/error.h"
+#include "support/integer.h"
 
 #include <llvm-c/Core.h>
 #include <llvm-c/TargetMachine.h>
@@ -11,60 +12,80 @@
 #include <string.h>
 #include <unistd.h>
 
+typedef struct {
+    const char *name, *tuned_for;
+    uint64_t features;
+    int vector_bytes, vector_registers;
+    int64_t l1_bytes, l2_bytes; /* of a typical core */
+} level;
+
+/* The best first. */
+static const level levels[] = {
+    {"x86-64-v4", "x86-64-v4", X86_LEVEL_4, 64, 32, 32 << 10, 1 << 20},
+    {"x86-64-v3", "generic", X86_LEVEL_3, 32, 16, 32 << 10, 512 << 10},
+    {"x86-64", "generic", 0, 16, 16, 32 << 10, 512 << 10},
+};
+
+static uint64_t capabilities_of(uint64_t features) {
+    uint64_t has = 0;
+    if (features & X86_SSE4_1) has |= HAS_ROUNDING;
+    if (features & X86_FMA) has |= HAS_FMA;
+    if (features & X86_F16C) has |= HAS_F16_CONVERSION;
+    if (features & X86_AVX2) has |= HAS_WORD_MASKS;
+    if (features & X86_AVX512VL) has |= HAS_SCALE | HAS_RSQRT_14 | HAS_TERNARY_LOGIC;
+    if (features & X86_AVX512BW) has |= HAS_MASK_REGISTERS | HAS_FULL_SHUFFLES;
+    return has;
+}
+
+/* Where Intel's cores differ from cpu_costs, by the one with AVX-512 that it mentions. Any core
+ * that is not known to be a Zen is taken for one of them. */
+static void tune_for_intel(codegen_target *target) {
+    target_costs *costs = &target->costs;
+    costs->nest.pages_fetched_in_turn = 4;
+    if (!(target->isa.features & X86_AVX512F)) return;
+    costs->instruction.gather_lane_cycles = 1.2;
+    costs->instruction.scatter_lane_cycles = 1.6;
+    costs->nest.copied_body_work = INT64_MAX; /* the core overlaps a loop's iterations by itself */
+    costs->nest.transposed_side_elements = 1; /* a register holds a whole cache line */
+}
+
+static void describe(const level *chosen, codegen_target *target) {
+    *target = (codegen_target){.isa = {ARCHITECTURE_X86_64, chosen->features},
+                               .capabilities = capabilities_of(chosen->features),
+                               .vector_bytes = chosen->vector_bytes,
+                               .vector_registers = chosen->vector_registers,
+                               .llvm = &x86_llvm};
+    snprintf(target->name, sizeof target->name, "%s", chosen->name);
+    snprintf(target->tuned_for, sizeof target->tuned_for, "%s", chosen->tuned_for);
+    cpu_complete_target(target, chosen->l1_bytes, chosen->l2_bytes);
+    if (strncmp(chosen->tuned_for, "znver", strlen("znver")) != 0) tune_for_intel(target);
+}
+
 static void describe_this_machine(codegen_target *target) {
-    long l1 = sysconf(_SC_LEVEL1_DCACHE_SIZE);
-    long l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
-    if (l1 >= 16 << 10) target->l1_bytes = l1;
-    if (l2 >= 128 << 10) target->l2_bytes = l2;
-    char *cpu = LLVMGetHostCPUName();
-    memset(target->cpu, 0, sizeof target->cpu);
-    snprintf(target->cpu, sizeof target->cpu, "%s", cpu);
-    LLVMDisposeMessage(cpu);
+    const level *best = levels;
+    while (best->features & ~processor_isa().features) best++;
+    level here = *best;
+    /* A virtual machine may report no cache, or an absurd one. */
+    long l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+    long l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (l1_bytes >= 16 << 10) here.l1_bytes = l1_bytes;
+    if (l2_bytes >= 128 << 10) here.l2_bytes = l2_bytes;
+    char *name = LLVMGetHostCPUName();
+    here.tuned_for = name;
+    describe(&here, target);
+    LLVMDisposeMessage(name);
 }
 
-bool target_is_zen(const codegen_target *target) {
-    return !strncmp(target->cpu, "znver", strlen("znver"));
-}
-
-bool target_is_wide_intel(const codegen_target *target) {
-    return target->level == 4 && !target_is_zen(target);
-}
-
-static bool runs_here(program_isa needed) {
-    program_isa here = processor_isa();
-    return needed.architecture == here.architecture && !(needed.features & ~here.features);
-}
-
-bool target_runs_here(const codegen_target *target) {
-    return runs_here(target->isa);
-}
-
-static int level_here(void) {
-    if (runs_here(x86_isa_of_level(4))) return 4;
-    return runs_here(x86_isa_of_level(3)) ? 3 : 1;
-}
-
-wf_status target_x86(const char *name, codegen_target *target) {
-    bool native = !strcmp(name, "native");
-    int level = native                       ? level_here()
-                : !strcmp(name, "x86-64")    ? 1
-                : !strcmp(name, "x86-64-v3") ? 3
-                : !strcmp(name, "x86-64-v4") ? 4
-                                             : 0;
-    if (!level)
-        return error_set(WF_ERROR_ARGUMENT,
-                         "unknown CPU target '%s': expected native, x86-64, x86-64-v3 or x86-64-v4",
-                         name);
-    memset(target, 0, sizeof *target);
-    target->isa = x86_isa_of_level(level);
-    target->kind = TARGET_X86;
-    target->level = level;
-    target->vector_bytes = level == 4 ? 64 : level == 3 ? 32 : 16;
-    target->vector_registers = level == 4 ? 32 : 16;
-    target->has_fma = level >= 3;
-    target->l1_bytes = 32 << 10;
-    target->l2_bytes = level == 4 ? 1 << 20 : 512 << 10;
-    snprintf(target->cpu, sizeof target->cpu, "%s", level == 4 ? "x86-64-v4" : "generic");
-    if (native) describe_this_machine(target);
-    return WF_OK;
+wf_status x86_target(const char *name, codegen_target *target) {
+    if (!strcmp(name, "native")) {
+        describe_this_machine(target);
+        return WF_OK;
+    }
+    for (int i = 0; i < COUNT_OF(levels); i++) {
+        if (strcmp(name, levels[i].name) != 0) continue;
+        describe(&levels[i], target);
+        return WF_OK;
+    }
+    return error_set(WF_ERROR_ARGUMENT, "unknown CPU target '%s': expected " X86_TARGET_NAMES,
+                     name);
 }

@@ -1,13 +1,17 @@
-/* What is special to a GPU in LLVM IR: the entry, shared memory and the warp's instructions. Those
+/* What is special to PTX in LLVM IR: the entry, shared memory and the warp's instructions. Those
  * are inline PTX, as their intrinsics change between versions of LLVM. */
-#include "codegen/llvm/emitter.h"
+#include "codegen/gpu/ptx/ptx.h"
 
+#include "codegen/gpu/instructions.h"
+#include "codegen/llvm/isa.h"
 #include "support/integer.h"
 
+#include <llvm-c/Target.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { SHARED_SPACE = 3, MOST_BUFFERS = 512, PTX_KERNEL_CONVENTION = 71 };
+enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3, PTX_KERNEL_CONVENTION = 71 }; /* LLVM's numbers */
+enum { MOST_OPERANDS = 16 }; /* of a piece of inline PTX */
 
 static void annotate(emitter *e, const char *key, int number) {
     LLVMValueRef items[] = {e->function,
@@ -17,9 +21,9 @@ static void annotate(emitter *e, const char *key, int number) {
                                 LLVMMDNodeInContext(e->context, items, 3));
 }
 
-void llvm_declare_gpu_entry(emitter *e, const kernel *k, const char *name) {
-    LLVMTypeRef parameters[MOST_BUFFERS];
-    int count = (int)min_i64(k->buffer_count, MOST_BUFFERS);
+static void declare(emitter *e, const kernel *k, const char *name) {
+    LLVMTypeRef parameters[MOST_KERNEL_BUFFERS];
+    int count = (int)min_i64(k->buffer_count, MOST_KERNEL_BUFFERS);
     for (int i = 0; i < count; i++)
         parameters[i] = LLVMPointerTypeInContext(e->context, GLOBAL_SPACE);
     e->function = LLVMAddFunction(
@@ -29,16 +33,16 @@ void llvm_declare_gpu_entry(emitter *e, const kernel *k, const char *name) {
     annotate(e, "kernel", 1);
     if (!k->scratch_bytes) return;
     LLVMTypeRef bytes = LLVMArrayType2(llvm_type(e, WF_U8, 1), (uint64_t)k->scratch_bytes);
-    e->shared = LLVMAddGlobalInAddressSpace(e->module, bytes, "shared", SHARED_SPACE);
-    LLVMSetInitializer(e->shared, LLVMGetUndef(bytes));
-    LLVMSetLinkage(e->shared, LLVMInternalLinkage);
-    LLVMSetAlignment(e->shared, (unsigned)e->target->vector_bytes);
+    e->scratch = LLVMAddGlobalInAddressSpace(e->module, bytes, "shared", SHARED_SPACE);
+    LLVMSetInitializer(e->scratch, LLVMGetUndef(bytes));
+    LLVMSetLinkage(e->scratch, LLVMInternalLinkage);
+    LLVMSetAlignment(e->scratch, (unsigned)e->target->vector_bytes);
 }
 
 /* It stays where it is, and every thread that reached it still does. */
 static LLVMValueRef call_ptx(emitter *e, LLVMTypeRef result, const char *code,
                              const char *constraints, LLVMValueRef *arguments, unsigned count) {
-    LLVMTypeRef types[10];
+    LLVMTypeRef types[MOST_OPERANDS];
     for (unsigned i = 0; i < count; i++) types[i] = LLVMTypeOf(arguments[i]);
     LLVMTypeRef type = LLVMFunctionType(result, types, count, false);
     LLVMValueRef callee =
@@ -50,34 +54,62 @@ static LLVMValueRef call_ptx(emitter *e, LLVMTypeRef result, const char *code,
     return call;
 }
 
+/* The text of inline PTX, as its operands are added. */
+typedef struct {
+    char code[256], constraints[64];
+    int operands;
+} inline_ptx;
+
+/* Adds "{$4,$5}" or the like, for a vector's lanes. */
+static void add_registers(inline_ptx *ptx, const char *constraint, int lanes) {
+    for (int lane = 0; lane < lanes; lane++, ptx->operands++) {
+        const char *comma = ptx->operands ? "," : "";
+        size_t used = strlen(ptx->code);
+        snprintf(ptx->code + used, sizeof ptx->code - used, "%s%s$%d%s", comma, lane ? "" : " {",
+                 ptx->operands, lane == lanes - 1 ? "}" : "");
+        used = strlen(ptx->constraints);
+        snprintf(ptx->constraints + used, sizeof ptx->constraints - used, "%s%s", comma,
+                 constraint);
+    }
+}
+
+static inline_ptx spell_matrix_multiply(const emitter *e, const k_value *value) {
+    const matrix_instruction *row =
+        target_matrix_instruction(e->target, (wf_dtype)value->number, value->dtype, true);
+    const char *in = row->kept_mantissa_bits ? "tf32" : dtypes[row->in].name;
+    const char *out = dtypes[row->out].name;
+    inline_ptx ptx = {0};
+    snprintf(ptx.code, sizeof ptx.code, "mma.sync.aligned.m%dn%dk%d.row.col.%s.%s.%s.%s", row->m,
+             row->n, row->k, out, in, in, out);
+    add_registers(&ptx, "=f", value->lanes);
+    add_registers(&ptx, "r", value->operands[0]->lanes);
+    add_registers(&ptx, "r", value->operands[1]->lanes);
+    add_registers(&ptx, "f", value->lanes);
+    size_t used = strlen(ptx.code);
+    snprintf(ptx.code + used, sizeof ptx.code - used, ";");
+    return ptx;
+}
+
 static LLVMValueRef emit_matrix_multiply(emitter *e, const k_value *value) {
-    LLVMValueRef arguments[10];
+    inline_ptx ptx = spell_matrix_multiply(e, value);
+    ENSURE(ptx.operands <= MOST_OPERANDS);
+    LLVMValueRef arguments[MOST_OPERANDS];
     unsigned count = 0;
     for (int i = 0; i < 3; i++)
         for (int lane = 0; lane < value->operands[i]->lanes; lane++) {
             LLVMValueRef x = llvm_operand(e, value, i);
-            arguments[count++] =
-                value->operands[i]->lanes > 1
-                    ? LLVMBuildExtractElement(e->builder, x, llvm_constant(e, WF_I32, lane), "")
-                    : x;
+            if (value->operands[i]->lanes > 1)
+                x = LLVMBuildExtractElement(e->builder, x, llvm_constant(e, WF_I32, lane), "");
+            arguments[count++] = x;
         }
-    bool is_deep = value->operands[0]->lanes == 4;
-    const char *factors = value->number == WF_F32 ? "tf32" : dtypes[value->number].name;
-    char code[160];
-    snprintf(
-        code, sizeof code, "mma.sync.aligned.m16n8k%d.row.col.f32.%s.%s.f32 {$0,$1,$2,$3}, %s;",
-        is_deep && value->number != WF_F32 ? 16 : 8, factors, factors,
-        is_deep ? "{$4,$5,$6,$7}, {$8,$9}, {$10,$11,$12,$13}" : "{$4,$5}, {$6}, {$7,$8,$9,$10}");
-    LLVMTypeRef single = llvm_type(e, WF_F32, 1);
-    LLVMTypeRef four = LLVMStructTypeInContext(
-        e->context, (LLVMTypeRef[]){single, single, single, single}, 4, false);
-    LLVMValueRef sums = call_ptx(
-        e, four, code, is_deep ? "=f,=f,=f,=f,r,r,r,r,r,r,f,f,f,f" : "=f,=f,=f,=f,r,r,r,f,f,f,f",
-        arguments, count);
-    LLVMValueRef result = LLVMGetPoison(llvm_type(e, WF_F32, 4));
-    for (unsigned i = 0; i < 4; i++)
+    LLVMTypeRef fields[MOST_OPERANDS];
+    for (int i = 0; i < value->lanes; i++) fields[i] = llvm_type(e, value->dtype, 1);
+    LLVMTypeRef type = LLVMStructTypeInContext(e->context, fields, (unsigned)value->lanes, false);
+    LLVMValueRef sums = call_ptx(e, type, ptx.code, ptx.constraints, arguments, count);
+    LLVMValueRef result = LLVMGetPoison(llvm_type(e, value->dtype, value->lanes));
+    for (int i = 0; i < value->lanes; i++)
         result = LLVMBuildInsertElement(e->builder, result,
-                                        LLVMBuildExtractValue(e->builder, sums, i, ""),
+                                        LLVMBuildExtractValue(e->builder, sums, (unsigned)i, ""),
                                         llvm_constant(e, WF_I32, i), "");
     return result;
 }
@@ -95,7 +127,7 @@ static LLVMAtomicRMWBinOp atomic_op(const k_value *value) {
     }
 }
 
-LLVMValueRef llvm_emit_gpu(emitter *e, const k_value *value) {
+static LLVMValueRef emit(emitter *e, const k_value *value) {
     LLVMValueRef operands[] = {llvm_operand(e, value, 0), llvm_operand(e, value, 1)};
     switch (value->op) {
     case K_THREAD_INDEX: return llvm_intrinsic(e, "llvm.nvvm.read.ptx.sreg.tid.x", NULL, NULL, 0);
@@ -106,11 +138,42 @@ LLVMValueRef llvm_emit_gpu(emitter *e, const k_value *value) {
         return call_ptx(e, llvm_type(e, WF_U32, 1), "shfl.sync.idx.b32 $0, $1, $2, 31, -1;",
                         "=r,r,r", operands, 2);
     case K_MATRIX_MULTIPLY: return emit_matrix_multiply(e, value);
-    default: {
-        LLVMValueRef address = LLVMBuildGEP2(e->builder, llvm_type(e, value->dtype, 1), operands[0],
-                                             &operands[1], 1, "");
-        return LLVMBuildAtomicRMW(e->builder, atomic_op(value), address, llvm_operand(e, value, 3),
-                                  LLVMAtomicOrderingMonotonic, false);
+    case K_BUFFER:
+    case K_CONSTANT_BUFFER: return LLVMGetParam(e->function, (unsigned)value->number);
+    default:
+        ENSURE(value->op == K_ATOMIC);
+        return LLVMBuildAtomicRMW(e->builder, atomic_op(value), llvm_address(e, value),
+                                  llvm_operand(e, value, 3), LLVMAtomicOrderingMonotonic, false);
     }
-    }
+}
+
+/* The start of the load's buffer, which is in the same address space. */
+static LLVMValueRef readable_address(const emitter *e, const k_value *load) {
+    const k_value *buffer = load->operands[0];
+    while (buffer->op == K_ADVANCE) buffer = buffer->operands[0];
+    return e->values[buffer->id];
+}
+
+/* The oldest PTX that has the instructions, so that old drivers take it. */
+static void list_features(const codegen_target *target, text *out) {
+    text_format(out, "%s", target->isa.features & PTX_SM_90 ? "+ptx78" : "+ptx70");
+}
+
+const llvm_isa ptx_llvm = {
+    .triple = "nvptx64-nvidia-cuda",
+    .list_features = list_features,
+    .loads_assembly = true,
+    .table_address_space = GLOBAL_SPACE,
+    .declare = declare,
+    .emit = emit,
+    .readable_address = readable_address,
+    .masked_load = llvm_masked_load,
+    .masked_store = llvm_masked_store,
+};
+
+void ptx_register_with_llvm(void) {
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
 }

@@ -1,24 +1,56 @@
-/* The GPU targets. */
-#include "codegen/target.h"
+/* The PTX targets. */
+#include "codegen/gpu/ptx/ptx.h"
 
-#include "support/error.h"
+#include "codegen/gpu/gpu.h"
+#include "support/integer.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-wf_status target_ptx(int capability, codegen_target *target) {
-    if (capability < 75)
-        return error_set(WF_ERROR_UNSUPPORTED, "sm_%d is too old: Weft needs sm_75 or later",
-                         capability);
-    memset(target, 0, sizeof *target);
-    target->isa.architecture = ARCHITECTURE_PTX;
-    target->kind = TARGET_PTX;
-    /* Nothing newer is used, and a driver compiles PTX for any later GPU. */
-    target->level = capability < 80 ? 75 : capability < 90 ? 80 : 90;
-    target->vector_bytes = 16;
-    target->l1_bytes = 40 << 10;
-    target->l2_bytes = 4 << 20;
-    target->has_fma = true;
-    snprintf(target->cpu, sizeof target->cpu, "sm_%d", target->level);
-    return WF_OK;
+/* The best first. Nothing newer is used, and a driver compiles PTX for any later GPU. */
+static const struct {
+    int capability;
+    uint64_t features;
+} generations[] = {{90, PTX_SM_80 | PTX_SM_90}, {80, PTX_SM_80}, {75, 0}};
+
+/* The shapes of mma.sync, the best first. */
+static const struct {
+    uint64_t features;
+    matrix_instruction instruction;
+} tensor_cores[] = {
+    {PTX_SM_80, {WF_F16, WF_F32, .m = 16, .n = 8, .k = 16, .packing = 2}},
+    {PTX_SM_80, {WF_BF16, WF_F32, .m = 16, .n = 8, .k = 16, .packing = 2}},
+    {PTX_SM_80, {WF_F32, WF_F32, .m = 16, .n = 8, .k = 8, .packing = 1, .kept_mantissa_bits = 10}},
+    {0, {WF_F16, WF_F32, .m = 16, .n = 8, .k = 8, .packing = 2}},
+};
+
+static void describe(int capability, uint64_t features, codegen_target *target) {
+    *target = (codegen_target){.isa = {ARCHITECTURE_PTX, features},
+                               .capabilities = HAS_FMA | HAS_ROUNDING | HAS_F16_CONVERSION,
+                               .vector_bytes = 16,
+                               .llvm = &ptx_llvm,
+                               .assembly_ending = "ptx"};
+    snprintf(target->name, sizeof target->name, "sm_%d", capability);
+    gpu_complete_target(target);
+    for (int i = 0; i < COUNT_OF(tensor_cores); i++)
+        if (!(tensor_cores[i].features & ~features))
+            target_add_matrix_instruction(target, tensor_cores[i].instruction);
+}
+
+wf_status ptx_target(int capability, codegen_target *target) {
+    for (int i = 0; i < COUNT_OF(generations); i++) {
+        if (capability < generations[i].capability) continue;
+        describe(generations[i].capability, generations[i].features, target);
+        return WF_OK;
+    }
+    return error_set(WF_ERROR_UNSUPPORTED, "sm_%d is too old: Weft needs sm_75 or later",
+                     capability);
+}
+
+int ptx_capability_named(const char *name) {
+    if (strncmp(name, "sm_", strlen("sm_")) != 0) return 0;
+    char *rest;
+    long capability = strtol(name + strlen("sm_"), &rest, 10);
+    return capability > 0 && capability < 1000 && !*rest ? (int)capability : 0;
 }

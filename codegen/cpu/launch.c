@@ -1,0 +1,106 @@
+/* Plans a CPU's launch: a function for each stage, and the blocks of rows that threads share. */
+#include "codegen/cpu/tiling.h"
+
+#include "codegen/plan/planner.h"
+#include "support/integer.h"
+
+#include <math.h>
+
+/* Whether the launch packs panels, and multiplies by each as it is made. */
+static bool chains_panels(const launch *l) {
+    return l->rows && goes_by_panel(l->stages.at[1]);
+}
+
+/* How many rows of a launch of several stages fit in the cache that they should stay in. */
+static int64_t rows_in_cache(const target_costs *costs, const launch *l) {
+    const stage *first = l->stages.at[0];
+    if (chains_panels(l))
+        return costs->tile.panel_group_bytes / (1 + ir_bytes(first->outputs.at[0]->type) / l->rows);
+    /* What the first stage reads is taken to be an f32 for each point. */
+    int64_t row_bytes = 1;
+    if (stage_is_light(first)) row_bytes = ir_bytes(ir_tensor(WF_F32, first->domain)) / l->rows;
+    int64_t block_bytes = costs->block.block_bytes;
+    EACH (i, l->stages) {
+        const stage *s = l->stages.at[i];
+        if (is_contraction(s)) block_bytes = costs->block.contraction_block_bytes;
+        EACH (j, s->outputs) row_bytes += ir_bytes(s->outputs.at[j]->type) / l->rows;
+    }
+    return block_bytes / row_bytes;
+}
+
+/* What all the kernels ask of a block together, in the launch's rows. */
+static kernel_rows combined_rows(const launch *l, const planned_kernel *kernels) {
+    kernel_rows all = {l->rows ? l->rows : kernels[0].shape.rows.count, .granule = 1, .fewest = 1};
+    EACH (i, l->stages) {
+        const kernel_rows *own = &kernels[i].shape.rows;
+        int64_t in_a_row = own->count / all.count;
+        int64_t granule = own->granule / gcd_i64(own->granule, in_a_row);
+        all.granule = all.granule / gcd_i64(all.granule, granule) * granule;
+        all.fewest = max_i64(all.fewest, own->fewest / in_a_row);
+        all.cycles += own->cycles;
+        all.streams |= own->streams;
+    }
+    return all;
+}
+
+static void choose_blocks(const target_costs *costs, const launch *l, kernel_rows rows,
+                          program_step *step) {
+    double worth_a_block = costs->block.worth_a_block_cycles;
+    double cycles = rows.cycles + (double)step->bytes / costs->block.memory_bytes_a_cycle;
+    bool is_worth_threads = cycles >= costs->block.worth_threads_cycles;
+    int64_t blocks = 1;
+    if (is_worth_threads) blocks = (int64_t)fmin(cycles / worth_a_block, costs->block.most_blocks);
+
+    int64_t wanted = ceil_divide(rows.count, blocks);
+    if (l->rows) wanted = min_i64(wanted, rows_in_cache(costs, l) / rows.granule * rows.granule);
+    if (chains_panels(l))
+        rows.fewest = min_i64(rows_in_cache(costs, l), rows.count / costs->chain.rows_to_share);
+    wanted = max_i64(wanted, max_i64(rows.fewest, 1));
+    double least = ceil((double)rows.count * worth_a_block / fmax(cycles, worth_a_block));
+
+    step->rows = rows.count;
+    step->block_rows = min_i64(round_up(wanted, rows.granule), rows.count);
+    step->least_rows = round_up((int64_t)least, rows.granule);
+    step->parallel = is_worth_threads && min_i64(step->block_rows, step->least_rows) < rows.count;
+    step->streams = rows.streams;
+}
+
+/* These follow the functions' own scratch, and their times are positions in the launch. */
+static void plan_block_buffers(planner *p, const launch *l, int64_t block_rows, int64_t start) {
+    storage_list blocks = {0};
+    EACH (i, l->stages) {
+        const stage *s = l->stages.at[i];
+        EACH (j, s->inputs)
+            if (p->fused->facts[s->inputs.at[j]->id].in_block)
+                p->values[s->inputs.at[j]->id].storage->last = i;
+        EACH (j, s->outputs) {
+            const ir_value *output = s->outputs.at[j];
+            if (!p->fused->facts[output->id].in_block) continue;
+            int64_t row_bytes = ir_bytes(output->type) / l->rows;
+            storage *block = p->values[output->id].storage = new_storage(p, 0, output);
+            block->buffer = (program_buffer){BUFFER_BLOCK, 0, row_bytes * block_rows, row_bytes};
+            block->first = block->last = i;
+            PUSH(p->memory, blocks, block);
+        }
+    }
+    p->out->scratch_bytes =
+        max_i64(p->out->scratch_bytes, storage_lay_out(p->memory, blocks, start));
+}
+
+void cpu_plan_launch(planner *p, const launch *l) {
+    planned_kernel *kernels = NEW_ARRAY(p->memory, planned_kernel, l->stages.count);
+    int64_t scratch_bytes = 0;
+    EACH (i, l->stages) {
+        kernels[i] = plan_kernel(p, l->stages.at[i]);
+        plan_outputs(p, l->stages.at[i], &kernels[i]);
+        scratch_bytes = max_i64(scratch_bytes, kernels[i].scratch_bytes);
+    }
+    int number = add_step(p, STEP_LAUNCH, 0, NULL);
+    describe_step(p, number, l);
+    program_step *step = &p->out->steps.at[number];
+    choose_blocks(&p->fused->target->costs, l, combined_rows(l, kernels), step);
+    plan_block_buffers(p, l, step->block_rows, scratch_bytes);
+    EACH (i, l->stages)
+        add_kernel(p, number, &kernels[i])->rows_per_row =
+            (int32_t)(kernels[i].shape.rows.count / step->rows);
+}

@@ -1,0 +1,59 @@
+/* What every GPU's target has. */
+#include "codegen/gpu/grid.h"
+
+#include "codegen/element/scalar_while.h"
+
+/* costs.h explains these. They are estimates: none was measured on a GPU. */
+static const target_costs costs = {
+    .lowering =
+        {
+            .few_vectors = 0,
+            .depth_part_bytes = (4 << 20) / 10,
+            .serial_scan_elements = 16384,
+        },
+    .grid =
+        {
+            .shared_bytes = 40 << 10,
+            .blocks_to_fill = 128,
+            .few_points = 1 << 14,
+            .thread_points = 8,
+            .vector_stage_cost = 100,
+            .large_tile_cost = 12,
+            .ordered_updates = 32,
+            .update_elements = 16384,
+            .library_side_elements = 64,
+            .library_multiply_adds = 1 << 24,
+        },
+};
+
+static stage_kernel emit_launch(arena *memory, const fusion *fused, const stage *first) {
+    if (first->kind == STAGE_SCALAR_WHILE) {
+        grid g = grid_begin(memory, fused, first, 1, 1);
+        emit_scalar_while(g.e);
+        return grid_end(&g);
+    }
+    if (!first->launch->rows) {
+        stage_kernel squares = gpu_transposing(memory, fused, first);
+        if (squares.body) return squares;
+    }
+    return gpu_rows(memory, fused, first->launch);
+}
+
+static const target_schedule schedule = {
+    .tile = gpu_tile,
+    .can_chain = gpu_can_chain,
+    .fits = gpu_fits,
+    .emit = emit_launch,
+    .plan_launch = gpu_plan_launch,
+};
+
+static const kernel_op *const kernel_ops[] = {
+    &gpu_contraction, &gpu_scan, &gpu_scatter, &gpu_sort, &gpu_sort_keys, NULL,
+};
+
+void gpu_complete_target(codegen_target *target) {
+    target->capabilities |= HAS_LANE_DIVISION | HAS_ALIGNED_BUFFERS;
+    target->costs = costs;
+    target->schedule = &schedule;
+    target->kernel_ops = kernel_ops;
+}
