@@ -25,11 +25,11 @@ struct kernel_op {
     demand (*wants)(const ir_node *node, int position);
     /* Sets the stage's `domain` and `reduced`. */
     void (*describe)(stage *s);
-    /* Touches all that the kernel does at one point, and names its rows; see fuse/survey.h. With
+    /* Touches all that the kernel does at one point, and names its rows; see fuse/analysis.h. With
      * this the stage can be chained with others. It needs `describe`. */
-    void (*survey)(evaluator *e, survey *found);
+    void (*analyze)(evaluator *e, access_analysis *found);
     /* Later maps may join the stage. The kernel then holds its results with evaluator_hold, and
-     * calls emit_maps in place of storing them. It needs `survey`, and results of the domain's
+     * calls emit_maps in place of storing them. It needs `analyze`, and results of the domain's
      * shape. */
     bool takes_maps;
     bool updates_in_place; /* result i starts as operand i, which must be wanted stored */

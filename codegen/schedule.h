@@ -14,7 +14,7 @@ struct target_schedule {
     ir_value *(*tile)(ir_builder *b, const contraction_operand sides[2],
                       const codegen_target *target, bool transposed_next, bool allows_tf32);
 
-    /* Whether the stage can share a launch with others. If so it has a survey. */
+    /* Whether the stage can share a launch with others. If so it has an access analysis. */
     bool (*can_chain)(const stage *s);
 
     /* Whether the launch should take in the stage, with which it has `rows` in common and to which

@@ -2,7 +2,7 @@
 #include "codegen/shared_ops.h"
 
 #include "codegen/element/point.h"
-#include "codegen/fuse/survey.h"
+#include "codegen/fuse/analysis.h"
 
 demand contraction_wants(const ir_node *node, int position) {
     (void)node, (void)position;
@@ -13,23 +13,23 @@ void contraction_describe(stage *s) {
     s->domain = ir_shape(s->node->results.at[0]->type);
 }
 
-void contraction_survey(evaluator *e, survey *found, bool by_panel) {
+void contraction_analyze(evaluator *e, access_analysis *found, bool by_panel) {
     const ir_value *left = e->stage->node->operands.at[0];
     const ir_value *right = e->stage->node->operands.at[1];
     affine batch = found->index[0], row = found->index[1];
-    affine panel = survey_counter(found, right->type.dims[1]);
-    affine outer_depth = survey_counter(found, left->type.dims[2]);
-    affine inner_depth = survey_counter(found, left->type.dims[3]);
+    affine panel = analysis_counter(found, right->type.dims[1]);
+    affine outer_depth = analysis_counter(found, left->type.dims[2]);
+    affine inner_depth = analysis_counter(found, left->type.dims[3]);
     evaluate(e, left, (affine[]){batch, row, outer_depth, inner_depth}, NULL);
-    affine depth = survey_counter(found, right->type.dims[2]);
-    affine column = survey_counter(found, right->type.dims[3]);
+    affine depth = analysis_counter(found, right->type.dims[2]);
+    affine column = analysis_counter(found, right->type.dims[3]);
     evaluate(e, right, (affine[]){batch, panel, depth, column}, NULL);
-    survey_maps_of_results(e, found);
-    survey_add_rows(found, batch, left->type.dims[0]);
+    analyze_maps_of_results(e, found);
+    analysis_add_rows(found, batch, left->type.dims[0]);
     if (by_panel)
-        survey_add_rows(found, panel, right->type.dims[1]);
+        analysis_add_rows(found, panel, right->type.dims[1]);
     else
-        survey_add_rows(found, row, left->type.dims[1]);
+        analysis_add_rows(found, row, left->type.dims[1]);
 }
 
 double contraction_flops(const ir_node *node) {
@@ -56,7 +56,7 @@ void scatter_describe(stage *s) {
     s->domain = ir_shape(s->node->operands.at[s->node->results.count + 1]->type);
 }
 
-void scatter_survey(evaluator *e, survey *found) {
+void scatter_analyze(evaluator *e, access_analysis *found) {
     emit_scatter(e, found->index, NULL, NULL);
 }
 

@@ -9,17 +9,17 @@
 demand contraction_wants(const ir_node *node, int position);
 void contraction_describe(stage *s);
 /* Its rows are the batch, and then the panels or else m. */
-void contraction_survey(evaluator *e, survey *found, bool by_panel);
+void contraction_analyze(evaluator *e, access_analysis *found, bool by_panel);
 double contraction_flops(const ir_node *node);
 
-/* weft.cumulative. Its survey is survey_loops. */
+/* weft.cumulative. Its analysis is analyze_loops. */
 demand scan_wants(const ir_node *node, int position);
 void scan_describe(stage *s);
 
 /* Its domain is that of the updates. */
 demand scatter_wants(const ir_node *node, int position);
 void scatter_describe(stage *s);
-void scatter_survey(evaluator *e, survey *found);
+void scatter_analyze(evaluator *e, access_analysis *found);
 
 demand sort_keys_wants(const ir_node *node, int position);
 

@@ -19,7 +19,7 @@ static void add_stage(footprint *sum, const stage *s) {
 }
 
 bool cpu_can_chain(const stage *s) {
-    return s->survey && !updates_in_place(s, 0);
+    return s->analysis && !updates_in_place(s, 0);
 }
 
 bool cpu_fits(const codegen_target *target, const launch *l, const stage *s, int64_t rows,
@@ -37,7 +37,7 @@ bool cpu_fits(const codegen_target *target, const launch *l, const stage *s, int
         bool is_small = size <= costs->small_launch_bytes;
         return row_bytes <= costs->row_bytes && (occupies_threads || is_small);
     }
-    bool packs_own_panels = l->stages.count == 1 && rows == sum.tiled_rows && goes_by_panel(s);
+    bool packs_own_panels = l->stages.count == 1 && rows == sum.tiled_rows && rows_are_panels(s);
     if (packs_own_panels) return true;
     bool coarsens_rows = rows < sum.tiled_rows; /* as to whole matrices of a batch */
     if (coarsens_rows) {

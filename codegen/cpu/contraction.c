@@ -49,8 +49,7 @@ static affine index_below(const contraction *c, k_value *value, int64_t size) {
  * how many loops that took: none where one part is all. */
 static int open_parts(contraction *c, span *range, int64_t size, int64_t part) {
     if (part >= size) return 0;
-    k_value *first = k_for(range->first, range->end, part);
-    c->k->current->trips = ceil_divide(size, part);
+    k_value *first = k_for_about(range->first, range->end, part, ceil_divide(size, part));
     *range = (span){first, k_min(k_add(first, number(c, part)), range->end)};
     return 1;
 }
@@ -101,10 +100,9 @@ static void pack_rows(contraction *c, int64_t rows) {
     for (c->packed_lanes = 2; c->packed_lanes < c->rows;) c->packed_lanes *= 2;
     c->packed_rows = k_scratch(c->k, ceil_divide(rows, c->rows) * packed_depth(c) *
                                          c->packed_lanes * dtype_size(dtype));
-    k_value *depth = k_for(c->depth.first, c->depth.end, 1);
-    c->k->current->trips = packed_depth(c);
-    k_value *first_row = k_for(c->block_rows.first, c->block_rows.end, c->rows);
-    c->k->current->trips = ceil_divide(rows, c->rows);
+    k_value *depth = k_for_about(c->depth.first, c->depth.end, 1, packed_depth(c));
+    k_value *first_row =
+        k_for_about(c->block_rows.first, c->block_rows.end, c->rows, ceil_divide(rows, c->rows));
     affine lane = affine_lane(space, c->packed_lanes);
     k_value *left = k_min(k_sub(c->block_rows.end, first_row), number(c, c->rows));
     c->e->lane_mask = k_compare(IR_LT, affine_emit(space, lane, WF_I32), k_convert(left, WF_I32));
@@ -198,8 +196,8 @@ static void multiply_tile(contraction *c, k_value **sums) {
     value_list arrays = arrays_to_fetch(c);
     bool fetches = arrays.count && !has_outer && !c->chunk && c->inner_depth >= SHALLOWEST_FETCHING;
     span depth = fetches ? open_fetching_parts(c, arrays, c->inner_depth) : c->depth;
-    k_value *counter = k_for(depth.first, depth.end, 1);
-    c->k->current->trips = fetches ? ceil_divide(c->inner_depth, c->rows) : c->chunk;
+    k_value *counter = k_for_about(depth.first, depth.end, 1,
+                                   fetches ? ceil_divide(c->inner_depth, c->rows) : c->chunk);
     affine outer = index_below(c, counter, c->outer_depth);
     if (has_outer) counter = k_for(number(c, 0), number(c, c->inner_depth), 1);
     multiply_step(c, outer, index_below(c, counter, c->inner_depth), sums);
@@ -257,8 +255,7 @@ static void finish_from_scratch(contraction *c, k_value **sums) {
         k_store((k_address){tile, number(c, i * c->lanes), NULL, 1, c->lanes}, sums[i]);
     k_value *count = number(c, c->rows);
     if (c->m % c->rows) count = k_min(count, k_sub(c->block_rows.end, c->first_row));
-    k_value *r = k_for(number(c, 0), count, 1);
-    c->k->current->trips = c->rows;
+    k_value *r = k_for_about(number(c, 0), count, 1, c->rows);
     k_value *v = k_for(number(c, 0), number(c, c->vectors), 1);
     k_value *row = k_add(c->first_row, r);
     k_value *column = k_mul(v, number(c, c->lanes));
@@ -288,12 +285,13 @@ static void emit_tiles(contraction *c) {
     opened += open_parts(c, &c->block_rows, c->m, rows);
     if (c->chunk) opened += open_parts(c, &c->depth, depth, c->chunk);
     if (packs) pack_rows(c, rows);
-    c->first_row = k_for(c->block_rows.first, c->block_rows.end, c->rows);
-    c->k->current->trips = ceil_divide(rows, c->rows);
+    c->first_row =
+        k_for_about(c->block_rows.first, c->block_rows.end, c->rows, ceil_divide(rows, c->rows));
     c->panel = affine_constant(0);
     if (c->panels > 1) {
-        c->panel = index_below(c, k_for(c->block_panels.first, c->block_panels.end, 1), c->panels);
-        c->k->current->trips = c->group_panels;
+        k_value *panel =
+            k_for_about(c->block_panels.first, c->block_panels.end, 1, c->group_panels);
+        c->panel = index_below(c, panel, c->panels);
         opened++;
     }
     k_value *sums[MOST_ACCUMULATORS];
@@ -343,32 +341,31 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     choose_blocking(&c);
 
     int64_t batches = s->domain.at[0];
-    int64_t rows = goes_by_panel(s) ? c.panels : c.m;
+    int64_t rows = rows_are_panels(s) ? c.panels : c.m;
     span own = {k_parameter(c.k, 0), k_parameter(c.k, 1)};
     if (batches > 1) {
         k_value *size = number(&c, rows);
-        k_value *batch =
-            k_for(k_div(own.first, size), k_div(k_add(own.end, number(&c, rows - 1)), size), 1);
-        c.k->current->trips = batches;
+        k_value *batch = k_for_about(k_div(own.first, size),
+                                     k_div(k_add(own.end, number(&c, rows - 1)), size), 1, batches);
         c.batch = index_below(&c, batch, batches);
         own.first = k_max(k_sub(own.first, k_mul(batch, size)), number(&c, 0));
         own.end = k_min(k_sub(own.end, k_mul(batch, size)), size);
     }
-    c.block_rows = goes_by_panel(s) ? whole(&c, c.m) : own;
-    c.block_panels = goes_by_panel(s) ? own : whole(&c, c.panels);
+    c.block_rows = rows_are_panels(s) ? whole(&c, c.m) : own;
+    c.block_panels = rows_are_panels(s) ? own : whole(&c, c.panels);
     emit_tiles(&c);
     close_loops(&c, batches > 1);
 
-    stage_kernel made = cpu_finish(e, batches * rows, goes_by_panel(s) ? 1 : c.rows);
+    stage_kernel made = cpu_finish(e, batches * rows, rows_are_panels(s) ? 1 : c.rows);
     bool rereads_panels = c.chunk || c.group_panels < c.panels;
-    if ((rereads_panels || c.packed_rows) && !goes_by_panel(s))
+    if ((rereads_panels || c.packed_rows) && !rows_are_panels(s))
         made.rows.fewest = min_i64(TILES_IN_A_BLOCK / 2 * c.rows, batches * rows / 8);
     if (c.streams_columns) made.rows.fewest = min_i64(c.group_panels, rows / 4);
     return made;
 }
 
-static void survey_tiles(evaluator *e, survey *found) {
-    contraction_survey(e, found, goes_by_panel(e->stage));
+static void analyze_tiles(evaluator *e, access_analysis *found) {
+    contraction_analyze(e, found, rows_are_panels(e->stage));
 }
 
 static void print_tiling(text *out, const ir_node *node) {
@@ -381,7 +378,7 @@ const kernel_op cpu_contraction = {
     .op = IR_CONTRACT,
     .wants = contraction_wants,
     .describe = contraction_describe,
-    .survey = survey_tiles,
+    .analyze = analyze_tiles,
     .takes_maps = true,
     .flops = contraction_flops,
     .print = print_tiling,

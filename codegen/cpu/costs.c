@@ -1,8 +1,8 @@
 /* The costs of a CPU, which costs.h explains. An architecture changes those that differ for a core.
  *
  * They were tuned by hand on two cores: an AMD EPYC (Zen 3), and an Intel with 64-byte vectors
- * whose model was not recorded. Those marked "Zen 3" were set for the former. For the others it is
- * not recorded which of the two decided, nor for any on which program. */
+ * whose model was not recorded. Those marked "Zen 3" were set for the stage_builder. For the others
+ * it is not recorded which of the two decided, nor for any on which program. */
 #include "codegen/cpu/cpu.h"
 
 target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {

@@ -8,7 +8,7 @@
 
 /* Whether the launch packs panels, and multiplies by each as it is made. */
 static bool chains_panels(const launch *l) {
-    return l->rows && goes_by_panel(l->stages.at[1]);
+    return l->rows && rows_are_panels(l->stages.at[1]);
 }
 
 /* How many rows of a launch of several stages fit in the cache that they should stay in. */

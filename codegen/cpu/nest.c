@@ -43,8 +43,7 @@ int open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t wid
     bool may_be_empty =
         has_range && w->stage->launch->rows && (first || end * width < w->shape->at[loop].size);
     if (may_be_empty) k_if(k_compare(IR_LT, from, to), false);
-    k_value *counter = k_for(from, to, 1);
-    w->k->current->trips = end - first;
+    k_value *counter = k_for_about(from, to, 1, end - first);
     *start = affine_scale(&w->e->space,
                           affine_of(&w->e->space, counter, (interval){first, end - 1}), width, 0);
     return 1 + may_be_empty;
@@ -69,8 +68,8 @@ void lay_lanes_along(nest_writer *w, int loop, affine start) {
 /* The next vector after `from` at which a pad's or a concatenation's test changes its outcome. */
 static int64_t next_border(const nest_writer *w, int64_t from, int64_t end) {
     nest_loop loop = w->shape->at[w->shape->vector];
-    EACH (i, w->stage->survey->borders) {
-        affine border = w->stage->survey->borders.at[i];
+    EACH (i, w->stage->analysis->borders) {
+        affine border = w->stage->analysis->borders.at[i];
         int64_t step = nest_step(w->stage, loop, border);
         if (border.count != 1 || !step) continue;
         int64_t at = step > 0 ? ceil_divide(-border.constant, step)

@@ -3,7 +3,7 @@
 #include "codegen/cpu/nest.h"
 
 #include "codegen/element/point.h"
-#include "codegen/fuse/survey.h"
+#include "codegen/fuse/analysis.h"
 #include "codegen/shared_ops.h"
 #include "support/integer.h"
 
@@ -18,7 +18,7 @@ static bool is_op(const stage *s, ir_op op) {
 
 int64_t nest_step(const stage *s, nest_loop loop, affine index) {
     if (!loop.dimensions) return 0;
-    return affine_step(index, s->survey->index[31 - __builtin_clz(loop.dimensions)]);
+    return affine_step(index, s->analysis->index[31 - __builtin_clz(loop.dimensions)]);
 }
 
 bool nest_transposes(const stage *s, const nest *shape, const memory_access *access) {
@@ -30,8 +30,8 @@ bool nest_transposes(const stage *s, const nest *shape, const memory_access *acc
 /* Whether one counter can serve both loops with no division. */
 static bool run_together(const stage *s, nest_loop outer, nest_loop inner) {
     if (outer.is_reduced != inner.is_reduced) return false;
-    EACH (i, s->survey->emitted) {
-        affine used = s->survey->emitted.at[i];
+    EACH (i, s->analysis->emitted) {
+        affine used = s->analysis->emitted.at[i];
         if (nest_step(s, outer, used) != nest_step(s, inner, used) * inner.size) return false;
     }
     return true;
@@ -181,8 +181,8 @@ static nest with_vector_loop(const fusion *fused, const stage *s, nest shape, in
     EACH (i, shape)
         if (shape.at[i].is_reduced) reduced *= shape.at[i].size;
     shape.vector = loop;
-    EACH (i, s->survey->accesses) {
-        int64_t step = nest_step(s, shape.at[loop], s->survey->accesses.at[i].offset);
+    EACH (i, s->analysis->accesses) {
+        int64_t step = nest_step(s, shape.at[loop], s->analysis->accesses.at[i].offset);
         shape.is_strided |= step > 1 && step <= WIDEST_SHUFFLED_STRIDE;
     }
     shape.lanes = lanes_for(register_lanes(fused, s), size);
@@ -192,7 +192,7 @@ static nest with_vector_loop(const fusion *fused, const stage *s, nest shape, in
     shape.accumulates_in_memory = s->reductions.count && !shape.at[loop].is_reduced &&
                                   is_contiguous && reduced > MOST_STREAMS &&
                                   !columns_stay_in_cache && size > (int64_t)4 * shape.lanes;
-    if (is_contiguous && !s->survey->borders.count) {
+    if (is_contiguous && !s->analysis->borders.count) {
         shape.jammed = loop_to_jam(fused, s, &shape);
         widen(fused, s, &shape);
     }
@@ -202,12 +202,12 @@ static nest with_vector_loop(const fusion *fused, const stage *s, nest shape, in
 
 /* Whether every access either stands still along the loop or moves by one element. */
 static bool is_contiguous_along(const stage *s, nest_loop loop) {
-    EACH (i, s->survey->emitted) {
-        affine used = s->survey->emitted.at[i];
+    EACH (i, s->analysis->emitted) {
+        affine used = s->analysis->emitted.at[i];
         int64_t step = nest_step(s, loop, used);
         if (step > 1 || step < -1) return false;
         for (int d = 0; d < s->domain.count; d++) {
-            int64_t own = affine_step(used, s->survey->index[d]);
+            int64_t own = affine_step(used, s->analysis->index[d]);
             if (loop.dimensions >> d & 1 && !own != !step) return false;
         }
     }
@@ -246,9 +246,9 @@ static void try_tiles(contest *c, nest shape) {
     shape.lanes = register_lanes(c->fused, s);
     for (shape.tile = 0; shape.tile < shape.count; shape.tile++) {
         bool helps = false;
-        EACH (i, s->survey->accesses)
+        EACH (i, s->analysis->accesses)
             helps |= shape.tile != shape.vector &&
-                     nest_transposes(s, &shape, &s->survey->accesses.at[i]);
+                     nest_transposes(s, &shape, &s->analysis->accesses.at[i]);
         if (!helps) continue;
         shape.vector_side = block_side(c, &shape, shape.vector);
         shape.tile_side = block_side(c, &shape, shape.tile);
@@ -277,9 +277,9 @@ static int innermost_loop(const nest *shape) {
 }
 
 static bool has_unknown_steps(const stage *s) {
-    EACH (i, s->survey->accesses)
-        EACH (j, s->survey->accesses.at[i].offset)
-            if (s->survey->accesses.at[i].offset.at[j].atom->quotient) return true;
+    EACH (i, s->analysis->accesses)
+        EACH (j, s->analysis->accesses.at[i].offset)
+            if (s->analysis->accesses.at[i].offset.at[j].atom->quotient) return true;
     return false;
 }
 
@@ -317,7 +317,7 @@ const kernel_op cpu_scan = {
     .op = IR_CUMULATIVE,
     .wants = scan_wants,
     .describe = scan_describe,
-    .survey = survey_loops,
+    .analyze = analyze_loops,
     .is_light = true,
     .emit = cpu_loops,
 };
@@ -326,7 +326,7 @@ const kernel_op cpu_scatter = {
     .op = IR_SCATTER,
     .wants = scatter_wants,
     .describe = scatter_describe,
-    .survey = scatter_survey,
+    .analyze = scatter_analyze,
     .updates_in_place = true,
     .is_light = true,
     .emit = cpu_loops,

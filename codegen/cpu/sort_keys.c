@@ -82,8 +82,8 @@ static void spread(const sorter *s, k_address *places, k_value *first, k_value *
 static void merge_pass(const sorter *s, k_value *first, k_value *end, k_value *step) {
     k_value *stride = magnitude(step), *half = shifted_left(stride, 2);
     k_value *is_mirrored = is_below(step, 0);
-    k_value *counter = k_for(shifted_right(first, 3), shifted_right(end, 3), s->lanes);
-    s->k->current->trips = s->size / RADIX / s->lanes; /* with the other blocks' */
+    k_value *counter = k_for_about(shifted_right(first, 3), shifted_right(end, 3), s->lanes,
+                                   s->size / RADIX / s->lanes); /* with the other blocks' */
     k_value *within = k_and(counter, plus(stride, -1));
     k_value *lower = k_add(times(k_xor(counter, within), RADIX), within);
     k_value *partner = k_xor(lower, k_select(is_mirrored, plus(times(half, 2), -s->lanes), half));
@@ -199,8 +199,8 @@ static void sort_matrix(const sorter *s, int width) {
     bool has_blocks = cached_keys(s) < s->size;
     k_value *first = number(s, 0), *block = has_blocks ? sweep[SWEEP_BLOCK] : number(s, s->size);
     if (has_blocks) first = k_mul(k_for(first, k_div(number(s, s->size), block), 1), block);
-    k_value *pass = k_for(sweep[SWEEP_FIRST_PASS], sweep[SWEEP_END_PASS], 1);
-    s->k->current->trips = plan.steps.count * SWEEP_FIELDS / plan.sweeps.count;
+    k_value *pass = k_for_about(sweep[SWEEP_FIRST_PASS], sweep[SWEEP_END_PASS], 1,
+                                plan.steps.count * SWEEP_FIELDS / plan.sweeps.count);
     merge_pass(s, first, k_add(first, block), k_load(WF_I64, run_at(steps, pass, 1)));
     for (int loops = 2 + has_blocks; loops; loops--) k_end(s->k);
 }
@@ -290,8 +290,8 @@ static void write_row(const sorter *s, k_value *row, k_value *start, int64_t roo
 /* The strategies. */
 
 static k_value *for_rows(const sorter *s, int step) {
-    k_value *row = k_for(k_parameter(s->k, 0), k_parameter(s->k, 1), step);
-    s->k->current->trips = ceil_divide(s->rows, step);
+    k_value *row =
+        k_for_about(k_parameter(s->k, 0), k_parameter(s->k, 1), step, ceil_divide(s->rows, step));
     return row;
 }
 
@@ -359,8 +359,7 @@ static void select_in_registers(const sorter *s) {
 /* Appends the vectors that have a key below `limit`, until the matrix is full or the row ends. */
 static void collect(const sorter *s, k_value *row, k_value *progress, k_value *limit) {
     k_value *filled = k_variable(number(s, s->keep), 1);
-    k_loop(s->k);
-    s->k->current->trips = s->length / s->lanes;
+    k_loop_about(s->k, s->length / s->lanes);
     k_value *column = k_get(progress), *end = k_get(filled);
     k_leave_unless(k_and(k_compare(IR_LT, column, number(s, s->length)),
                          k_compare(IR_LE, end, number(s, s->size - s->lanes))));

@@ -70,8 +70,8 @@ static k_value *across_pages(k_value *byte, int64_t pages) {
 
 /* How far the value's offset moves for a step of the loop. */
 static int64_t step_along(const evaluator *e, nest_loop loop, const ir_value *value) {
-    EACH (i, e->stage->survey->accesses) {
-        const memory_access *access = &e->stage->survey->accesses.at[i];
+    EACH (i, e->stage->analysis->accesses) {
+        const memory_access *access = &e->stage->analysis->accesses.at[i];
         if (stored_origin(access->value) == value) return nest_step(e->stage, loop, access->offset);
     }
     return 0;

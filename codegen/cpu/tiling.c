@@ -152,7 +152,7 @@ static ir_value *vector_side(ir_builder *b, const tiling *t) {
 
 /* Panels that do not all fit in cache are taken a few at a time, each against every row. But where
  * the rows' side is by far the larger, it matters more to keep its chain of ops in blocks. */
-static bool should_go_by_panel(const tiling *t, const tile_costs *costs) {
+static bool should_split_by_panel(const tiling *t, const tile_costs *costs) {
     enum { FAR_LARGER = 16 }; /* times */
     const contraction_operand *v = t->vector;
     if (v->batch == 1 && has_few_rows(t)) return true;
@@ -182,7 +182,7 @@ ir_value *cpu_tile(ir_builder *b, const contraction_operand sides[2], const code
     swapped.cycles += transposed_next ? -transposing : transposing;
     bool swaps = swapped.cycles < plain.cycles * costs->swap_factor;
     const tiling *t = swaps ? &swapped : &plain;
-    bool by_panel = should_go_by_panel(t, costs);
+    bool by_panel = should_split_by_panel(t, costs);
     bool packs = packs_rows(t, costs);
     /* Each block of panels would pack the rows again, so they are transposed once instead. */
     ir_value *lhs = broadcast_side(b, t->broadcast, packs && by_panel);

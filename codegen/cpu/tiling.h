@@ -15,7 +15,7 @@ static inline bool is_contraction(const stage *s) {
     return s->kernel_op == &cpu_contraction;
 }
 
-static inline bool goes_by_panel(const stage *s) {
+static inline bool rows_are_panels(const stage *s) {
     return is_contraction(s) && s->node->attrs[CONTRACT_TILING].at[TILING_BY_PANEL];
 }
 

@@ -21,8 +21,7 @@ static affine open_stretch(nest_writer *w, stretch along, int64_t width) {
         affine left = affine_scale(space, along.start, -1, size + width - 1);
         count = k_min(count, k_div(affine_emit(space, left, WF_I64), number(w, width)));
     }
-    k_value *step = k_for(number(w, 0), count, 1);
-    w->k->current->trips = steps;
+    k_value *step = k_for_about(number(w, 0), count, 1, steps);
     return affine_scale(space, affine_of(space, step, (interval){0, steps - 1}), width, 0);
 }
 
@@ -85,8 +84,8 @@ void map_tiles(nest_writer *w) {
     opened += open_blocks(w, &vector);
     value_list staged = {0};
     LIST(k_value *) blocks = {0};
-    EACH (i, w->stage->survey->accesses) {
-        const memory_access *access = &w->stage->survey->accesses.at[i];
+    EACH (i, w->stage->analysis->accesses) {
+        const memory_access *access = &w->stage->analysis->accesses.at[i];
         if (!nest_transposes(w->stage, shape, access) ||
             value_list_find(staged, access->layout) >= 0)
             continue;

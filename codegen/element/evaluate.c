@@ -133,7 +133,8 @@ static k_value *evaluate_elementwise(evaluator *e, const ir_node *node, const af
     EACH (i, node->operands) elements[i] = evaluate(e, operands[i], index, guard);
     if (!e->skips_arithmetic || !dtype_is(operands[0]->type.dtype, KIND_FLOAT))
         return emit_elementwise(node, elements);
-    /* A survey has no use for the value, beyond which others it equals, and math is slow to emit.
+    /* An analysis has no use for the value, beyond which others it equals, and math is slow to
+     * emit.
      */
     return k_pure(K_UNKNOWN, node->results.at[0]->type.dtype, elements[0], elements[1], elements[2],
                   node->op);

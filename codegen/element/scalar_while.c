@@ -60,8 +60,7 @@ void emit_scalar_while(evaluator *e) {
     const ir_node *loop = e->stage->node;
     const ir_region *body = loop->regions[1];
     cell_list cells = declare_state(e, loop);
-    k_loop(e->k);
-    e->k->current->trips = max_i64(ir_trip_count(loop), 1);
+    k_loop_about(e->k, max_i64(ir_trip_count(loop), 1));
     EACH (i, cells) cells.at[i].now = k_get(cells.at[i].variable);
     evaluate_in_order(e, loop->regions[0], cells);
     k_leave_unless(element_at(e, loop->regions[0]->results.at[0], 0));

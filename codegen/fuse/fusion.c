@@ -16,8 +16,8 @@ fusion *fuse(const ir_module *module, const codegen_target *target) {
     fused->facts = NEW_ARRAY(module->memory, value_facts, module->value_count);
     const int *uses = ir_count_uses(module);
     for (int id = 0; id < module->value_count; id++) fused->facts[id].uses = uses[id];
-    fused->surveyed = NEW(module->memory, index_space);
-    fused->surveyed->k = k_create(module->memory, target);
+    fused->analysis_space = NEW(module->memory, index_space);
+    fused->analysis_space->k = k_create(module->memory, target);
     choose_stored(fused);
     fused->main = fuse_region(fused, module->main);
     return fused;

@@ -44,7 +44,7 @@ typedef struct {
     int row_rank;
     int64_t *row_sizes;
     affine *row_index;
-} survey;
+} access_analysis;
 
 typedef enum {
     STAGE_LOOPS,        /* maps and reductions, or else one dynamic_update_slice */
@@ -64,9 +64,9 @@ struct stage {
     value_list inputs, outputs; /* in memory; inputs include what a node's regions capture */
     /* An output of each stage that reads what this one overwrites, and so must not move past it. */
     value_list comes_after;
-    int cost;            /* vector instructions for one point, roughly */
-    survey *survey;      /* NULL where its accesses are not known */
-    launch_list *bodies; /* of a step: one for each region of a while or a case */
+    int cost;                  /* vector instructions for one point, roughly */
+    access_analysis *analysis; /* NULL where its accesses are not known */
+    launch_list *bodies;       /* of a step: one for each region of a while or a case */
     launch *launch;
     int position; /* orders the stages while they form */
     bool is_read; /* by a stage formed so far, so that it cannot move later */
@@ -94,7 +94,7 @@ typedef struct {
     const codegen_target *target;
     value_facts *facts; /* by value id */
     launch_list main;
-    index_space *surveyed; /* all surveys share it, so that like stages add little to it */
+    index_space *analysis_space; /* all analyses share it, so that like stages add little to it */
 } fusion;
 
 fusion *fuse(const ir_module *module, const codegen_target *target);

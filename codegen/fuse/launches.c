@@ -15,18 +15,18 @@ typedef struct {
     const ir_region *region;
     launch_list launches;
     int clock;
-} chainer;
+} launch_builder;
 
-static launch *launch_of(const chainer *c, const ir_value *value) {
+static launch *launch_of(const launch_builder *c, const ir_value *value) {
     const stage *producer = c->fused->facts[value->id].producer;
     return producer && value->region == c->region ? producer->launch : NULL;
 }
 
-static bool can_chain(const chainer *c, const stage *s) {
+static bool can_chain(const launch_builder *c, const stage *s) {
     return c->fused->target->schedule->can_chain(s);
 }
 
-static bool shares_rows(const chainer *c, const launch *l, const stage *s, int64_t rows) {
+static bool shares_rows(const launch_builder *c, const launch *l, const stage *s, int64_t rows) {
     EACH (i, s->inputs) {
         const ir_value *input = s->inputs.at[i];
         if (launch_of(c, input) != l) continue;
@@ -42,16 +42,16 @@ static int64_t launch_rows(const launch *l) {
 }
 
 /* The most rows that the launch and the stage can share, or 0. */
-static int64_t common_rows(const chainer *c, const launch *l, const stage *s) {
+static int64_t common_rows(const launch_builder *c, const launch *l, const stage *s) {
     int64_t own = stage_rows(s);
-    for (int d = s->survey->row_rank - 1; d >= 0; own /= s->survey->row_sizes[d--]) {
+    for (int d = s->analysis->row_rank - 1; d >= 0; own /= s->analysis->row_sizes[d--]) {
         int64_t rows = gcd_i64(launch_rows(l), own);
         if (rows > 1 && shares_rows(c, l, s, rows)) return rows;
     }
     return 0;
 }
 
-static bool is_after_inputs(const chainer *c, const launch *l, const stage *s) {
+static bool is_after_inputs(const launch_builder *c, const launch *l, const stage *s) {
     EACH (i, s->inputs) {
         const launch *source = launch_of(c, s->inputs.at[i]);
         if (source && source->position > l->position) return false;
@@ -59,7 +59,7 @@ static bool is_after_inputs(const chainer *c, const launch *l, const stage *s) {
     return true;
 }
 
-static int64_t passed_bytes(const chainer *c, const launch *l, const stage *s) {
+static int64_t passed_bytes(const launch_builder *c, const launch *l, const stage *s) {
     int64_t bytes = 0;
     EACH (i, s->inputs)
         if (launch_of(c, s->inputs.at[i]) == l) bytes += ir_bytes(s->inputs.at[i]->type);
@@ -67,7 +67,7 @@ static int64_t passed_bytes(const chainer *c, const launch *l, const stage *s) {
 }
 
 /* Joins the launch that passes it the most, of those that it can. */
-static launch *join(chainer *c, const stage *s) {
+static launch *join(launch_builder *c, const stage *s) {
     const codegen_target *target = c->fused->target;
     launch *best = NULL;
     int64_t best_bytes = 0;
@@ -89,7 +89,7 @@ static launch *join(chainer *c, const stage *s) {
     return best;
 }
 
-static void place(chainer *c, stage *s) {
+static void place(launch_builder *c, stage *s) {
     arena *memory = c->fused->memory;
     EACH (i, s->comes_after) {
         launch *reader = launch_of(c, s->comes_after.at[i]);
@@ -117,7 +117,7 @@ static int by_position(const void *a, const void *b) {
 }
 
 launch_list form_launches(fusion *fused, stage_list stages, const ir_region *region) {
-    chainer c = {.fused = fused, .region = region};
+    launch_builder c = {.fused = fused, .region = region};
     EACH (i, stages) place(&c, stages.at[i]);
     EACH (i, region->results)
         fused->facts[stored_origin(region->results.at[i])->id].in_block = false;

@@ -11,18 +11,18 @@ typedef struct {
     stage_list *readers; /* by a stage's position */
     bool *is_placed;
     stage_list ordered;
-} orderer;
+} stage_order;
 
-static stage *maker_of(const orderer *o, const ir_value *value) {
+static stage *maker_of(const stage_order *o, const ir_value *value) {
     return value->region == o->region ? o->fused->facts[value->id].producer : NULL;
 }
 
 static bool can_move(const stage *s) {
-    return s->survey && !updates_in_place(s, 0);
+    return s->analysis && !updates_in_place(s, 0);
 }
 
 /* Whether all that it lacks are helpers, such as packing, that no other stage reads. */
-static bool is_nearly_ready(const orderer *o, const stage *s, int depth) {
+static bool is_nearly_ready(const stage_order *o, const stage *s, int depth) {
     EACH (i, s->inputs) {
         const stage *maker = maker_of(o, s->inputs.at[i]);
         if (!maker || o->is_placed[maker->position]) continue;
@@ -33,7 +33,7 @@ static bool is_nearly_ready(const orderer *o, const stage *s, int depth) {
     return true;
 }
 
-static void place(orderer *o, stage *s) {
+static void place(stage_order *o, stage *s) {
     if (o->is_placed[s->position]) return;
     EACH (i, s->inputs)
         if (maker_of(o, s->inputs.at[i])) place(o, maker_of(o, s->inputs.at[i]));
@@ -42,7 +42,7 @@ static void place(orderer *o, stage *s) {
 }
 
 /* A reader that only helps one other stage is judged by that one. */
-static void place_shrinking_readers(orderer *o, const stage *made) {
+static void place_shrinking_readers(stage_order *o, const stage *made) {
     EACH (i, o->readers[made->position]) {
         stage *reader = o->readers[made->position].at[i];
         stage_list next = o->readers[reader->position];
@@ -55,8 +55,8 @@ static void place_shrinking_readers(orderer *o, const stage *made) {
 }
 
 stage_list order_stages(fusion *fused, stage_list stages, const ir_region *region) {
-    orderer o = {fused, region, NEW_ARRAY(fused->memory, stage_list, stages.count),
-                 .is_placed = NEW_ARRAY(fused->memory, bool, stages.count)};
+    stage_order o = {fused, region, NEW_ARRAY(fused->memory, stage_list, stages.count),
+                     .is_placed = NEW_ARRAY(fused->memory, bool, stages.count)};
     EACH (i, stages) stages.at[i]->position = i;
     EACH (i, stages)
         EACH (j, stages.at[i]->inputs) {

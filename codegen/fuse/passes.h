@@ -28,7 +28,7 @@ stage_list form_stages(fusion *fused, const ir_region *region);
 /* Reorders stages that have not been merged yet, and sets their `comes_after`. */
 stage_list put_readers_first(fusion *fused, stage_list stages, const ir_region *region);
 
-void survey_stage(fusion *fused, stage *s);
+void analyze_stage(fusion *fused, stage *s);
 
 stage_list order_stages(fusion *fused, stage_list stages, const ir_region *region);
 

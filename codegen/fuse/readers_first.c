@@ -44,7 +44,7 @@ static void place_readers(reordering *r, stage *writer, const ir_value *array, i
         stage *reader = readers->at[i];
         int searched = 0;
         if (moves < DEEPEST_MOVES && can_go_next(r, reader, &searched)) place(r, reader, moves + 1);
-        if (r->placed[reader->position] == STAGE_PLACED && reader->survey)
+        if (r->placed[reader->position] == STAGE_PLACED && reader->analysis)
             PUSH(r->fused->memory, writer->comes_after, reader->outputs.at[0]);
     }
 }

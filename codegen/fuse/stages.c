@@ -15,7 +15,7 @@ typedef struct {
     stage_list stages;
     int clock;
     table readers; /* the last stage to read each value, by id */
-} former;
+} stage_builder;
 
 static value_facts *facts_of(const fusion *fused, const ir_value *value) {
     return &fused->facts[value->id];
@@ -97,7 +97,7 @@ static stage *create_stage(fusion *fused, const ir_node *node) {
             s->bodies[r] = fuse_region(fused, node->regions[r]);
     }
     find_node_inputs(fused, s, node);
-    survey_stage(fused, s);
+    analyze_stage(fused, s);
     return s;
 }
 
@@ -116,9 +116,9 @@ static bool refines(ir_ints fine, ir_ints coarse) {
 
 /* Whether the stage would be no slower with its domain in any other shape. */
 static bool ignores_shape(const stage *s) {
-    EACH (i, s->survey->emitted) {
-        affine used = s->survey->emitted.at[i];
-        if (used.count && !affine_equal(used, s->survey->position)) return false;
+    EACH (i, s->analysis->emitted) {
+        affine used = s->analysis->emitted.at[i];
+        if (used.count && !affine_equal(used, s->analysis->position)) return false;
     }
     return true;
 }
@@ -150,7 +150,7 @@ static bool can_forward(const fusion *fused, const stage *host, const stage *lat
     return true;
 }
 
-static bool is_after_inputs(const former *f, const stage *host, const stage *later) {
+static bool is_after_inputs(const stage_builder *f, const stage *host, const stage *later) {
     EACH (i, later->inputs) {
         const stage *producer = facts_of(f->fused, later->inputs.at[i])->producer;
         if (later->inputs.at[i]->region == f->region && producer &&
@@ -176,10 +176,10 @@ static void absorb(fusion *fused, stage *host, const stage *later, const stage *
         if (facts_of(fused, input)->producer != host && value_list_find(host->inputs, input) < 0)
             PUSH(memory, host->inputs, input);
     }
-    survey_stage(fused, host);
+    analyze_stage(fused, host);
 }
 
-static bool try_merge(former *f, stage *host, const stage *later) {
+static bool try_merge(stage_builder *f, stage *host, const stage *later) {
     if (host->node && !(host->kernel_op && host->kernel_op->takes_maps)) return false;
     int streams =
         host->inputs.count + host->outputs.count + later->inputs.count + later->outputs.count;
@@ -202,7 +202,7 @@ static bool reads_all_of(const stage *s, const ir_value *input) {
 }
 
 /* Tries the stages that make its inputs, then those that read them too. Returns where it ended. */
-static stage *merge(former *f, stage *s) {
+static stage *merge(stage_builder *f, stage *s) {
     if (s->kind != STAGE_LOOPS || s->node) return s;
     for (int sharing = 0; sharing < 2; sharing++)
         EACH (i, s->inputs) {
@@ -219,7 +219,7 @@ static stage *merge(former *f, stage *s) {
     return s;
 }
 
-static void add_stage(former *f, stage *s) {
+static void add_stage(stage_builder *f, stage *s) {
     EACH (i, s->comes_after) facts_of(f->fused, s->comes_after.at[i])->producer->is_read = true;
     stage *host = merge(f, s);
     if (host == s) {
@@ -246,7 +246,7 @@ static void drop_unread_outputs(fusion *fused, stage *s) {
     }
     if (kept == s->outputs.count) return;
     s->outputs.count = kept;
-    survey_stage(fused, s);
+    analyze_stage(fused, s);
 }
 
 static int by_position(const void *a, const void *b) {
@@ -261,7 +261,7 @@ static bool needs_stage(const fusion *fused, const ir_node *node) {
 }
 
 stage_list form_stages(fusion *fused, const ir_region *region) {
-    former f = {fused, region, .readers = {.memory = fused->memory}};
+    stage_builder f = {fused, region, .readers = {.memory = fused->memory}};
     stage_list unmerged = {0};
     EACH (i, region->nodes)
         if (needs_stage(fused, region->nodes.at[i]))

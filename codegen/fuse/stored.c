@@ -36,9 +36,9 @@ typedef struct {
     fusion *fused;
     estimate *estimates;
     bool *is_overwritten; /* by a value's id */
-} chooser;
+} store_choice;
 
-static const kernel_op *entry_of(const chooser *c, const ir_node *node) {
+static const kernel_op *entry_of(const store_choice *c, const ir_node *node) {
     return node ? kernel_op_of(c->fused->target, node->op) : NULL;
 }
 
@@ -88,7 +88,7 @@ static bool expands(const ir_node *node) {
 }
 
 /* What an operand adds to the cost of computing its user again. */
-static int operand_cost(const chooser *c, const ir_value *operand) {
+static int operand_cost(const store_choice *c, const ir_value *operand) {
     const estimate *e = &c->estimates[operand->id];
     int uses = c->fused->facts[operand->id].uses;
     /* Storing the only user of such a result, in its place, costs nothing. */
@@ -97,7 +97,7 @@ static int operand_cost(const chooser *c, const ir_value *operand) {
     return uses > 1 && e->cost > CHEAP ? 1 : e->cost;
 }
 
-static void find_overwritten(chooser *c, const ir_region *region) {
+static void find_overwritten(store_choice *c, const ir_region *region) {
     EACH (i, region->nodes) {
         const ir_node *node = region->nodes.at[i];
         for (int r = 0; r < node->region_count; r++) find_overwritten(c, node->regions[r]);
@@ -106,7 +106,7 @@ static void find_overwritten(chooser *c, const ir_region *region) {
     }
 }
 
-static void estimate_costs(chooser *c, const ir_region *region) {
+static void estimate_costs(store_choice *c, const ir_region *region) {
     EACH (i, region->parameters) c->estimates[region->parameters.at[i]->id].cost = 1;
     EACH (i, region->nodes) {
         const ir_node *node = region->nodes.at[i];
@@ -131,7 +131,7 @@ static void estimate_costs(chooser *c, const ir_region *region) {
 
 /* Whether the value is a small part of an array that is later updated in place. Were it left to
  * its users, the array would have to be copied to keep its old elements for them. */
-static bool reads_updated(const chooser *c, const ir_node *node) {
+static bool reads_updated(const store_choice *c, const ir_node *node) {
     if (node->op != IR_DYNAMIC_SLICE && node->op != IR_SLICE && node->op != IR_GATHER) return false;
     const ir_value *array = node->operands.at[0];
     if (c->is_overwritten[stored_origin(array)->id]) return !expands(node);
@@ -144,7 +144,7 @@ static bool is_wanted_sparsely(const estimate *e, const ir_value *value) {
            is_cheaper_than_a_pass(touching_cost(e->elements), value);
 }
 
-static bool must_store(const chooser *c, const ir_node *node) {
+static bool must_store(const store_choice *c, const ir_node *node) {
     const ir_value *value = node->results.at[0];
     const estimate *e = &c->estimates[value->id];
     if (e->demand == WANTED_STORED) return true;
@@ -164,7 +164,7 @@ static bool must_store(const chooser *c, const ir_node *node) {
     }
 }
 
-static void want(chooser *c, const ir_value *value, estimate by) {
+static void want(store_choice *c, const ir_value *value, estimate by) {
     estimate *e = &c->estimates[value->id];
     bool both_outside = e->demand == WANTED_OUTSIDE && by.demand == WANTED_OUTSIDE;
     bool differs = e->budget && (e->budget != by.budget || e->path != by.path);
@@ -192,7 +192,7 @@ static bool spreads_inwards(const ir_node *broadcast) {
 }
 
 /* How a node that is itself wanted as `own` wants an operand. */
-static demand demand_on(const chooser *c, const ir_node *node, int position, demand own) {
+static demand demand_on(const store_choice *c, const ir_node *node, int position, demand own) {
     const kernel_op *entry = entry_of(c, node);
     if (entry) return entry->wants ? entry->wants(node, position) : WANTED_STORED;
     demand outside = own == WANTED_DIRECT && position == 0 ? own : WANTED_OUTSIDE;
@@ -213,15 +213,15 @@ static demand demand_on(const chooser *c, const ir_node *node, int position, dem
     }
 }
 
-static estimate new_stage(chooser *c, demand how) {
+static estimate new_stage(store_choice *c, demand how) {
     int *budget = NEW(c->fused->memory, int);
     *budget = MOST_STAGE_COST;
     return (estimate){.elements = INFINITY, .places = 1, .demand = how, .budget = budget};
 }
 
-static void choose_in_region(chooser *c, const ir_region *region);
+static void choose_in_region(store_choice *c, const ir_region *region);
 
-static void want_captures(chooser *c, const ir_node *node) {
+static void want_captures(store_choice *c, const ir_node *node) {
     bool is_step = ir_class_of(node) == CLASS_CONTROL && !is_scalar_while(node, c->fused);
     if (is_step)
         for (int r = 0; r < node->region_count; r++) choose_in_region(c, node->regions[r]);
@@ -229,7 +229,7 @@ static void want_captures(chooser *c, const ir_node *node) {
     EACH (i, captures) want(c, captures.at[i], new_stage(c, WANTED_DIRECT));
 }
 
-static void choose_for_node(chooser *c, const ir_node *node) {
+static void choose_for_node(store_choice *c, const ir_node *node) {
     bool stored = !can_fold(node) || must_store(c, node);
     EACH (i, node->results) c->fused->facts[node->results.at[i]->id].stored = stored;
     estimate by = stored ? new_stage(c, WANTED_ONCE) : c->estimates[node->results.at[0]->id];
@@ -251,15 +251,15 @@ static void choose_for_node(chooser *c, const ir_node *node) {
     if (node->region_count) want_captures(c, node);
 }
 
-static void choose_in_region(chooser *c, const ir_region *region) {
+static void choose_in_region(store_choice *c, const ir_region *region) {
     EACH (i, region->parameters) c->fused->facts[region->parameters.at[i]->id].stored = true;
     EACH (i, region->results) want(c, region->results.at[i], new_stage(c, WANTED_STORED));
     for (int i = region->nodes.count - 1; i >= 0; i--) choose_for_node(c, region->nodes.at[i]);
 }
 
 void choose_stored(fusion *fused) {
-    chooser c = {fused, NEW_ARRAY(fused->memory, estimate, fused->module->value_count),
-                 NEW_ARRAY(fused->memory, bool, fused->module->value_count)};
+    store_choice c = {fused, NEW_ARRAY(fused->memory, estimate, fused->module->value_count),
+                      NEW_ARRAY(fused->memory, bool, fused->module->value_count)};
     find_overwritten(&c, fused->module->main);
     estimate_costs(&c, fused->module->main);
     choose_in_region(&c, fused->module->main);

@@ -302,8 +302,8 @@ ir_value *gpu_tile(ir_builder *b, const contraction_operand sides[2], const code
                          &attrs, ir_tensor(dtype, IR_INTS(left->batch, left->free, right->free)));
 }
 
-static void survey_tiles(evaluator *e, survey *found) {
-    contraction_survey(e, found, false);
+static void analyze_tiles(evaluator *e, access_analysis *found) {
+    contraction_analyze(e, found, false);
 }
 
 static void print_tiling(text *out, const ir_node *node) {
@@ -314,7 +314,7 @@ const kernel_op gpu_contraction = {
     .op = IR_CONTRACT,
     .wants = contraction_wants,
     .describe = contraction_describe,
-    .survey = survey_tiles,
+    .analyze = analyze_tiles,
     .takes_maps = true,
     .flops = contraction_flops,
     .print = print_tiling,

@@ -2,7 +2,7 @@
  * Along any other, each thread walks down a column of its own. */
 #include "codegen/gpu/grid.h"
 
-#include "codegen/fuse/survey.h"
+#include "codegen/fuse/analysis.h"
 #include "codegen/shared_ops.h"
 #include "support/integer.h"
 
@@ -76,7 +76,7 @@ const kernel_op gpu_scan = {
     .op = IR_CUMULATIVE,
     .wants = scan_wants,
     .describe = scan_describe,
-    .survey = survey_loops,
+    .analyze = analyze_loops,
     .is_light = true,
     .emit = emit_scan,
 };

@@ -20,11 +20,11 @@ typedef struct {
 
 static value_list transposed_values(arena *memory, const stage *s, int down, int across) {
     value_list values = {0};
-    EACH (i, s->survey->accesses) {
-        const memory_access *access = &s->survey->accesses.at[i];
-        int64_t step = affine_step(access->offset, s->survey->index[across]);
+    EACH (i, s->analysis->accesses) {
+        const memory_access *access = &s->analysis->accesses.at[i];
+        int64_t step = affine_step(access->offset, s->analysis->index[across]);
         if (!access->layout || !access->layout->type.rank || (step <= 1 && step >= -1) ||
-            affine_step(access->offset, s->survey->index[down]) != 1)
+            affine_step(access->offset, s->analysis->index[down]) != 1)
             continue;
         if (value_list_find(values, access->layout) < 0 && values.count < MOST_SQUARES)
             PUSH(memory, values, access->layout);

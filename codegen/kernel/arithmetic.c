@@ -24,6 +24,10 @@ k_value *k_int(kernel *k, wf_dtype dtype, int64_t number) {
     return k_bits(k, dtype, (uint64_t)number);
 }
 
+k_value *k_index(kernel *k, int64_t number) {
+    return k_int(k, WF_I64, number);
+}
+
 k_value *k_float(kernel *k, wf_dtype dtype, double number) {
     ENSURE(dtype == WF_F32 || dtype == WF_F64);
     uint64_t bits = 0;

@@ -129,6 +129,17 @@ void k_loop(kernel *k) {
     open_control(k, (k_value){.op = K_LOOP});
 }
 
+k_value *k_for_about(k_value *begin, k_value *end, int64_t step, int64_t trips) {
+    k_value *counter = k_for(begin, end, step);
+    counter->block->trips = trips;
+    return counter;
+}
+
+void k_loop_about(kernel *k, int64_t trips) {
+    k_loop(k);
+    k->current->trips = trips;
+}
+
 void k_if(k_value *condition, bool rare) {
     ENSURE(condition->dtype == WF_BOOL && condition->lanes == 1);
     open_control(condition->owner, (k_value){.op = K_IF, .operands = {condition}, .number = rare});
@@ -146,6 +157,10 @@ void k_end(kernel *k) {
     block->open = false;
     k->current = block->parent;
     PUSH(k->memory, k->current->values, block->control);
+}
+
+void k_end_to(kernel *k, const k_block *outside) {
+    while (k->current != outside) k_end(k);
 }
 
 /* Uses follow definitions, so one walk backwards is enough. */

@@ -92,7 +92,8 @@ k_value *k_pure(k_op op, wf_dtype dtype, k_value *a, k_value *b, k_value *c, int
 
 /* Constants are scalars. */
 k_value *k_bits(kernel *k, wf_dtype dtype, uint64_t bits);
-k_value *k_int(kernel *k, wf_dtype dtype, int64_t number);  /* bool or an integer type */
+k_value *k_int(kernel *k, wf_dtype dtype, int64_t number); /* bool or an integer type */
+k_value *k_index(kernel *k, int64_t number);               /* an i64, as counters and offsets are */
 k_value *k_float(kernel *k, wf_dtype dtype, double number); /* f32 or f64 */
 k_value *k_lane_constants(kernel *k, wf_dtype dtype, int lanes, const int64_t *bits);
 k_value *k_lane_steps(kernel *k, wf_dtype dtype, int lanes, int64_t step); /* 0, step, 2 step... */
@@ -166,5 +167,12 @@ void k_loop(kernel *k); /* until a k_leave_unless directly inside it */
 void k_if(k_value *condition, bool rare);
 void k_leave_unless(k_value *condition);
 void k_end(kernel *k);
+
+/* The same two loops, where their bounds do not show how often they run. k_cycles is told. */
+k_value *k_for_about(k_value *begin, k_value *end, int64_t step, int64_t trips);
+void k_loop_about(kernel *k, int64_t trips);
+
+/* Closes every block that was opened since `outside` was the kernel's current one. */
+void k_end_to(kernel *k, const k_block *outside);
 
 #endif
