@@ -13,6 +13,7 @@ typedef enum {
     OPTION_JSON,
     OPTION_PROFILE,
     OPTION_DOT,
+    OPTION_CALL,
     OPTION_HELP,
     OPTION_COUNT
 } option_id;

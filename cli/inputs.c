@@ -55,19 +55,33 @@ bool read_program(invocation *call) {
     return (call->arguments && call->results) || fail("out of memory");
 }
 
+static bool is_token(const wf_array *declared) {
+    return wf_array_dtype(declared) == WF_BOOL && wf_array_rank(declared) == 1 &&
+           !wf_array_bytes(declared);
+}
+
+/* Tokens hold nothing, so their files may be left out, all together. */
 bool load_arguments(invocation *call) {
-    int count = wf_jit_argument_count(call->jit);
-    if (call->input_count != count)
-        return fail("%s takes %d input%s, but was given %d", call->program, count,
-                    count == 1 ? "" : "s", call->input_count);
+    int count = wf_jit_argument_count(call->jit), needed = 0;
+    for (int i = 0; i < count; i++) needed += !is_token(wf_jit_argument(call->jit, i));
+    if (call->input_count != count && call->input_count != needed)
+        return fail("%s takes %d input%s, but was given %d", call->program, needed,
+                    needed == 1 ? "" : "s", call->input_count);
+    char **next_path = call->input_paths;
     for (int i = 0; i < count; i++) {
-        call->arguments[i] = wf_array_load(call->context, call->input_paths[i]);
+        if (call->input_count < count && is_token(wf_jit_argument(call->jit, i))) {
+            call->arguments[i] = wf_array_from_host(call->context, WF_BOOL, WF_DIMS(0), "");
+            if (!call->arguments[i]) return fail_in_library();
+            continue;
+        }
+        const char *path = *next_path++;
+        call->arguments[i] = wf_array_load(call->context, path);
         if (!call->arguments[i]) return fail_in_library();
         type_name found = name_type(call->arguments[i]);
         type_name expected = name_type(wf_jit_argument(call->jit, i));
         if (strcmp(found.text, expected.text) != 0)
-            return fail("%s holds %s, but %s expects %s as argument %d", call->input_paths[i],
-                        found.text, call->program, expected.text, i);
+            return fail("%s holds %s, but %s expects %s as argument %d", path, found.text,
+                        call->program, expected.text, i);
     }
     return true;
 }

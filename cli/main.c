@@ -26,14 +26,15 @@ static const command commands[] = {
     {"bench", "PROGRAM.mlir [IN.npy...] [--seconds S] [--json] [--profile]",
      "times compiling and calling it, on random inputs if none are given", command_bench,
      TAKES_PROGRAM_AND_INPUTS, HAS(SECONDS) | HAS(JSON) | HAS(PROFILE), 0},
-    {"lower", "PROGRAM.mlir --stage STAGE [--arch sm_90]",
+    {"lower", "PROGRAM.mlir --stage STAGE [--arch sm_90] [--call NAME]...",
      "prints it at a stage: simplified, propagated, spmd, fused, kernels, llvm, asm or ptx",
-     command_lower, TAKES_PROGRAM, HAS(STAGE) | HAS(ARCH), HAS(STAGE)},
-    {"explain", "PROGRAM.mlir [--json] [--dot]",
+     command_lower, TAKES_PROGRAM, HAS(STAGE) | HAS(ARCH) | HAS(CALL), HAS(STAGE)},
+    {"explain", "PROGRAM.mlir [--json] [--dot] [--call NAME]...",
      "shows its shardings, its collectives and why they are there, and a device's memory",
-     command_explain, TAKES_PROGRAM, HAS(JSON) | HAS(DOT), 0},
-    {"compile", "PROGRAM.mlir -o NAME", "writes NAME.o and NAME.h, to link with libweft_rt.a",
-     command_compile, TAKES_PROGRAM, HAS(OUTPUT), HAS(OUTPUT)},
+     command_explain, TAKES_PROGRAM, HAS(JSON) | HAS(DOT) | HAS(CALL), 0},
+    {"compile", "PROGRAM.mlir -o NAME [--call NAME]...",
+     "writes NAME.o and NAME.h, to link with libweft_rt.a", command_compile, TAKES_PROGRAM,
+     HAS(OUTPUT) | HAS(CALL), HAS(OUTPUT)},
     {"devices", "[--json]", "lists every device, its process and its memory", command_devices,
      TAKES_NOTHING, HAS(JSON), 0},
 };
@@ -48,6 +49,7 @@ static const struct option options[OPTION_COUNT + 1] = {
     [OPTION_JSON] = {"json", no_argument, NULL, OPTION_JSON},
     [OPTION_PROFILE] = {"profile", no_argument, NULL, OPTION_PROFILE},
     [OPTION_DOT] = {"dot", no_argument, NULL, OPTION_DOT},
+    [OPTION_CALL] = {"call", required_argument, NULL, OPTION_CALL},
     [OPTION_HELP] = {"help", no_argument, NULL, 'h'},
 };
 
@@ -94,6 +96,7 @@ static bool parse_options(const command *chosen, int count, char **words, invoca
         if (!((chosen->allowed | HAS(HELP)) >> id & 1))
             return fail("%s does not take --%s", chosen->name, options[id].name);
         if (optarg && !*optarg) return fail("--%s needs a value", options[id].name);
+        if (id == OPTION_CALL && wf_register_call(optarg, NULL, NULL)) return fail_in_library();
         call->options[id] = optarg ? optarg : "";
     }
     return true;

@@ -12,7 +12,11 @@ typedef struct {
 } directory_entry;
 
 typedef struct {
-    uint32_t format, table_count;
+    uint32_t format;
+    uint16_t table_count;
+    /* The sum of the tables' record sizes. Records and tables are only ever added to, so this says
+     * in one number which of them the image has. */
+    uint16_t all_record_bytes;
     directory_entry directory[];
 } image_header;
 
@@ -39,6 +43,18 @@ enum { TABLE_FACTS, EACH_ARRAY(NUMBER) TABLE_COUNT };
 _Static_assert(sizeof(program) == offsetof(program, buffers) EACH_ARRAY(ARRAY_BYTES),
                "every array of a program is listed above, and its other fields come first");
 
+static inline uint16_t all_record_bytes(void) {
+#define PLUS_SIZE(name, record) +(record).record_size
+    return (uint16_t)(fact_record.record_size EACH_ARRAY(PLUS_SIZE));
+}
+
+/* Whether every table can be used where it lies. An exported program asks at each run. */
+static inline bool matches_structs(const image_header *header) {
+#define AND_MATCHES(name, record) &&(record).matches_struct
+    return header->format == IMAGE_FORMAT && header->all_record_bytes == all_record_bytes() &&
+           fact_record.matches_struct EACH_ARRAY(AND_MATCHES);
+}
+
 static directory_entry append_table(text *out, size_t start, const record_format *format,
                                     const void *items, int64_t count) {
     static const char zeros[PROGRAM_ALIGNMENT];
@@ -50,7 +66,7 @@ static directory_entry append_table(text *out, size_t start, const record_format
 
 void image_append(text *out, const program *compiled) {
     size_t start = out->size;
-    image_header header = {IMAGE_FORMAT, TABLE_COUNT};
+    image_header header = {IMAGE_FORMAT, TABLE_COUNT, all_record_bytes()};
     directory_entry directory[TABLE_COUNT] = {{0}};
     text_append(out, &header, sizeof header);
     text_append(out, directory, sizeof directory);
@@ -63,21 +79,14 @@ void image_append(text *out, const program *compiled) {
     memcpy(out->data + start + sizeof header, directory, sizeof directory);
 }
 
-/* Format 2 began with these, so every image has them. */
-enum { FIRST_TABLE_COUNT = 13 };
-
-static inline stored_table table_at(const image_header *header, uint32_t number) {
-    if (number >= FIRST_TABLE_COUNT && number >= header->table_count) return (stored_table){0};
+static stored_table table_at(const image_header *header, int number) {
+    if (number >= header->table_count) return (stored_table){0};
     directory_entry entry = header->directory[number];
     return (stored_table){address_plus(header, entry.offset), entry.count, entry.record_size};
 }
 
-static inline image_facts facts_of(const image_header *header) {
-    stored_table stored = table_at(header, TABLE_FACTS);
-    if (table_is_usable(&fact_record, stored)) return *(const image_facts *)stored.records;
-    image_facts facts;
-    table_decode(&fact_record, stored, &facts);
-    return facts;
+static inline void *table_in_place(const image_header *header, int number) {
+    return address_plus(header, header->directory[number].offset);
 }
 
 static wf_status refuse_later(uint32_t format, const char *detail) {
@@ -87,41 +96,48 @@ static wf_status refuse_later(uint32_t format, const char *detail) {
                      format, detail, IMAGE_FORMAT);
 }
 
-wf_status image_summarize(const void *image, image_summary *summary) {
-    const image_header *header = image;
-    if (header->format == 1) return format1_summarize(image, summary);
+static wf_status summarize_other(const image_header *header, image_summary *summary) {
     if (header->format != IMAGE_FORMAT) return refuse_later(header->format, "");
-
-    bool has_additions = header->table_count > TABLE_COUNT ||
-                         table_at(header, TABLE_FACTS).record_size > fact_record.record_size;
-    int64_t decoded_bytes = 0;
-#define MEASURE(name, record)                                                 \
-    if (table_at(header, TABLE_##name).record_size != (record).record_size || \
-        !(record).matches_struct) {                                           \
-        stored_table stored = table_at(header, TABLE_##name);                 \
-        has_additions |= stored.record_size > (record).record_size;           \
-        decoded_bytes += table_decoded_bytes(&(record), stored);              \
-    }
-    EACH_ARRAY(MEASURE)
-    if (has_additions) return refuse_later(header->format, " with later additions");
-
-    image_facts facts = facts_of(header);
-    *summary = (image_summary){IMAGE_FORMAT, facts.isa, facts.sizes, decoded_bytes};
+    if (header->all_record_bytes > all_record_bytes())
+        return refuse_later(header->format, " with later additions");
+    table_decode(&fact_record, table_at(header, TABLE_FACTS), &summary->facts);
+#define PLUS_DECODED(name, record) +table_decoded_bytes(&(record), table_at(header, TABLE_##name))
+    summary->decoded_bytes = 0 EACH_ARRAY(PLUS_DECODED);
     return WF_OK;
 }
 
-void image_decode(const void *image, void *memory, program *compiled) {
+wf_status image_summarize(const void *image, image_summary *summary) {
     const image_header *header = image;
-    if (header->format == 1) {
-        format1_decode(image, memory, compiled);
-        return;
-    }
-    image_facts facts = facts_of(header);
-    compiled->isa = facts.isa;
-    compiled->workspace_bytes = facts.sizes.workspace_bytes;
-    compiled->scratch_bytes = facts.sizes.scratch_bytes;
-    char *next = memory;
+    summary->format = header->format;
+    if (header->format == 1) return format1_summarize(image, summary);
+    if (!matches_structs(header)) return summarize_other(header, summary);
+    summary->facts = *(const image_facts *)table_in_place(header, TABLE_FACTS);
+    summary->decoded_bytes = 0;
+    return WF_OK;
+}
+
+static void view_arrays(const image_header *header, program *compiled) {
+#define VIEW(name, record)                                    \
+    compiled->name.at = table_in_place(header, TABLE_##name); \
+    compiled->name.count = (__typeof__(compiled->name.count))header->directory[TABLE_##name].count;
+    EACH_ARRAY(VIEW)
+}
+
+static void decode_arrays(const image_header *header, char *memory, program *compiled) {
 #define DECODE(name, record) \
-    TABLE_READ(compiled->name, record, table_at(header, TABLE_##name), &next);
+    TABLE_READ(compiled->name, record, table_at(header, TABLE_##name), &memory);
     EACH_ARRAY(DECODE)
+}
+
+void image_decode(const void *image, const image_summary *summary, void *memory,
+                  program *compiled) {
+    compiled->isa = summary->facts.isa;
+    compiled->workspace_bytes = summary->facts.sizes.workspace_bytes;
+    compiled->scratch_bytes = summary->facts.sizes.scratch_bytes;
+    if (matches_structs(image))
+        view_arrays(image, compiled);
+    else if (summary->format == 1)
+        format1_decode_arrays(image, memory, compiled);
+    else
+        decode_arrays(image, memory, compiled);
 }

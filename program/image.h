@@ -14,19 +14,24 @@ enum { IMAGE_FORMAT = 2 };
 /* Appends the image to `out`, whose size must be a multiple of PROGRAM_ALIGNMENT. Raises. */
 void image_append(text *out, const program *compiled);
 
+/* The one record that describes the whole program. */
+typedef struct {
+    program_isa isa;
+    program_sizes sizes;
+} image_facts;
+
 /* What can be known of an image without memory to decode it into. */
 typedef struct {
     uint32_t format;
-    program_isa isa;
-    program_sizes sizes;
+    image_facts facts;
     int64_t decoded_bytes; /* a multiple of PROGRAM_ALIGNMENT; 0 for what this build wrote */
 } image_summary;
 
 /* Fails for an image that only a later release can read. */
 wf_status image_summarize(const void *image, image_summary *summary);
 
-/* For an image that has been summarized. `compiled` refers into the image where it can, as for the
+/* `compiled` refers into the image where it can, as for the
  * constants, and otherwise into `memory`, which is aligned and has the summary's decoded_bytes. */
-void image_decode(const void *image, void *memory, program *compiled);
+void image_decode(const void *image, const image_summary *summary, void *memory, program *compiled);
 
 #endif

@@ -4,13 +4,8 @@
 #ifndef WEFT_PROGRAM_RECORDS_H
 #define WEFT_PROGRAM_RECORDS_H
 
+#include "program/image.h"
 #include "program/table.h"
-
-/* The one record that describes the whole program. */
-typedef struct {
-    program_isa isa;
-    program_sizes sizes;
-} image_facts;
 
 /* For arrays of plain integers. */
 typedef struct {

@@ -44,20 +44,20 @@ void wf_threads_release(wf_threads *threads) {
 static wf_status open_program(const wf_exported *exported, image_summary *summary) {
     if (!exported) return error_set(WF_ERROR_ARGUMENT, "the exported program is NULL");
     wf_status status = image_summarize(exported->image, summary);
-    return status ? status : processor_check(summary->isa);
+    return status ? status : processor_check(summary->facts.isa);
 }
 
 /* An exported program is never loaded, so each run keeps at the start of the workspace what loading
  * would make: the arrays that had to be decoded, and then the bindings of the calls. */
 static int64_t loaded_bytes(const image_summary *summary) {
-    int64_t binding_bytes = summary->sizes.call_count * (int64_t)sizeof(call_binding);
+    int64_t binding_bytes = summary->facts.sizes.call_count * (int64_t)sizeof(call_binding);
     return summary->decoded_bytes + round_up(binding_bytes, PROGRAM_ALIGNMENT);
 }
 
 size_t wf_exported_workspace_bytes(const wf_exported *exported, const wf_threads *threads) {
     image_summary summary;
     if (open_program(exported, &summary)) return 0;
-    cpu_layout layout = cpu_layout_of(&summary.sizes);
+    cpu_layout layout = cpu_layout_of(&summary.facts.sizes);
     int64_t run_bytes = cpu_workspace_bytes(&layout, threads ? threads->count : 1);
     return (size_t)(loaded_bytes(&summary) + run_bytes);
 }
@@ -97,8 +97,15 @@ static argument_memory behind_buffer(const void *source, int index) {
     return (argument_memory){(int)buffer.position, given->arguments[buffer.position], buffer.bytes};
 }
 
+static bool replaces_an_argument(const program *compiled) {
+    EACH (i, compiled->result_aliases)
+        if (compiled->result_aliases.at[i] >= 0) return true;
+    return false;
+}
+
 /* A program records which arguments are donated only where results replace them. */
 static wf_status refuse_overlap(const program *compiled, void *const *arguments) {
+    if (!replaces_an_argument(compiled)) return WF_OK;
     given_arguments given = {compiled, arguments};
     return overlap_refuse((memory_list){compiled->result_aliases.count, replaced_by_result, &given},
                           (memory_list){compiled->buffers.count, behind_buffer, &given});
@@ -122,12 +129,12 @@ wf_status wf_exported_run(const wf_exported *exported, wf_threads *threads, void
         return error_set(WF_ERROR_ARGUMENT, "the workspace is NULL, or not aligned to %d bytes",
                          WF_WORKSPACE_ALIGNMENT);
     program compiled;
-    image_decode(exported->image, workspace, &compiled);
+    image_decode(exported->image, &summary, workspace, &compiled);
     call_binding *bindings = address_plus(workspace, summary.decoded_bytes);
     status = bind_calls(exported, summary.format, &compiled, bindings);
     if (!status) status = refuse_overlap(&compiled, arguments);
     if (status) return status;
-    cpu_layout layout = cpu_layout_of(&summary.sizes);
+    cpu_layout layout = cpu_layout_of(&summary.facts.sizes);
     status = cpu_run(&(cpu_request){.compiled = &compiled,
                                     .entries = exported->entries,
                                     .layout = &layout,

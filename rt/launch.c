@@ -56,8 +56,8 @@ static void list_buffers(const walker *walk, program_span span, int64_t begin, c
 }
 
 static inline void run_rows(const cpu_walker *run, const program_step *step, int64_t begin,
-                            int64_t end, int thread) {
-    char *scratch = run->thread_areas + thread * run->thread_bytes;
+                            int64_t end, int worker) {
+    char *scratch = run->thread_areas + worker * run->thread_bytes;
     void **list = (void **)(scratch + run->list_at);
     const program_kernel *kernel = &run->walk.compiled->kernels.at[step->kernels.first];
     for (const program_kernel *last = kernel + step->kernels.count; kernel < last; kernel++) {
@@ -68,9 +68,9 @@ static inline void run_rows(const cpu_walker *run, const program_step *step, int
 }
 
 static void run_blocks(const cpu_walker *run, const program_step *step, int64_t begin, int64_t end,
-                       int thread) {
+                       int worker) {
     for (int64_t row = begin; row < end; row += step->block_rows)
-        run_rows(run, step, row, min_i64(row + step->block_rows, end), thread);
+        run_rows(run, step, row, min_i64(row + step->block_rows, end), worker);
     if (step->streams) processor_fence_streamed_stores();
 }
 
@@ -83,10 +83,10 @@ static int64_t task_rows(const cpu_walker *run, const program_step *step) {
     return round_up(ceil_divide(step->rows, most_tasks), step->block_rows);
 }
 
-static void run_task(void *data, int64_t task, int thread) {
+static void run_task(void *data, int64_t task, int worker) {
     const cpu_walker *run = data;
     int64_t rows = run->task_rows;
-    run_blocks(run, run->step, task * rows, min_i64((task + 1) * rows, run->step->rows), thread);
+    run_blocks(run, run->step, task * rows, min_i64((task + 1) * rows, run->step->rows), worker);
 }
 
 static wf_status launch(walker *walk, const program_step *step) {
@@ -125,8 +125,8 @@ typedef struct {
     int64_t bytes;
 } copy_job;
 
-static void copy_block(void *data, int64_t block, int thread) {
-    (void)thread;
+static void copy_block(void *data, int64_t block, int worker) {
+    (void)worker;
     const copy_job *job = data;
     int64_t at = block * COPY_BLOCK_BYTES;
     memcpy(job->to + at, job->from + at, (size_t)min_i64(COPY_BLOCK_BYTES, job->bytes - at));

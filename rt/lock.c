@@ -1,7 +1,8 @@
 /* The slow paths of locks and waits. */
 #include "rt/lock.h"
 
-#include <immintrin.h>
+#include "rt/processor.h"
+
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -43,7 +44,7 @@ void lock_contended(spin_lock *lock) {
             if (!atomic_load_explicit(&lock->held, memory_order_relaxed) &&
                 !atomic_exchange_explicit(&lock->held, true, memory_order_acquire))
                 return;
-            _mm_pause();
+            processor_pause();
         }
         /* The holder has lost its core. A yield would not give ours to a lower priority. */
         nanosleep(&(struct timespec){.tv_nsec = 1000}, NULL);
@@ -54,7 +55,7 @@ bool spin_while_equal(const _Atomic uint32_t *word, uint32_t value) {
     for (int64_t start = 0;;) {
         for (int spin = 0; spin < SPINS_A_ROUND; spin++) {
             if (atomic_load_explicit(word, memory_order_acquire) != value) return true;
-            _mm_pause();
+            processor_pause();
         }
         int64_t now = clock_nanoseconds();
         if (!start) start = now;

@@ -1,4 +1,4 @@
-/* Short locks, and waiting that spins before it sleeps. Part of libweft_rt.a. */
+/* Short locks, and waiting that spins before it sleeps. */
 #ifndef WEFT_RT_LOCK_H
 #define WEFT_RT_LOCK_H
 

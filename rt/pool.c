@@ -154,8 +154,10 @@ static void share(pool *self, job shared, int64_t blocks) {
         atomic_store_explicit(&other->run, run, memory_order_relaxed);
         atomic_store_explicit(&other->state, WORKER_OFFERED, memory_order_release);
     }
-    /* On x86 this store also puts all the offers before the looks at who is asleep. */
-    atomic_store(&self->workers[0].run, run_of_worker(blocks, shared.worker_count, 0));
+    atomic_store_explicit(&self->workers[0].run, run_of_worker(blocks, shared.worker_count, 0),
+                          memory_order_relaxed);
+    /* Puts all the offers before the looks at who is asleep. */
+    atomic_thread_fence(memory_order_seq_cst);
     for (int i = 1; i < shared.worker_count; i++) wake(&self->workers[i]);
     work(self, shared, 0);
     for (int i = 1; i < shared.worker_count; i++) withdraw_or_await(&self->workers[i]);

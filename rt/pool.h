@@ -1,4 +1,4 @@
-/* Threads that share the blocks of a job with its caller. Part of libweft_rt.a. */
+/* Threads that share the blocks of a job with its caller. */
 #ifndef WEFT_RT_POOL_H
 #define WEFT_RT_POOL_H
 

@@ -40,6 +40,10 @@ may_include examples weft
 
 only_in codegen llvm
 including 'rt/' codegen | grep -v 'rt/processor.h' && broken "codegen/ may ask rt/ only what the processor has"
+only_in rt/x86 '\w*intrin\.h|cpuid\.h'
+grep -rnE '__asm|\basm (volatile)?\(|__builtin_(ia32|cpu)_' support program rt runtime |
+    grep -v '^rt/x86/' && broken "only rt/x86/ may hold instructions"
+grep -rniE 'x86|avx' rt | grep -v '^rt/x86/' && broken "in rt/, only rt/x86/ may name x86"
 only_in runtime/cuda 'cuda|nccl|cublas|runtime/cuda/'
 only_in runtime/cluster mpi
 exit $status

@@ -94,7 +94,8 @@ wf_status format1_summarize(const void *image, image_summary *summary) {
         table_decoded_bytes(&buffer_record, table_of(header, header->buffers, OLD_BUFFER_BYTES)) +
         table_decoded_bytes(&kernel_record, table_of(header, header->kernels, sizeof(old_kernel))) +
         round_up(step_and_call_bytes, PROGRAM_ALIGNMENT);
-    *summary = (image_summary){1, x86_isa_of_level(header->level), sizes, decoded_bytes};
+    summary->facts = (image_facts){x86_isa_of_level(header->level), sizes};
+    summary->decoded_bytes = decoded_bytes;
     return WF_OK;
 }
 
@@ -104,15 +105,17 @@ static program_span span_of(old_span span) {
 
 /* What only the profile reads is left out, as an exported program has none. */
 static void decode_step(const old_step *old, program_step *step, program *compiled) {
-    *step = (program_step){.kind = old->kind,
-                           .end = old->end,
-                           .buffers = span_of(old->buffers),
-                           .kernels = span_of(old->kernels),
-                           .rows = old->rows,
-                           .block_rows = old->block_rows,
-                           .least_rows = old->least_rows,
-                           .parallel = old->parallel,
-                           .streams = old->streams};
+    static const program_step blank;
+    *step = blank;
+    step->kind = old->kind;
+    step->end = old->end;
+    step->buffers = span_of(old->buffers);
+    step->kernels = span_of(old->kernels);
+    step->rows = old->rows;
+    step->block_rows = old->block_rows;
+    step->least_rows = old->least_rows;
+    step->parallel = old->parallel;
+    step->streams = old->streams;
     if (old->kind == STEP_COPY) step->copied_bytes = old->count;
     if (old->kind == STEP_REPEAT) step->trips = old->count;
     if (old->kind != STEP_CALL) return;
@@ -124,20 +127,19 @@ static void decode_step(const old_step *old, program_step *step, program *compil
                                                     .attribute = {old->text, length}};
 }
 
-void format1_decode(const void *image, void *memory, program *compiled) {
+void format1_decode_arrays(const void *image, void *memory, program *compiled) {
     const old_header *header = image;
     int result_count = header->result_aliases.count;
     int64_t *numbers = address_plus(header, header->numbers.offset);
-    *compiled = (program){
-        .isa = x86_isa_of_level(header->level),
-        .workspace_bytes = header->workspace_bytes,
-        .scratch_bytes = header->scratch_bytes,
-        .numbers = {numbers, header->numbers.count},
-        .result_aliases = {address_plus(header, header->result_aliases.offset), result_count},
-        .result_bytes = {numbers + header->numbers.count - result_count, result_count},
-        .strings = bytes_of(header, header->strings),
-        .constants = bytes_of(header, header->constants),
-    };
+    compiled->numbers.at = numbers;
+    compiled->numbers.count = header->numbers.count;
+    compiled->result_aliases.at = address_plus(header, header->result_aliases.offset);
+    compiled->result_bytes.at = numbers + header->numbers.count - result_count;
+    compiled->result_aliases.count = compiled->result_bytes.count = result_count;
+    compiled->strings = bytes_of(header, header->strings);
+    compiled->constants = bytes_of(header, header->constants);
+    compiled->functions.count = compiled->objects.count = compiled->calls.count = 0;
+    compiled->code.count = 0;
     char *next = memory;
     TABLE_READ(compiled->buffers, buffer_record,
                table_of(header, header->buffers, OLD_BUFFER_BYTES), &next);

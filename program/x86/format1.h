@@ -7,6 +7,6 @@
 wf_status format1_summarize(const void *image, image_summary *summary);
 
 /* Its calls are all prints, and have no names. */
-void format1_decode(const void *image, void *memory, program *compiled);
+void format1_decode_arrays(const void *image, void *memory, program *compiled);
 
 #endif

@@ -9,7 +9,7 @@
 
 /* One member's side of one collective. */
 typedef struct {
-    seat *self;
+    participant *self;
     gpu *owner;
     const gpu_group *group;
     collective op;
@@ -120,7 +120,7 @@ static wf_status through_peer_copies(const trade *t) {
     if (meet(t)) return wf_last_status();
     for (int i = 0; i < op->size; i++) {
         int member = (op->self + i) % op->size;
-        const seat *peer = team_seat(t->self, op->members[member]);
+        const participant *peer = team_participant(t->self, op->members[member]);
         if (collective_receives_from(op, member) &&
             (collective_check_peer(t->self, peer) ||
              gpu_copy_between(t->owner, place_for(t, member), peer->device->state,
@@ -169,7 +169,7 @@ static wf_status trade_packed(trade t) {
     return WF_OK;
 }
 
-static wf_status run(seat *self, const collective *op, void *const *buffers) {
+static wf_status run(participant *self, const collective *op, void *const *buffers) {
     trade t = {self,    self->device->state,      group_find(self, op), *op,
                buffers, buffers + op->array_count};
     if (!t.group) return wf_last_status();

@@ -16,8 +16,8 @@ wf_status nccl_check(ncclResult_t result) {
                   : WF_OK;
 }
 
-/* Every member's offer, in the seat's memory, or NULL with the error set. */
-static const offer *share(seat *self, const collective *op, offer own) {
+/* Every member's offer, in the participant's memory, or NULL with the error set. */
+static const offer *share(participant *self, const collective *op, offer own) {
     void **buffers = scratch_reserve(&self->mirror, 2 * (int64_t)sizeof(void *) +
                                                         (op->size + 1) * (int64_t)sizeof own);
     if (!buffers) return NULL;
@@ -57,7 +57,7 @@ static const char *why_not_nccl(const wf_device *device) {
     return count < MOST_COMMUNICATORS ? library_load(LIBRARY_NCCL) : "it is in too many groups";
 }
 
-static wf_status connect_members(seat *self, const collective *op, gpu_group *group) {
+static wf_status connect_members(participant *self, const collective *op, gpu_group *group) {
     const wf_context *context = self->device->context;
     offer own = {.uuid = self->device->uuid};
     const char *why_not = why_not_nccl(self->device);
@@ -86,7 +86,7 @@ static bool has_members(const gpu_group *group, const wf_mesh *mesh, const colle
     return group->size == op->size;
 }
 
-gpu_group *group_find(seat *self, const collective *op) {
+gpu_group *group_find(participant *self, const collective *op) {
     gpu *owner = self->device->state;
     for (gpu_group *group = owner->groups; group; group = group->next)
         if (has_members(group, self->mesh, op)) return group;
@@ -103,7 +103,7 @@ gpu_group *group_find(seat *self, const collective *op) {
     return group;
 }
 
-wf_status group_meet(seat *self, const collective *op, const gpu_group *group) {
+wf_status group_meet(participant *self, const collective *op, const gpu_group *group) {
     if (!group->spans_processes) return team_meet(self, (ir_ints){op->size, op->members});
     return share(self, op, (offer){0}) ? WF_OK : wf_last_status();
 }

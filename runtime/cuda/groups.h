@@ -13,12 +13,12 @@ typedef struct gpu_group {
     const wf_device *members[];
 } gpu_group;
 
-/* The seat's side of the collective's group. The first time, all its members must come. NULL with
- * the error set on failure. */
-gpu_group *group_find(seat *self, const collective *op);
+/* The participant's side of the collective's group. The first time, all its members must come. NULL
+ * with the error set on failure. */
+gpu_group *group_find(participant *self, const collective *op);
 
 /* Waits until every member has come, in whichever process, or fails as host collectives do. */
-wf_status group_meet(seat *self, const collective *op, const gpu_group *group);
+wf_status group_meet(participant *self, const collective *op, const gpu_group *group);
 
 /* Ends NCCL's work on the GPU, which would otherwise wait for ever. */
 void groups_abandon(gpu *self);

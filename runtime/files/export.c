@@ -1,6 +1,7 @@
 /* Writes a program as an object file, and a header that gives it a typed C function. */
 #include "runtime/files/replace.h"
 #include "runtime/jit/pipeline.h"
+#include "support/hash.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -38,16 +39,54 @@ static const char *c_name_of(const char *path) {
     return name;
 }
 
+/* In quotes, and with no star, which could end the comment that it stands in. */
+static void write_quoted_in_comment(text *out, const char *name) {
+    text quoted = {.memory = out->memory};
+    text_quoted(&quoted, name);
+    for (size_t i = 0; i < quoted.size; i++) {
+        if (quoted.data[i] == '*')
+            text_format(out, "\\u002a");
+        else
+            text_append(out, &quoted.data[i], 1);
+    }
+}
+
+/* Opens a parameter's comment with its name in the program, if it has one, and its type. */
+static void describe_port(text *out, const ir_port *port, ir_type type) {
+    text_format(out, " /* ");
+    if (port->name) {
+        write_quoted_in_comment(out, port->name);
+        text_format(out, ": ");
+    }
+    text_format(out, "%s", ir_type_name(type).text);
+}
+
+static void write_called_names(text *out, const program *compiled) {
+    table written = {.memory = out->memory};
+    EACH (i, compiled->calls) {
+        const char *name = compiled->strings.at + compiled->calls.at[i].name;
+        if (!strncmp(name, BUILTIN_PREFIX, strlen(BUILTIN_PREFIX))) continue;
+        void **seen = table_slot(&written, name, strlen(name));
+        if (*seen) continue;
+        *seen = out;
+        text_format(out, "/* It calls ");
+        write_quoted_in_comment(out, name);
+        text_format(out, ": give that a function with wf_register_call. */\n");
+    }
+}
+
 static void write_parameters(text *out, const ir_module *module, const program *compiled) {
     EACH (i, module->main->parameters) {
         ir_type type = module->main->parameters.at[i]->type;
         bool donated = module->arguments[i].donated;
-        text_format(out, "    %s%s *in%d, /* %s%s */\n", donated ? "" : "const ",
-                    c_types[type.dtype], i, ir_type_name(type).text, donated ? ", donated" : "");
+        text_format(out, "    %s%s *in%d,", donated ? "" : "const ", c_types[type.dtype], i);
+        describe_port(out, &module->arguments[i], type);
+        text_format(out, "%s */\n", donated ? ", donated" : "");
     }
     EACH (i, module->main->results) {
         ir_type type = module->main->results.at[i]->type;
-        text_format(out, "    %s *out%d, /* %s", c_types[type.dtype], i, ir_type_name(type).text);
+        text_format(out, "    %s *out%d,", c_types[type.dtype], i);
+        describe_port(out, &module->results[i], type);
         if (compiled->result_aliases.count && compiled->result_aliases.at[i] >= 0)
             text_format(out, "; may be in%d", compiled->result_aliases.at[i]);
         text_format(out, " */\n");
@@ -76,9 +115,10 @@ static text make_header(const ir_module *module, const program *compiled, const 
                 "/* 0, with wf_last_error set, if the program cannot run here. */\n"
                 "static inline size_t %1$s_workspace_bytes(const wf_threads *threads) {\n"
                 "    return wf_exported_workspace_bytes(&%1$s_program, threads);\n"
-                "}\n\n"
-                "static inline wf_status %1$s_run(\n",
+                "}\n\n",
                 name, wf_version());
+    write_called_names(&out, compiled);
+    text_format(&out, "static inline wf_status %s_run(\n", name);
     write_parameters(&out, module, compiled);
     text_format(&out, "    void *workspace, wf_threads *threads) {\n");
     write_list(&out, "in", module->main->parameters.count);

@@ -132,7 +132,8 @@ static bool read_entry(const disk_entry *entry, const struct stat *facts, arena 
                     hash_equal(header->checksum, checksum_of(contents, size));
     image_summary summary;
     if (!is_whole || image_summarize(header + 1, &summary)) return false;
-    image_decode(header + 1, allocate_aligned(memory, (size_t)summary.decoded_bytes), compiled);
+    image_decode(header + 1, &summary, allocate_aligned(memory, (size_t)summary.decoded_bytes),
+                 compiled);
     return true;
 }
 

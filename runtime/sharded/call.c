@@ -101,7 +101,7 @@ static wf_status mark_donated(const mesh_call *call) {
     return WF_OK;
 }
 
-static wf_status run_in_seat(seat *self, void *data) {
+static wf_status run_as_participant(participant *self, void *data) {
     const mesh_call *call = data;
     device_run run = call->devices[self->mesh->slots[self->base.partition]].run;
     self->base.collective = collective_run_step;
@@ -134,7 +134,7 @@ static wf_status run(mesh_call *call) {
     if (kind->interprets) return with_arena(interpret, call);
     call->devices[0].run.timings = call->timings;
     if (kind->collectives && kind->collectives->begin(mesh)) return wf_last_status();
-    wf_status status = team_run(mesh, run_in_seat, call);
+    wf_status status = team_run(mesh, run_as_participant, call);
     if (kind->collectives) kind->collectives->end(mesh, status != WF_OK);
     return status;
 }

@@ -75,9 +75,9 @@ static piece piece_of(const collective *op, void *const *buffers, int buffer, in
     return (piece){base + member * run, bytes, run, op->size * run};
 }
 
-/* One member's side of one collective. The lists and the room lie in its seat's staging. */
+/* One member's side of one collective. The lists and the room lie in its participant's staging. */
 typedef struct {
-    seat *self;
+    participant *self;
     const collective *op;
     piece *offers; /* to this member: for each array, from each member */
     const char **sources;
@@ -92,8 +92,8 @@ static piece own_output(const exchange *trade, int array, int member) {
     return piece_of(trade->op, trade->self->buffers, trade->op->array_count + array, member);
 }
 
-static seat *seat_of(const exchange *trade, int member) {
-    return team_seat(trade->self, trade->op->members[member]);
+static participant *participant_of(const exchange *trade, int member) {
+    return team_participant(trade->self, trade->op->members[member]);
 }
 
 static piece take_room(exchange *trade, int64_t bytes) {
@@ -107,7 +107,7 @@ static bool begin_exchange(exchange *trade) {
     const collective *op = trade->op;
     int64_t staged = 0, offers = (int64_t)op->size * op->array_count;
     for (int member = 0; member < op->size && op->kind != COLLECTIVE_PERMUTE; member++)
-        for (int array = 0; array < op->array_count && !seat_of(trade, member); array++)
+        for (int array = 0; array < op->array_count && !participant_of(trade, member); array++)
             staged += round_up(own_input(trade, array, member).bytes, CACHE_LINE) +
                       round_up(own_input(trade, array, op->self).bytes, CACHE_LINE);
     int64_t lists = offers * (int64_t)sizeof(piece) + op->size * (int64_t)sizeof(char *);
@@ -142,7 +142,7 @@ static void receive_piece(exchange *trade, int member, piece part) {
 }
 
 static wf_status wait_for_messages(exchange *trade) {
-    seat *self = trade->self;
+    participant *self = trade->self;
     return self->mesh->processes.count > 1 ? cluster_wait(&self->messages, self->name) : WF_OK;
 }
 
@@ -171,7 +171,7 @@ static wf_status meet(const exchange *trade) {
     return team_meet(trade->self, (ir_ints){count, partners});
 }
 
-wf_status collective_check_peer(const seat *self, const seat *peer) {
+wf_status collective_check_peer(const participant *self, const participant *peer) {
     if (peer->step == self->step) return WF_OK;
     return error_set(WF_ERROR_SHARDING, "%s waits for %s, which is at another collective: %s",
                      self->name, peer->device->name, peer->name);
@@ -180,7 +180,7 @@ wf_status collective_check_peer(const seat *self, const seat *peer) {
 static wf_status find_local_offers(exchange *trade) {
     const collective *op = trade->op;
     for (int member = 0; member < op->size; member++) {
-        const seat *peer = seat_of(trade, member);
+        const participant *peer = participant_of(trade, member);
         if (!peer || !collective_receives_from(op, member)) continue;
         if (collective_check_peer(trade->self, peer)) return wf_last_status();
         for (int array = 0; array < op->array_count; array++)
@@ -206,7 +206,7 @@ static void hand_out(exchange *trade, int array, int64_t offset, int64_t bytes) 
     const collective *op = trade->op;
     const char *share = own_output(trade, array, op->self).base;
     for (int member = 0; member < op->size; member++) {
-        const seat *peer = seat_of(trade, member);
+        const participant *peer = participant_of(trade, member);
         if (!peer || peer == trade->self) continue;
         piece place = piece_of(op, peer->buffers, op->array_count + array, op->self);
         memcpy(place.base + offset, share + offset, (size_t)bytes);
@@ -231,19 +231,19 @@ static void reduce_offers(exchange *trade, int array) {
         if (shared_out) hand_out(trade, array, offset, bytes);
     }
     for (int member = 0; member < op->size && shared_out; member++) {
-        if (seat_of(trade, member)) continue;
+        if (participant_of(trade, member)) continue;
         receive_piece(trade, member, own_output(trade, array, member));
         send_piece(trade, member, total);
     }
 }
 
-wf_status collective_on_host(seat *self, const collective *op, void *const *buffers) {
+wf_status collective_on_host(participant *self, const collective *op, void *const *buffers) {
     exchange trade = {.self = self, .op = op};
     self->buffers = buffers;
     if (!begin_exchange(&trade)) return WF_ERROR_MEMORY;
     for (int i = 1; i < op->size; i++) {
         int member = (op->self + i) % op->size;
-        if (!seat_of(&trade, member)) start_messages(&trade, member);
+        if (!participant_of(&trade, member)) start_messages(&trade, member);
     }
     /* Messages come first: only a process that is waiting for them answers a roll call. */
     if (wait_for_messages(&trade) || meet(&trade) || find_local_offers(&trade))
@@ -258,7 +258,7 @@ static int64_t buffer_bytes(const collective *op, int buffer) {
     return piece_bytes(op, buffer % op->array_count) * (is_cut(op, buffer) ? op->size : 1);
 }
 
-wf_status collective_through_host(seat *self, const collective *op, void *const *buffers) {
+wf_status collective_through_host(participant *self, const collective *op, void *const *buffers) {
     int count = 2 * op->array_count;
     int64_t list = round_up(count * (int64_t)sizeof(void *), CACHE_LINE), bytes = list;
     for (int i = 0; i < count; i++) bytes += round_up(buffer_bytes(op, i), CACHE_LINE);
@@ -280,7 +280,7 @@ wf_status collective_through_host(seat *self, const collective *op, void *const 
 }
 
 wf_status collective_run_step(communicator *base, const walker *run, const program_step *step) {
-    seat *self = (seat *)base;
+    participant *self = (participant *)base;
     const program *compiled = run->compiled;
     collective op =
         collective_decode(compiled->numbers.at + step->collective.first, base->partition);

@@ -1,13 +1,15 @@
-/* How a kind of device does collectives. Every function is called on the seat's own thread, by all
- * members of a group at about the same time, with the seat's `step` and `name` set. */
+/* How a kind of device does collectives. Every function is called on the participant's own thread,
+ * by all members of a group at about the same time, with the participant's `step` and `name` set.
+ */
 #ifndef WEFT_RUNTIME_SHARDED_COLLECTIVES_H
 #define WEFT_RUNTIME_SHARDED_COLLECTIVES_H
 
 #include "program/collective.h"
 #include "runtime/sharded/team.h"
 
-/* `buffers` are the inputs and then the outputs, on the seat's device. The work may be queued. */
-typedef wf_status collective_runner(seat *self, const collective *op, void *const *buffers);
+/* `buffers` are the inputs and then the outputs, on the participant's device. The work may be
+ * queued. */
+typedef wf_status collective_runner(participant *self, const collective *op, void *const *buffers);
 
 /* For host memory: devices of this process read each other's buffers, and the rest send messages.
  */
@@ -17,7 +19,7 @@ collective_runner collective_on_host;
 collective_runner collective_through_host;
 
 /* Between two meetings: whether the peer is at the same step. */
-wf_status collective_check_peer(const seat *self, const seat *peer);
+wf_status collective_check_peer(const participant *self, const participant *peer);
 
 /* What a backend may bring in place of those two. */
 typedef struct collective_backend {
@@ -29,7 +31,7 @@ typedef struct collective_backend {
     collective_runner *run;
 } collective_backend;
 
-/* A seat's communicator does this. */
+/* A participant's communicator does this. */
 wf_status collective_run_step(communicator *base, const walker *run, const program_step *step);
 
 #endif

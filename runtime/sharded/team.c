@@ -8,19 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* How long a seat yields its core before it sleeps, after any spinning. */
+/* How long a participant yields its core before it sleeps, after any spinning. */
 enum { AWAKE_NANOSECONDS = 100 * 1000 };
 
 typedef struct team {
     struct team *next; /* while idle */
-    seat *seats;
-    int capacity, started; /* of seats; the first has no thread of its own */
+    participant *participants;
+    int capacity, started; /* of participants; the first has no thread of its own */
     int cores;
     uint32_t generation; /* of forks, when its threads started */
     /* The call under way. No work ends the threads. */
     uint32_t calls;
     int count;
-    wf_status (*work)(seat *self, void *data);
+    wf_status (*work)(participant *self, void *data);
     void *data;
     _Atomic wf_status failure;
     char message[1024];
@@ -38,16 +38,16 @@ void *scratch_reserve(scratch *memory, int64_t bytes) {
 }
 
 typedef struct {
-    bool
-        crowded; /* there are more seats than cores, so spinning would keep another from its work */
+    bool crowded; /* there are more participants than cores, so spinning would keep another from its
+                     work */
     int64_t start, waited; /* nanoseconds */
 } patience;
 
 /* One round of a wait whose conditions the caller tests between rounds; the likeliest is that
  * `word` changes. The flag goes up a round before the sleep, so whoever changes a condition later
  * sees it. */
-static void wait_round(seat *self, patience *wait, const _Atomic uint32_t *word, uint32_t value,
-                       int64_t longest_sleep) {
+static void wait_round(participant *self, patience *wait, const _Atomic uint32_t *word,
+                       uint32_t value, int64_t longest_sleep) {
     if (wait->waited < AWAKE_NANOSECONDS) {
         if (!wait->crowded && spin_while_equal(word, value)) return;
         sched_yield();
@@ -59,15 +59,15 @@ static void wait_round(seat *self, patience *wait, const _Atomic uint32_t *word,
     wait->waited = now - wait->start;
 }
 
-static void stay_awake(seat *self, const patience *wait) {
+static void stay_awake(participant *self, const patience *wait) {
     if (wait->waited >= AWAKE_NANOSECONDS) self->asleep = 0;
 }
 
-static void wake(seat *sleeper) {
+static void wake(participant *sleeper) {
     if (sleeper->asleep && atomic_exchange(&sleeper->asleep, 0)) futex_wake_all(&sleeper->asleep);
 }
 
-static void wait_for_change(seat *self, const _Atomic uint32_t *word, uint32_t value,
+static void wait_for_change(participant *self, const _Atomic uint32_t *word, uint32_t value,
                             bool crowded) {
     patience wait = {.crowded = crowded};
     while (*word == value) wait_round(self, &wait, word, value, INT64_MAX);
@@ -78,9 +78,10 @@ static bool is_crowded(const team *crew) {
     return crew->count > crew->cores;
 }
 
-seat *team_seat(const seat *self, int64_t partition) {
+participant *team_participant(const participant *self, int64_t partition) {
     const wf_mesh *mesh = self->mesh;
-    return mesh->devices[partition]->backend ? &self->team->seats[mesh->slots[partition]] : NULL;
+    return mesh->devices[partition]->backend ? &self->team->participants[mesh->slots[partition]]
+                                             : NULL;
 }
 
 /* Across processes the roll call says more, so it goes first. */
@@ -89,10 +90,10 @@ static double deadline_seconds(const wf_mesh *mesh) {
            (mesh->processes.count > 1 ? 2 * CLUSTER_ROLL_CALL_SECONDS : 0);
 }
 
-static wf_status wait_for_arrival(seat *self, seat *peer) {
+static wf_status wait_for_arrival(participant *self, participant *peer) {
     team *crew = self->team;
-    const _Atomic uint32_t *word = &peer->arrivals[self - crew->seats];
-    uint32_t absent = self->arrivals[peer - crew->seats] - 1;
+    const _Atomic uint32_t *word = &peer->arrivals[self - crew->participants];
+    uint32_t absent = self->arrivals[peer - crew->participants] - 1;
     patience wait = {.crowded = is_crowded(crew)};
     wf_status status = WF_OK;
     while (*word == absent && !status) {
@@ -113,22 +114,22 @@ static wf_status wait_for_arrival(seat *self, seat *peer) {
     return status;
 }
 
-wf_status team_meet(seat *self, ir_ints partitions) {
+wf_status team_meet(participant *self, ir_ints partitions) {
     EACH (i, partitions) {
-        seat *peer = team_seat(self, partitions.at[i]);
+        participant *peer = team_participant(self, partitions.at[i]);
         if (!peer || peer == self) continue;
-        self->arrivals[peer - self->team->seats]++;
+        self->arrivals[peer - self->team->participants]++;
         wake(peer);
     }
     EACH (i, partitions) {
-        seat *peer = team_seat(self, partitions.at[i]);
+        participant *peer = team_participant(self, partitions.at[i]);
         wf_status status = peer && peer != self ? wait_for_arrival(self, peer) : WF_OK;
         if (status) return status;
     }
     return WF_OK;
 }
 
-static void work_in_seat(seat *self) {
+static void work_as_participant(participant *self) {
     team *crew = self->team;
     wf_status status = crew->work(self, crew->data), none = WF_OK;
     if (status && atomic_compare_exchange_strong(&crew->failure, &none, status)) {
@@ -137,22 +138,23 @@ static void work_in_seat(seat *self) {
         snprintf(crew->message, sizeof crew->message, "%s", wf_last_error());
         if (self->mesh->processes.count > 1) cluster_fail(self->mesh->context->cluster);
     }
-    int count = crew->count; /* the caller may start another call once this seat has finished */
+    int count =
+        crew->count; /* the caller may start another call once this participant has finished */
     self->finished = self->ordered;
-    for (int i = 0; i < count; i++) wake(&crew->seats[i]);
+    for (int i = 0; i < count; i++) wake(&crew->participants[i]);
 }
 
 static void *serve(void *data) {
-    seat *self = data;
+    participant *self = data;
     for (bool crowded = true;;) {
         wait_for_change(self, &self->ordered, self->finished, crowded);
         if (!self->team->work) return NULL;
         crowded = is_crowded(self->team);
-        work_in_seat(self);
+        work_as_participant(self);
     }
 }
 
-static void give_order(seat *worker) {
+static void give_order(participant *worker) {
     worker->ordered = worker->team->calls;
     wake(worker);
 }
@@ -161,10 +163,10 @@ static void release_team(team *crew) {
     if (crew->generation != fork_generation()) crew->started = 1;
     crew->work = NULL;
     crew->calls++;
-    for (int i = 1; i < crew->started; i++) give_order(&crew->seats[i]);
-    for (int i = 1; i < crew->started; i++) pthread_join(crew->seats[i].thread, NULL);
+    for (int i = 1; i < crew->started; i++) give_order(&crew->participants[i]);
+    for (int i = 1; i < crew->started; i++) pthread_join(crew->participants[i].thread, NULL);
     for (int i = 0; i < crew->capacity; i++) {
-        seat *place = &crew->seats[i];
+        participant *place = &crew->participants[i];
         free(place->addresses.at);
         free(place->staging.at);
         free(place->mirror.at);
@@ -173,24 +175,26 @@ static void release_team(team *crew) {
     free(crew);
 }
 
-/* One allocation: the team, its seats, and a row of arrivals for each on cache lines of its own. */
+/* One allocation: the team, its participants, and a row of arrivals for each on cache lines of its
+ * own. */
 static team *create_team(int capacity) {
     size_t head = (size_t)round_up(sizeof(team), CACHE_LINE), count = (size_t)capacity;
     size_t row = (size_t)round_up(capacity * (int64_t)sizeof(uint32_t), CACHE_LINE);
-    size_t bytes = head + count * (sizeof(seat) + row);
+    size_t bytes = head + count * (sizeof(participant) + row);
     char *memory = aligned_alloc(CACHE_LINE, bytes);
     if (!memory) return error_set(WF_ERROR_MEMORY, "out of memory for %d devices", capacity), NULL;
     team *crew = memset(memory, 0, bytes);
-    crew->seats = (seat *)(memory + head);
+    crew->participants = (participant *)(memory + head);
     crew->capacity = capacity;
     crew->generation = fork_generation();
     crew->cores = pool_allowed_cores();
     for (size_t i = 0; i < count; i++) {
-        crew->seats[i].team = crew;
-        crew->seats[i].arrivals = (_Atomic uint32_t *)((char *)(crew->seats + count) + i * row);
+        crew->participants[i].team = crew;
+        crew->participants[i].arrivals =
+            (_Atomic uint32_t *)((char *)(crew->participants + count) + i * row);
     }
     for (crew->started = 1; crew->started < capacity; crew->started++) {
-        seat *worker = &crew->seats[crew->started];
+        participant *worker = &crew->participants[crew->started];
         if (thread_start(&worker->thread, serve, worker)) continue;
         release_team(crew);
         error_set(WF_ERROR_MEMORY, "cannot start a thread for each of %d devices", capacity);
@@ -220,7 +224,7 @@ static void give_team_back(wf_context *context, team *crew) {
 
 static void recover(team *crew, const wf_mesh *mesh) {
     for (int i = 0; i < crew->count; i++) {
-        seat *place = &crew->seats[i];
+        participant *place = &crew->participants[i];
         for (int peer = 0; peer < crew->count; peer++) place->arrivals[peer] = 0;
         if (mesh->processes.count > 1)
             place->staging = place->mirror = (scratch){0}; /* MPI's now */
@@ -228,7 +232,8 @@ static void recover(team *crew, const wf_mesh *mesh) {
     crew->failure = WF_OK;
 }
 
-wf_status team_run(const wf_mesh *mesh, wf_status (*work)(seat *self, void *data), void *data) {
+wf_status team_run(const wf_mesh *mesh, wf_status (*work)(participant *self, void *data),
+                   void *data) {
     if (!mesh->local.count) return WF_OK;
     team *crew = take_team(mesh->context, mesh->local.count);
     if (!crew) {
@@ -240,18 +245,19 @@ wf_status team_run(const wf_mesh *mesh, wf_status (*work)(seat *self, void *data
     crew->calls++;
     crew->data = data;
     EACH (i, mesh->local) {
-        seat *place = &crew->seats[i];
+        participant *place = &crew->participants[i];
         place->base.partition = (uint32_t)mesh->local.at[i];
         place->mesh = mesh;
         place->device = mesh->devices[place->base.partition];
         place->messages.link = mesh->context->cluster;
     }
-    EACH (i, mesh->local) give_order(&crew->seats[i]);
-    work_in_seat(crew->seats);
+    EACH (i, mesh->local) give_order(&crew->participants[i]);
+    work_as_participant(crew->participants);
     EACH (i, mesh->local) {
-        const _Atomic uint32_t *finished = &crew->seats[i].finished;
+        const _Atomic uint32_t *finished = &crew->participants[i].finished;
         uint32_t latest = *finished;
-        if (latest != crew->calls) wait_for_change(crew->seats, finished, latest, is_crowded(crew));
+        if (latest != crew->calls)
+            wait_for_change(crew->participants, finished, latest, is_crowded(crew));
     }
     wf_status status = crew->failure ? error_set(crew->failure, "%s", crew->message) : WF_OK;
     if (status) recover(crew, mesh);

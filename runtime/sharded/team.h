@@ -1,5 +1,5 @@
-/* The threads of a sharded call: a seat for each of this process's devices, the caller in the
- * first. Each call has a team to itself, and devices are never locked, so calls on overlapping
+/* The threads of a sharded call: a participant for each of this process's devices, the caller in
+ * the first. Each call has a team to itself, and devices are never locked, so calls on overlapping
  * meshes cannot wait for each other. A context keeps idle teams, and their threads, for later
  * calls. */
 #ifndef WEFT_RUNTIME_SHARDED_TEAM_H
@@ -8,13 +8,13 @@
 #include "runtime/cluster/cluster.h"
 #include "runtime/sharded/mesh.h"
 
-/* Host memory that only grows, and lasts as long as its seat. */
+/* Host memory that only grows, and lasts as long as its participant. */
 typedef struct {
     char *at;
     int64_t bytes;
 } scratch;
 
-typedef struct seat {
+typedef struct participant {
     _Alignas(CACHE_LINE) communicator base; /* its partition is its position in the mesh */
     const wf_mesh *mesh;
     wf_device *device;
@@ -30,21 +30,23 @@ typedef struct seat {
     /* The rest is the team's own. */
     struct team *team;
     pthread_t thread;
-    _Atomic uint32_t *arrivals; /* at meetings with each other seat */
+    _Atomic uint32_t *arrivals; /* at meetings with each other participant */
     _Alignas(CACHE_LINE) _Atomic uint32_t asleep;
     _Alignas(CACHE_LINE) _Atomic uint32_t ordered, finished; /* the numbers of calls */
-} seat;
+} participant;
 
-/* Runs `work` in every seat and returns when all have ended, with the first failure. A failure
- * makes the meetings of all other seats, and the messages of other processes, fail too. */
-wf_status team_run(const wf_mesh *mesh, wf_status (*work)(seat *self, void *data), void *data);
+/* Runs `work` in every participant and returns when all have ended, with the first failure. A
+ * failure makes the meetings of all other participants, and the messages of other processes, fail
+ * too. */
+wf_status team_run(const wf_mesh *mesh, wf_status (*work)(participant *self, void *data),
+                   void *data);
 
 /* Waits until each of those partitions that is in this process has called this for `self` as often.
  * What they wrote before is then visible. It fails if one fails, ends, or passes the deadline. */
-wf_status team_meet(seat *self, ir_ints partitions);
+wf_status team_meet(participant *self, ir_ints partitions);
 
 /* NULL for a partition of another process. */
-seat *team_seat(const seat *self, int64_t partition);
+participant *team_participant(const participant *self, int64_t partition);
 
 /* At least that much, aligned to a cache line, with the old contents lost; or NULL with the error
  * set. */

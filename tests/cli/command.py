@@ -21,6 +21,11 @@ SQUARE = f"""func.func @main(%x: {T}) -> ({T}, {T}) {{
   %y = stablehlo.multiply %x, %x : {T}
   return %y, %x : {T}, {T}
 }}"""
+CALLING = r"""func.func @main(%t: !stablehlo.token, %x: tensor<3xf32> loc("w['*/ #error /*\n']"))
+    -> (tensor<3xf32> {jax.result_info = "loss"}) {
+  %r = stablehlo.custom_call @mine(%x) : (tensor<3xf32>) -> tensor<3xf32>
+  return %r : tensor<3xf32>
+}"""
 GATHER = """sdy.mesh @m = <["x"=2048]>
 func.func @main(%x: tensor<4096xf32> {sdy.sharding = #sdy.sharding<@m, [{"x"}]>})
     -> (tensor<4096xf32> {sdy.sharding = #sdy.sharding<@m, [{}]>}) {
@@ -182,6 +187,23 @@ class Names(Command):
             self.weft(f"compile p.mlir -o {name}")
         Path("all.c").write_text("".join(f'#include "{name}.h"\n' for name in free))
         subprocess.check_call([*compiler, "-fsyntax-only", "all.c"])
+
+    def test_a_header_names_parameters_and_calls_as_text(self):
+        Path("c.mlir").write_text(CALLING)
+        self.assertIn("@mine is not supported", self.weft("compile c.mlir -o c", 1))
+        self.weft("compile c.mlir -o c --call other --call mine")
+        header = Path("c.h").read_text()
+        self.assertIn('in1, /* "w[\'\\u002a/ #error /\\u002a\\n\']": f32[3] */', header)
+        self.assertIn('out0, /* "loss": f32[3] */', header)
+        self.assertIn('It calls "mine"', header)
+        compiler = ["cc", f"-I{ROOT}/include", "-Wall", "-Werror", "-fsyntax-only"]
+        subprocess.check_call([*compiler, "-include", "c.h", "-x", "c", "/dev/null"])
+        self.assertNotIn(b"wf_builtin", Path("c.o").read_bytes())
+
+    def test_a_token_needs_no_file(self):
+        text = CALLING.replace("@mine", "@LayoutConstraint")
+        self.assertIn("f32[3]", self.weft("run - x.npy", text=text))
+        self.assertIn("takes 1 input", self.weft("run -", 1, text=text))
 
 
 class Files(Command):

@@ -5,8 +5,11 @@ add_custom_command(OUTPUT train.o train.h identity.o identity.h COMMAND export_p
                    DEPENDS export_programs)
 
 add_executable(test_export run.c train.o identity.o format1/run.c format1/stored.o
-               format1/printing.o)
-target_include_directories(test_export PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+               format1/printing.o format2/run.c format2/calling.o ../survival/allocations.c)
+target_include_directories(test_export PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR})
 target_link_libraries(test_export PRIVATE weft_rt ${WEFT_CRITERION})
 target_link_options(test_export PRIVATE LINKER:--no-gc-sections) # Criterion finds tests in sections
+foreach(function malloc calloc realloc aligned_alloc free mmap)
+  target_link_options(test_export PRIVATE LINKER:--wrap=${function})
+endforeach()
 weft_add_test(export test_export)

@@ -57,22 +57,22 @@ Test(export, a_second_program_with_no_kernel_links_beside_the_first) {
     cr_assert_eq(identity_run(x[0], x[1], workspace + 8, NULL), WF_ERROR_ARGUMENT);
 }
 
-/* Changes the low half of one of the image's 64-bit words. */
-static void assert_refused(int64_t word, int32_t number, const char *words) {
-    _Alignas(WF_WORKSPACE_ALIGNMENT) int64_t changed[64];
+/* Changes 16 bits of the image. */
+static void assert_refused(int64_t offset, uint16_t number, const char *words) {
+    _Alignas(WF_WORKSPACE_ALIGNMENT) char changed[512];
     memcpy(changed, *(const void *const *)&identity_program, sizeof changed);
-    memcpy(&changed[word], &number, sizeof number);
+    memcpy(&changed[offset], &number, sizeof number);
     const void *program = changed;
     cr_assert_eq(wf_exported_workspace_bytes((const wf_exported *)&program, NULL), 0);
     cr_assert(strstr(wf_last_error(), words), "%s", wf_last_error());
 }
 
 Test(export, a_later_format_field_or_processor_is_refused) {
-    enum { FORMAT = 0, FACTS_OFFSET = 1, STEP_RECORD_SIZE = 9 };
-    const int64_t *image = *(const void *const *)&identity_program;
-    int64_t facts = image[FACTS_OFFSET] / (int64_t)sizeof *image;
-    assert_refused(FORMAT, 99, "has format 99");
-    assert_refused(STEP_RECORD_SIZE, 4096, "has format 2 with later additions");
-    assert_refused(facts, 99, "is not for x86-64");
-    assert_refused(facts + 1, INT32_MIN, "an unknown feature, which this processor lacks");
+    enum { FORMAT_AT = 0, ALL_RECORD_BYTES_AT = 6, LAST_FEATURES_AT = 14 };
+    int64_t facts_at = (*(const int64_t *const *)&identity_program)[1];
+    assert_refused(FORMAT_AT, 99, "has format 99");
+    assert_refused(ALL_RECORD_BYTES_AT, 9999, "has format 2 with later additions");
+    assert_refused(facts_at, 99, "is not for x86-64");
+    assert_refused(facts_at + LAST_FEATURES_AT, 0x8000,
+                   "an unknown feature, which this processor lacks");
 }

@@ -14,17 +14,17 @@
 enum { THREADS = 4, MOST_BLOCKS = 200 };
 
 typedef struct {
-    _Atomic int runs[MOST_BLOCKS], sitting[THREADS], clashes;
+    _Atomic int runs[MOST_BLOCKS], working[THREADS], clashes;
 } tally;
 
-static void count_block(void *data, int64_t block, int seat) {
+static void count_block(void *data, int64_t block, int worker) {
     tally *counts = data;
-    counts->clashes += counts->sitting[seat]++;
+    counts->clashes += counts->working[worker]++;
     counts->runs[block]++;
-    counts->sitting[seat]--;
+    counts->working[worker]--;
 }
 
-Test(pool, every_block_runs_once_and_no_seat_is_shared) {
+Test(pool, every_block_runs_once_and_no_worker_is_shared) {
     pool *team = pool_create(THREADS);
     for (int job = 0; job < 10 * MOST_BLOCKS; job++) {
         int blocks = job % MOST_BLOCKS;
@@ -32,20 +32,20 @@ Test(pool, every_block_runs_once_and_no_seat_is_shared) {
         pool_run(team, 1 + job % THREADS, blocks, count_block, &counts);
         for (int i = 0; i < MOST_BLOCKS; i++)
             if (counts.runs[i] != (i < blocks)) cr_assert_fail("block %d of %d", i, blocks);
-        if (counts.clashes) cr_assert_fail("a seat was shared");
+        if (counts.clashes) cr_assert_fail("a worker was shared");
     }
     pool_release(team);
 }
 
 typedef struct {
     _Atomic int arrived;
-    int seats[THREADS];
+    int workers[THREADS];
 } meeting;
 
 /* Ends only when every block has begun, so each must have a thread of its own. */
-static void meet(void *data, int64_t block, int seat) {
+static void meet(void *data, int64_t block, int worker) {
     meeting *all = data;
-    all->seats[block] = seat;
+    all->workers[block] = worker;
     for (all->arrived++; all->arrived < THREADS;) sched_yield();
 }
 
@@ -71,7 +71,7 @@ Test(pool, workers_start_on_need_keep_their_blocks_and_sleep_when_idle, .timeout
     for (int round = 0; round < 3; round++) {
         meeting all = {0};
         pool_run(team, THREADS, THREADS, meet, &all);
-        cr_assert_arr_eq(all.seats, ((int[]){0, 1, 2, 3}), sizeof all.seats);
+        cr_assert_arr_eq(all.workers, ((int[]){0, 1, 2, 3}), sizeof all.workers);
         while (sleeping_workers() < THREADS - 1) usleep(1000);
     }
     pool_release(team);
@@ -82,8 +82,8 @@ typedef struct {
     atomic_bool long_began, short_ended;
 } two_jobs;
 
-static void outlast_short_job(void *data, int64_t block, int seat) {
-    (void)block, (void)seat;
+static void outlast_short_job(void *data, int64_t block, int worker) {
+    (void)block, (void)worker;
     two_jobs *jobs = data;
     for (jobs->long_began = true; !jobs->short_ended;) sched_yield();
 }

@@ -54,7 +54,7 @@ Test(collectives, halves_accumulate_in_f32_and_round_to_even) {
 
 typedef enum { FAILS, ENDS, DAWDLES, COMES } conduct;
 
-static wf_status meet_unless_third(seat *self, void *data) {
+static wf_status meet_unless_third(participant *self, void *data) {
     conduct third = self->base.partition == 2 ? *(conduct *)data : COMES;
     self->name = "the meeting";
     if (third == FAILS) return error_set(WF_ERROR_MEMORY, "no room");
