@@ -141,18 +141,20 @@ static void write_files(arena *memory, const char *stem, const void *object, siz
     if (file_set_finish(&files, status)) error_raise_last();
 }
 
-static const char *export_to(pipeline *line, const ir_module *source, const void *path) {
+static const char *export_to(pipeline *line, const void *path) {
     const char *name = c_name_of(path);
     line->options.target = line->key->jit->context->settings.cpu_target;
     line->options.export_symbol = arena_format(line->memory, "%s_program", name);
     pipeline_dump_if_asked(line);
-    const ir_module *module = pipeline_prepare(line, source);
+    pipeline_run(line, PHASE_SPMD);
+    const ir_module *module = line->module;
     if (module->partitions > 1)
         error_raise(WF_ERROR_UNSUPPORTED,
                     "%s is sharded, and only a program for one device can "
                     "be exported",
                     line->key->jit->name);
-    const program *compiled = pipeline_generate(line, line->memory, module);
+    pipeline_run(line, PHASE_LAST);
+    const program *compiled = line->compiled;
     text header = make_header(module, compiled, name);
     write_files(line->memory, path, compiled->code.at, (size_t)compiled->code.count, header);
     return "";

@@ -6,7 +6,7 @@
 #include "runtime/jit/pipeline.h"
 #include "support/hash.h"
 
-typedef struct {
+typedef struct disk_entry {
     const pipeline *line;
     hash128 key;
     const char *path; /* NULL if the cache is not in use */

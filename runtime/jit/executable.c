@@ -2,10 +2,9 @@
 #include "runtime/jit/executable.h"
 
 #include "rt/float_mode.h"
-#include "runtime/jit/disk_cache.h"
+#include "runtime/jit/pipeline.h"
 #include "runtime/objects/fork.h"
 #include "runtime/sharded/program.h"
-#include "shard/shard.h"
 #include "support/stack.h"
 
 #include <stdlib.h>
@@ -87,22 +86,6 @@ wf_status executable_trace(wf_executable *executable) {
     return try_in_default_mode(trace, executable);
 }
 
-/* A hit on disk spares an unsharded module every pass. A sharded one must still be partitioned,
- * for the call to know how its arrays are laid out. */
-static void compile(wf_executable *executable, pipeline *line, bool use_disk) {
-    bool interprets = executable->key.device->backend->interprets;
-    bool prepared = interprets || !shard_why_not(executable->module);
-    if (prepared) executable->module = pipeline_prepare(line, executable->module);
-    if (interprets) return;
-    disk_entry entry = {0};
-    if (use_disk && !line->dump_folder) entry = disk_cache_entry(line, executable->module);
-    executable->compiled = disk_cache_read(&entry, executable->memory);
-    if (executable->compiled) return;
-    if (!prepared) executable->module = pipeline_prepare(line, executable->module);
-    executable->compiled = pipeline_generate(line, executable->memory, executable->module);
-    disk_cache_write(&entry, executable->compiled);
-}
-
 static wf_array **placeholders_for(wf_executable *executable, ir_values values) {
     wf_array **placeholders = NEW_ARRAY(executable->memory, wf_array *, values.count);
     EACH (i, values)
@@ -116,6 +99,9 @@ static void load(wf_executable *executable) {
     const ir_region *main = executable->module->main;
     executable->arguments = placeholders_for(executable, ir_parameters(main));
     executable->results = placeholders_for(executable, main->results);
+    const program *compiled = executable->compiled;
+    if (compiled && compiled->result_aliases.count)
+        executable->aliases = compiled->result_aliases.at;
     if (executable->module->partitions) {
         sharded_load(executable);
         return;
@@ -133,9 +119,14 @@ static void build(void *data) {
     const build_job *job = data;
     wf_executable *executable = job->executable;
     int64_t start = clock_nanoseconds();
-    pipeline line = pipeline_begin(executable->module->memory, &executable->key);
+    bool interprets = executable->key.device->backend->interprets;
+    pipeline line = pipeline_begin(&executable->key, executable->module);
     pipeline_dump_if_asked(&line);
-    compile(executable, &line, job->use_disk);
+    line.keep = executable->memory;
+    line.uses_disk = job->use_disk && !interprets && !line.dump_folder;
+    pipeline_run(&line, interprets ? PHASE_SPMD : PHASE_LAST);
+    executable->module = line.module;
+    executable->compiled = line.compiled;
     load(executable);
     executable->compile_seconds = 1e-9 * (double)(clock_nanoseconds() - start);
     const char *place = executable->key.device->name;

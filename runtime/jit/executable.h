@@ -27,6 +27,7 @@ struct wf_executable {
     loaded_program *loaded;          /* NULL if it is sharded */
     struct sharded_program *sharded; /* NULL unless it is partitioned */
     wf_array **arguments, **results; /* placeholders, of the types that one device sees */
+    const int32_t *aliases;          /* the program's result_aliases, or NULL */
     _Atomic uint32_t state;          /* an executable_state */
 
     spin_lock *lock; /* the cache's, and over the next three */
@@ -56,8 +57,7 @@ static inline bool executable_donates(const wf_executable *executable, int argum
 
 /* The argument in whose buffer a result is left, or -1. */
 static inline int executable_alias(const wf_executable *executable, int result) {
-    const program *compiled = executable->compiled;
-    return compiled && compiled->result_aliases.count ? compiled->result_aliases.at[result] : -1;
+    return executable->aliases ? executable->aliases[result] : -1;
 }
 
 #endif

@@ -1,51 +1,62 @@
-/* From a signature to a program, stage by stage. All but pipeline_report raise. */
+/* From a signature to a program, phase by phase. All but pipeline_report raise. */
 #ifndef WEFT_RUNTIME_JIT_PIPELINE_H
 #define WEFT_RUNTIME_JIT_PIPELINE_H
 
 #include "codegen/codegen.h"
 #include "runtime/jit/jit.h"
 
+/* In order. Users know these as the stages of wf_jit_lower, but inside the compiler a stage is a
+ * loop nest. The code generator's one entry makes all from PHASE_FUSED on. */
 typedef enum {
-    STAGE_INPUT,
-    STAGE_SIMPLIFIED,
-    STAGE_PROPAGATED,
-    STAGE_SPMD,
-    STAGE_FUSED,
-    STAGE_KERNELS,
-    STAGE_LLVM,
-    STAGE_ASSEMBLY,
-    STAGE_COUNT
-} pipeline_stage;
+    PHASE_INPUT,
+    PHASE_SIMPLIFIED,
+    PHASE_PROPAGATED,
+    PHASE_SPMD,
+    PHASE_FUSED,
+    PHASE_KERNELS,
+    PHASE_LLVM,
+    PHASE_ASSEMBLY,
+    PHASE_COUNT,
+    PHASE_LAST = PHASE_COUNT - 1
+} pipeline_phase;
 
-extern const char *const stage_names[STAGE_COUNT];
+const char *phase_name(pipeline_phase phase);
 
 typedef struct {
-    arena *memory; /* for modules and texts */
     const signature *key;
+    arena *memory; /* for modules and texts */
+
+    /* These may be changed before the first run. */
+    arena *keep; /* for the program */
     codegen_options options;
-    unsigned wanted; /* a bit for each stage whose text is to be kept */
-    const char *texts[STAGE_COUNT];
+    bool uses_disk;          /* then a hit skips passes, and so their texts */
+    bool wants[PHASE_COUNT]; /* the phases whose texts are to be kept */
     const char *dump_folder; /* NULL, or where each of those texts is written */
+
+    /* What the passes have made so far. */
+    int passes_run;
+    ir_module *module;
+    const char *not_sharded;    /* why, or NULL if it is */
+    struct disk_entry *on_disk; /* NULL until the disk cache has been asked */
+    const program *compiled;
+    const char *texts[PHASE_COUNT];
 } pipeline;
-
-/* For the target of the signature's device, with no text wanted. */
-pipeline pipeline_begin(arena *memory, const signature *key);
-
-/* Wants every stage, in a new folder under the `dump` setting, if that is set. */
-void pipeline_dump_if_asked(pipeline *line);
 
 /* Traces the jit, or takes its text. The ports have their names and their donation. */
 ir_module *pipeline_source(arena *memory, const signature *key);
 
-/* Simplifies, and partitions if anything is sharded. */
-ir_module *pipeline_prepare(pipeline *line, const ir_module *source);
+/* In the source's arena, for the target of the signature's device, with no text wanted. */
+pipeline pipeline_begin(const signature *key, ir_module *source);
 
-/* Generates code for a prepared module. The program lives in `keep`. */
-program *pipeline_generate(pipeline *line, arena *keep, const ir_module *module);
+/* Wants every phase, in a new folder under the `dump` setting, if that is set. */
+void pipeline_dump_if_asked(pipeline *line);
 
-/* Gives `report` a new pipeline and the source module for these arguments, which are as for
- * wf_jit_lower. Returns what it does as a string for the user, or NULL with the error set. */
-typedef const char *pipeline_reporter(pipeline *line, const ir_module *source, const void *data);
+/* Goes on from where the pipeline stands until it has reached that phase. */
+void pipeline_run(pipeline *line, pipeline_phase last);
+
+/* Gives `report` a new pipeline for these arguments, which are as for wf_jit_lower. Returns what it
+ * does as a string for the user, or NULL with the error set. */
+typedef const char *pipeline_reporter(pipeline *line, const void *data);
 char *pipeline_report(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,
                       pipeline_reporter *report, const void *data);
 

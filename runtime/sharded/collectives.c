@@ -36,8 +36,14 @@ static bool is_dense(piece part) {
 static void copy_piece(piece to, piece from) {
     int64_t length = min_i64(to.run, from.run), to_used = 0, from_used = 0;
     for (int64_t left = to.bytes; left; left -= length) {
-        if (to_used == to.run) to.base += to.stride, to_used = 0;
-        if (from_used == from.run) from.base += from.stride, from_used = 0;
+        if (to_used == to.run) {
+            to.base += to.stride;
+            to_used = 0;
+        }
+        if (from_used == from.run) {
+            from.base += from.stride;
+            from_used = 0;
+        }
         memcpy(to.base + to_used, from.base + from_used, (size_t)length);
         to_used += length;
         from_used += length;

@@ -11,6 +11,9 @@
 /* How long a participant yields its core before it sleeps, after any spinning. */
 enum { AWAKE_NANOSECONDS = 100 * 1000 };
 
+/* How long it sleeps at a meeting before it looks at the deadline again. */
+enum { LONGEST_SLEEP_NANOSECONDS = 100 * 1000 * 1000 };
+
 typedef struct team {
     struct team *next; /* while idle */
     participant *participants;
@@ -38,8 +41,8 @@ void *scratch_reserve(scratch *memory, int64_t bytes) {
 }
 
 typedef struct {
-    bool crowded; /* there are more participants than cores, so spinning would keep another from its
-                     work */
+    /* There are more participants than cores, so spinning would keep another from its work. */
+    bool crowded;
     int64_t start, waited; /* nanoseconds */
 } patience;
 
@@ -97,7 +100,7 @@ static wf_status wait_for_arrival(participant *self, participant *peer) {
     patience wait = {.crowded = is_crowded(crew)};
     wf_status status = WF_OK;
     while (*word == absent && !status) {
-        wait_round(self, &wait, word, absent, 100 * 1000 * 1000);
+        wait_round(self, &wait, word, absent, LONGEST_SLEEP_NANOSECONDS);
         bool ended = peer->finished == self->ordered;
         if (*word != absent) break;
         if (crew->failure)
@@ -182,7 +185,8 @@ static team *create_team(int capacity) {
     size_t row = (size_t)round_up(capacity * (int64_t)sizeof(uint32_t), CACHE_LINE);
     size_t bytes = head + count * (sizeof(participant) + row);
     char *memory = aligned_alloc(CACHE_LINE, bytes);
-    if (!memory) return error_set(WF_ERROR_MEMORY, "out of memory for %d devices", capacity), NULL;
+    if (!memory)
+        return FAIL_NULL(error_set(WF_ERROR_MEMORY, "out of memory for %d devices", capacity));
     team *crew = memset(memory, 0, bytes);
     crew->participants = (participant *)(memory + head);
     crew->capacity = capacity;
@@ -266,6 +270,9 @@ wf_status team_run(const wf_mesh *mesh, wf_status (*work)(participant *self, voi
 }
 
 void team_release_idle(wf_context *context) {
-    for (team *crew; (crew = context->idle_teams); release_team(crew))
+    while (context->idle_teams) {
+        team *crew = context->idle_teams;
         context->idle_teams = crew->next;
+        release_team(crew);
+    }
 }

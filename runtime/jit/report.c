@@ -1,0 +1,87 @@
+/* Running the pipeline for a text and not for code: the program at one phase, or a report on its
+ * sharding. */
+#include "runtime/jit/pipeline.h"
+
+#include "codegen/registry.h"
+#include "rt/float_mode.h"
+#include "runtime/objects/fork.h"
+#include "shard/shard.h"
+#include "support/stack.h"
+
+#include <string.h>
+
+typedef struct {
+    signature key;
+    pipeline_reporter *report;
+    const void *data;
+    pipeline line;
+    char *result;
+} report_job;
+
+static void run_reporter(void *data) {
+    report_job *job = data;
+    job->result = string_for_user(job->report(&job->line, job->data));
+}
+
+static void make_report(arena *memory, void *data) {
+    report_job *job = data;
+    job->line = pipeline_begin(&job->key, pipeline_source(memory, &job->key));
+    fork_hold_off();
+    stack_try(STACK_FOR_PASSES, run_reporter, job);
+    fork_allow();
+}
+
+char *pipeline_report(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,
+                      pipeline_reporter *report, const void *data) {
+    if (!jit) return FAIL_NULL(NULL_ERROR("jit"));
+    report_job job = {.report = report, .data = data};
+    if (signature_make(&job.key, jit, in, statics, size, false) ||
+        signature_check_declared(&job.key))
+        return NULL;
+    unsigned mode = float_mode_enter();
+    with_arena(make_report, &job);
+    float_mode_leave(mode);
+    return job.result;
+}
+
+typedef struct {
+    const char *stage, *arch;
+} phase_request;
+
+static pipeline_phase find_phase(const char *name) {
+    for (pipeline_phase phase = PHASE_SIMPLIFIED; phase < PHASE_COUNT; phase++)
+        if (!strcmp(name, phase_name(phase))) return phase;
+    if (names_assembly_language(name)) return PHASE_ASSEMBLY;
+    error_raise(WF_ERROR_ARGUMENT,
+                "no stage is named \"%s\"; expected simplified, propagated, spmd, fused, kernels, "
+                "llvm, %s",
+                name, assembly_stage_names);
+}
+
+static const char *text_at_phase(pipeline *line, const void *data) {
+    const phase_request *request = data;
+    pipeline_phase phase = find_phase(request->stage);
+    if (target_for_stage(request->stage, request->arch, &line->options.target)) error_raise_last();
+    line->wants[phase] = true;
+    pipeline_run(line, phase);
+    return line->texts[phase] ? line->texts[phase] : "";
+}
+
+char *wf_jit_lower(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,
+                   const char *stage, const char *arch) {
+    return pipeline_report(jit, in, statics, size, text_at_phase,
+                           &(phase_request){stage ? stage : "", arch});
+}
+
+static const char *explain(pipeline *line, const void *data) {
+    wf_format format = *(const wf_format *)data;
+    if (format != WF_FORMAT_TEXT && format != WF_FORMAT_JSON && format != WF_FORMAT_DOT)
+        error_raise(WF_ERROR_ARGUMENT, "a report is text, JSON or DOT, not format %d", (int)format);
+    pipeline_run(line, PHASE_SPMD);
+    return shard_report(line->module, format);
+}
+
+char *wf_jit_explain(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,
+                     wf_format format) {
+    return pipeline_report(jit, in, statics, size, explain, &format);
+}
