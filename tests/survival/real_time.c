@@ -76,7 +76,7 @@ static void *workspace;
 /* With the locks held, waiting for one would end in a sleep. */
 static bool run_with_locks_held(void *executable) {
     static float result[SIDE * SIDE];
-    lock_take(&jit->cache.lock);
+    lock_take(jit->cache.lock);
     lock_take(&context->host->memory.lock);
     pthread_mutex_lock(&context->mutex);
     return !wf_executable_run(executable, (void *[]){data}, (void *[]){result}, workspace) &&
