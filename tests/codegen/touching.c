@@ -1,11 +1,14 @@
 /* A step of a loop costs what it touches. Each step below touches a few elements of a large array;
  * in each setting, the loop must move no more bytes when the array is ten times as large, and must
- * agree with the interpreter. Elements stay small whole numbers, so any order of sums is exact. */
+ * agree with the interpreter. Elements are whole numbers, so only products and the shares of tied
+ * maxima are rounded. */
 #include "codegen/codegen.h"
 #include "codegen/registry.h"
 #include "ir/passes.h"
 #include "tests/codegen/traced.h"
 #include "tracer/trace.h"
+
+#include <math.h>
 
 enum { ELEMENTS = 1 << 13, LANES = 2, TRIPS = 12 };
 
@@ -79,6 +82,12 @@ STEP(swaps_elements) {
     update(in, out, with_element(x, second, element(in[ARRAY], first)));
 }
 
+/* Its derivative needs the element that it read. */
+STEP(takes_a_magnitude) {
+    wf_value magnitude = wf_abs(element(in[ARRAY], place(in, 1)));
+    update(in, out, with_element(in[ARRAY], place(in, 2), magnitude));
+}
+
 STEP(reads_old_elements_late) {
     update(in, out, with_element(in[ARRAY], place(in, 1), wf_float(1)));
     out[TOTAL] = wf_sub(out[TOTAL], element(in[ARRAY], place(in, 1)));
@@ -120,10 +129,11 @@ typedef struct {
 #define READS(step) {#step, step, true}
 #define WRITES(step) {#step, step, false}
 static const step_case steps[] = {
-    READS(reads_two_slices),         READS(reads_fixed_places),       READS(reads_rows),
-    READS(reads_through_layout),     READS(reads_through_arithmetic), WRITES(swaps_elements),
-    WRITES(reads_old_elements_late), WRITES(scatters_sums),           WRITES(scatters_over),
-    WRITES(scatters_products),       WRITES(scatters_maxima),         WRITES(selects_an_update),
+    READS(reads_two_slices),     READS(reads_fixed_places),       READS(reads_rows),
+    READS(reads_through_layout), READS(reads_through_arithmetic), WRITES(swaps_elements),
+    WRITES(takes_a_magnitude),   WRITES(reads_old_elements_late), WRITES(scatters_sums),
+    WRITES(scatters_over),       WRITES(scatters_products),       WRITES(scatters_maxima),
+    WRITES(selects_an_update),
 };
 
 typedef enum { DIRECT, IN_A_BRANCH, IN_A_LOOP, NESTINGS } nesting;
@@ -219,7 +229,7 @@ static void assert_equal_numbers(setting *s) {
         const float *expected = wf_array_data(made[1].out[r]);
         size_t wrong = 0;
         for (size_t i = 0; i < wf_array_bytes(made[0].out[r]) / sizeof(float); i++)
-            wrong += got[i] != expected[i];
+            wrong += !(fabsf(got[i] - expected[i]) <= 1e-6F * fabsf(expected[i]));
         cr_expect_eq(wrong, 0, "%s, nesting %d, transform %d: result %d is wrong", s->step.name,
                      s->nesting, s->transform, r);
     }
@@ -244,4 +254,8 @@ Test(touching, a_step_costs_what_it_touches) {
 
 Test(touching, so_does_a_batch_of_steps) {
     check_every_step(BATCHED);
+}
+
+Test(touching, so_does_the_gradient_of_a_step) {
+    check_every_step(DIFFERENTIATED);
 }

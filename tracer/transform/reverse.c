@@ -5,7 +5,7 @@
 #include "ir/query.h"
 #include "support/stack.h"
 #include "tracer/mesh.h"
-#include "tracer/transform/derivative.h"
+#include "tracer/transform/kept_reads.h"
 
 /* A scan, or a while loop whose count of steps is evident. */
 typedef struct {
@@ -50,27 +50,46 @@ static ir_values skip_effect(const ir_node *node) {
     return VALUES_OF(tokens);
 }
 
+bool is_counted_active_loop(const reverse_pass *pass, const ir_node *node) {
+    return is_loop(node) && flow_of_any(&pass->active, node->results) && loop_of(node).length >= 0;
+}
+
+/* The scan gives a row of each state, and of each kept read; but it takes those reads' rows, if a
+ * loop around it has kept them already. */
+static ir_values forward_loop(reverse_pass *pass, const ir_node *node, ir_values operands) {
+    counted_loop loop = loop_of(node);
+    choose_kept_reads(pass, node);
+    ir_values reads = kept_reads_in(pass, node);
+    ir_values rows = kept_elements(pass, reads);
+    ir_begin_region(builder());
+    ir_values parameters = parameters_like(ir_parameters(loop.body));
+    enter_kept_rows(pass, reads, rows);
+    ir_values results = values_join(walk_inline(&pass->replay, loop.body, parameters),
+                                    values_part(parameters, 0, loop.state_count));
+    int kept_at = results.count;
+    if (!rows.count) results = values_join(results, kept_elements(pass, reads));
+    results = build_scan(ir_end_region(builder(), results), values_join(operands, rows),
+                         loop.state_count, loop.length, loop.reverse);
+    set_kept_elements(pass, reads, rows.count ? rows : values_from(results, kept_at));
+    ir_values states = values_from(values_part(results, 0, kept_at), node->results.count);
+    *kept_state(pass, node) = COPY_ARRAY(scratch(), ir_values, &states, 1);
+    return values_part(results, 0, node->results.count);
+}
+
 static ir_values forward_node(walk *replay, const ir_node *node, ir_values operands) {
     reverse_pass *pass = (reverse_pass *)replay;
     if (pass->is_repeating && ir_class_of(node) == CLASS_EFFECT) return skip_effect(node);
-    if (!is_loop(node) || !flow_of_any(&pass->active, node->results) || loop_of(node).length < 0)
-        return walk_copy(replay, node, operands);
-    counted_loop loop = loop_of(node);
-    ir_begin_region(builder());
-    ir_values parameters = parameters_like(ir_parameters(loop.body));
-    ir_values results = values_join(walk_inline(replay, loop.body, parameters),
-                                    values_part(parameters, 0, loop.state_count));
-    results = build_scan(ir_end_region(builder(), results), operands, loop.state_count, loop.length,
-                         loop.reverse);
-    ir_values states = values_from(results, node->results.count);
-    *kept_state(pass, node) = COPY_ARRAY(scratch(), ir_values, &states, 1);
-    return values_part(results, 0, node->results.count);
+    if (is_counted_active_loop(pass, node)) return forward_loop(pass, node, operands);
+    return replay_keeping_reads(pass, node, operands);
 }
 
 reverse_pass reverse_pass_create(void) {
     return (reverse_pass){.replay = walk_create(forward_node),
                           .active = flow_create(FLOW_ACTIVE),
-                          .kept_states = map_create()};
+                          .kept_states = map_create(),
+                          .reads_by_node = map_create(),
+                          .is_kept_read = map_create(),
+                          .kept_elements = map_create()};
 }
 
 ir_values run_forward(reverse_pass *pass, const ir_region *region, ir_values arguments) {
@@ -164,7 +183,8 @@ static cotangent_map pull_through(reverse_pass *pass, const ir_region *region, i
 }
 
 /* The backward scan carries the cotangents of the state and of the outer values. It scans the kept
- * states, the rows that the loop scanned, and the cotangents of the rows that it gave. */
+ * states, the rows that the loop scanned, the kept reads, and the cotangents of the rows that it
+ * gave. */
 static void backward_loop(cotangent_map *map, site at, ir_values cotangents) {
     counted_loop loop = loop_of(at.node);
     if (loop.length < 0)
@@ -179,9 +199,13 @@ static void backward_loop(cotangent_map *map, site at, ir_values cotangents) {
     ir_values stacked = where_present(values_from(loop.body->results, split), given);
     ir_values last = where_active(map, values_part(at.node->results, 0, split), state);
 
+    ir_values reads = kept_reads_in(map->pass, at.node);
+    ir_values read_rows = kept_elements(map->pass, reads);
+
     ir_begin_region(builder());
     ir_values carry = parameters_like(values_join(carried, outer));
     ir_values arguments = parameters_like(parameters);
+    enter_kept_rows(map->pass, reads, read_rows);
     cotangent_map inner = pull_through(map->pass, loop.body, arguments,
                                        values_join(values_join(carried, outer), stacked),
                                        values_join(carry, parameters_like(stacked)));
@@ -189,11 +213,12 @@ static void backward_loop(cotangent_map *map, site at, ir_values cotangents) {
     ir_region *step = ir_end_region(
         builder(), cotangents_or_zeros(&inner, values_join(wanted, where_active(map, rows, rows))));
 
+    set_kept_elements(map->pass, reads, read_rows);
     ir_values initial =
         values_join(cotangents_or_zeros(map, last), cotangents_or_zeros(map, outer));
-    ir_values scanned =
-        values_join(*(ir_values *)*kept_state(map->pass, at.node),
-                    values_join(values_from(at.in, split), where_present(given, given)));
+    ir_values scanned = values_join(*(ir_values *)*kept_state(map->pass, at.node),
+                                    values_join(values_from(at.in, split), read_rows));
+    scanned = values_join(scanned, where_present(given, given));
     ir_values results =
         build_scan(step, values_join(initial, scanned), initial.count, loop.length, !loop.reverse);
     EACH (i, outer) map_set(&map->sums, outer.at[i], NULL);
@@ -322,7 +347,7 @@ static void backward_node(cotangent_map *map, site at, ir_values cotangents) {
         const ir_region *rule = node->regions[1];
         backward_through_rule(map, at, rule, values_join(at.in, at.out), rule->results, cotangents);
     } else if (!has_transpose(node, active)) {
-        backward_through_tangents(map, at, cotangents);
+        backward_through_tangents(map, site_of_kept_scatter(map->pass, at), cotangents);
     } else {
         EACH (i, node->operands)
             if (flow_of(active, node->operands.at[i]))

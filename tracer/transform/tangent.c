@@ -182,11 +182,18 @@ static ir_value *scatter_tangent(site at, ir_values tangents) {
     wf_value x_tangent = wrap(or_zeros(tangents.at[0], x));
     wf_value updates_tangent = wrap(or_zeros(tangents.at[2], updates));
     if (op == IR_MULTIPLY) return scatter_product_tangent(at, x_tangent, updates_tangent);
-    ir_value *landed_on = gather_under_updates(at, best);
-    return shared_among(scattered(at, IR_ADD, where_equal(x, best, x_tangent),
-                                  where_equal(updates, landed_on, updates_tangent)),
-                        scattered(at, IR_ADD, where_equal(x, best, wf_int(1)),
-                                  where_equal(updates, landed_on, wf_int(1))));
+    /* All is done under the updates, so that it costs what they touch. */
+    ir_value *before = gather_under_updates(at, x);
+    ir_value *after = gather_under_updates(at, best);
+    wf_value no_winners = wf_zeros_like(wrap(x));
+    wf_value winning_updates =
+        scattered(at, IR_ADD, no_winners, where_equal(updates, after, wf_int(1)));
+    wf_value winners = wf_add(wrap(gather_under_updates(at, unwrap(winning_updates))),
+                              where_equal(before, after, wf_int(1)));
+    wf_value own = where_equal(before, after, wrap(gather_under_updates(at, unwrap(x_tangent))));
+    wf_value tangent = scattered(at, SCATTER_REPLACES, x_tangent, wrap(shared_among(own, winners)));
+    wf_value incoming = wrap(shared_among(where_equal(updates, after, updates_tangent), winners));
+    return unwrap(scattered(at, IR_ADD, tangent, incoming));
 }
 
 /* Sorts again with the positions alongside, and has the tangents follow those. */

@@ -48,6 +48,7 @@ static patch under_mask(ir_values operands) {
 /* x op (updated neutral elements). */
 static patch beside_neutral(ir_value *x, ir_value *other, double neutral) {
     patch found = {0};
+    if (ir_is(other, IR_CONVERT)) other = other->node->operands.at[0];
     const void *element = ir_splat_element(peel_updates(&found, other));
     if (element && scalar_to_double(other->type.dtype, element) == neutral) found.base = x;
     return found;
@@ -94,13 +95,19 @@ static patch find_patch(const ir_node *node, ir_values operands, bool is_in_loop
     return (patch){0};
 }
 
+/* A convert is read through, so that an update under it is only read from. */
+static ir_value *read_part(ir_builder *b, array_window part, ir_value *x) {
+    if (!ir_is(x, IR_CONVERT)) return window_read(b, part, x, NULL);
+    return ir_convert(b, window_read(b, part, x->node->operands.at[0], NULL), x->type.dtype);
+}
+
 static ir_value *apply_patch(ir_builder *b, const ir_node *node, ir_values operands,
                              const patch *found) {
     ir_value *patched = found->base;
     for (int i = 0; i < found->count; i++) {
         array_window part = window_of_update(found->updates[i]);
         ir_value *parts[3];
-        EACH (j, operands) parts[j] = window_read(b, part, operands.at[j], NULL);
+        EACH (j, operands) parts[j] = read_part(b, part, operands.at[j]);
         ir_node *computed = ir_build(b, &(ir_request){node->op, {operands.count, parts}});
         patched = window_write(b, part, patched, computed->results.at[0]);
     }

@@ -50,8 +50,12 @@ static sparsity changed(sparsity operand) {
 
 static sparsity sum_of(sparsity x, sparsity y) {
     if (!x.is_sparse || !y.is_sparse) return dense;
-    return (sparsity){true, x.cost + y.cost, x.terms + y.terms, x.is_filled || y.is_filled,
-                      x.has_control || y.has_control};
+    return (sparsity){true,
+                      x.cost + y.cost,
+                      x.terms + y.terms,
+                      x.is_filled || y.is_filled,
+                      x.has_control || y.has_control,
+                      x.may_overlap || y.may_overlap || (x.terms && y.terms)};
 }
 
 static bool may_collide(const ir_node *scatter) {
@@ -79,6 +83,7 @@ static sparsity of_update(const analysis *a, const ir_node *node) {
     if (is_sparse_operand(a->facts, a->uses, update_elements(node)))
         term = changed(a->facts[update_elements(node)->id]);
     term.is_filled = true;
+    term.may_overlap |= node->op == IR_SCATTER && may_collide(node);
     return sum_of(of_operand(a, node, 0), term);
 }
 
@@ -89,6 +94,23 @@ static sparsity of_pad(const analysis *a, const ir_node *node) {
     sparsity inside = of_operand(a, node, 0);
     if (inside.is_sparse) return changed(inside);
     return (sparsity){true, touching_cost((double)ir_elements(node->operands.at[0]->type)), 1};
+}
+
+/* What was summed in a wider type, to be rounded to 16 bits just once, stays so. */
+static sparsity of_convert(const analysis *a, const ir_node *node) {
+    wf_dtype from = node->operands.at[0]->type.dtype;
+    wf_dtype to = node->results.at[0]->type.dtype;
+    sparsity operand = changed(of_operand(a, node, 0));
+    if (!dtype_is(from, KIND_FLOAT) || !dtype_is(to, KIND_FLOAT)) return dense;
+    bool narrows = dtype_size(to) < dtype_size(from) && dtype_size(to) < dtype_size(WF_F32);
+    return narrows && operand.may_overlap ? dense : operand;
+}
+
+static sparsity of_reduce(const analysis *a, const ir_node *node) {
+    if (ir_combiner_op(node->regions[0]) != IR_ADD || !is_zeros(node->operands.at[1])) return dense;
+    sparsity sum = changed(of_operand(a, node, 0));
+    sum.may_overlap = true;
+    return sum;
 }
 
 /* Follows a state from the body's result back to its parameter. */
@@ -155,14 +177,9 @@ static sparsity of_result(const analysis *a, const ir_value *value) {
     case IR_DIVIDE:
         if (!dtype_is(value->type.dtype, KIND_FLOAT) || !is_plain_factor(operands[1])) return dense;
         return changed(of_operand(a, node, 0));
-    case IR_CONVERT:
-        if (!dtype_is(value->type.dtype, KIND_FLOAT)) return dense;
-        return dtype_is(operands[0]->type.dtype, KIND_FLOAT) ? changed(of_operand(a, node, 0))
-                                                             : dense;
+    case IR_CONVERT: return of_convert(a, node);
     case IR_SELECT: return changed(sum_of(of_operand(a, node, 1), of_operand(a, node, 2)));
-    case IR_REDUCE:
-        if (ir_combiner_op(node->regions[0]) != IR_ADD || !is_zeros(operands[1])) return dense;
-        return changed(of_operand(a, node, 0));
+    case IR_REDUCE: return of_reduce(a, node);
     case IR_PAD: return of_pad(a, node);
     case IR_WHILE: return of_loop(a, node, value->index);
     case IR_CASE: return of_branch(a, node, value->index);

@@ -10,6 +10,7 @@ typedef struct {
     int terms;      /* how many there are; of a dense sum, how many sparse ones lead up to it */
     bool is_filled; /* as written, it takes an array of its own, and does not fuse into its user */
     bool has_control; /* a term comes out of a loop or a branch */
+    bool may_overlap; /* two of its terms' elements may be added to each other */
     /* Of a loop's result: the cost of all that the loop adds to that state, if it does nothing else
      * with it; otherwise infinite. */
     double loop_cost;
