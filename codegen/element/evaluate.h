@@ -53,6 +53,9 @@ void evaluator_hold(evaluator *e, const ir_value *value, k_value *x);
 void evaluate_region(evaluator *e, const ir_region *region, k_value *const *arguments,
                      k_value **results);
 
+/* Whether a case in a scalar while takes that branch. */
+k_value *is_branch_taken(evaluator *e, const ir_node *node, int branch);
+
 /* A stored value's buffer, and its elements at a row-major offset. */
 k_value *evaluator_buffer(evaluator *e, const ir_value *value);
 k_value *load_element(evaluator *e, const ir_value *value, affine offset, k_value *guard);

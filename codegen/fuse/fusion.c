@@ -30,7 +30,7 @@ const ir_value *stored_origin(const ir_value *value) {
 }
 
 bool updates_in_place(const stage *s, int index) {
-    if (s->kind == STAGE_SCALAR_WHILE) return scalar_while_update(s->node, index) != NULL;
+    if (s->kind == STAGE_SCALAR_WHILE) return is_state_in_memory(s->node, index);
     if (s->kernel_op) return s->kernel_op->updates_in_place;
     return s->node && s->node->op == IR_DYNAMIC_UPDATE_SLICE;
 }

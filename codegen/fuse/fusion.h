@@ -131,9 +131,12 @@ bool accesses_own_rows(const stage *s, const ir_value *value, int64_t rows);
 /* The largest value that a scalar while keeps in registers, or writes to memory in one trip. */
 enum { MOST_SCALAR_ELEMENTS = 16 };
 
-/* The dynamic_update_slice through which a scalar while changes its state `index` in memory, or
- * NULL for state that is kept in registers. */
-const ir_node *scalar_while_update(const ir_node *node, int index);
+/* Whether a scalar while updates its state `index` in place, and does not keep it in registers. */
+bool is_state_in_memory(const ir_node *loop, int index);
+
+/* The array, from outside the region or a parameter of it, from which small updates and branches of
+ * them make `value`; or NULL. */
+const ir_value *before_writes(const ir_value *value, const ir_region *region);
 
 int value_list_find(value_list list, const ir_value *value); /* its position, or -1 */
 

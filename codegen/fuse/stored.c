@@ -244,8 +244,8 @@ static void choose_for_node(store_choice *c, const ir_node *node) {
     demand own = by.demand;
     bool in_registers = is_scalar_while(node, c->fused);
     EACH (i, node->operands) {
-        by.demand = in_registers && !scalar_while_update(node, i) ? WANTED_SHARED
-                                                                  : demand_on(c, node, i, own);
+        by.demand = in_registers && !is_state_in_memory(node, i) ? WANTED_SHARED
+                                                                 : demand_on(c, node, i, own);
         want(c, node->operands.at[i], by);
     }
     if (node->region_count) want_captures(c, node);
