@@ -13,6 +13,9 @@
  * only their elements' alignment, and no access passes their ends. */
 enum { PROGRAM_ALIGNMENT = 64 };
 
+/* Of a GPU's kernel, where each is a parameter. */
+enum { MOST_KERNEL_BUFFERS = 512 };
+
 /* A generated CPU function, which computes rows [begin, end) of one stage. It calls nothing. */
 typedef void program_entry(void *const *buffers, int64_t begin, int64_t end, void *scratch);
 
@@ -103,7 +106,7 @@ typedef struct {
     int32_t object;
 } program_function;
 
-/* In `code`: an ELF object, or PTX that ends with a zero byte. */
+/* In `code`: an ELF object, or a GPU's assembly that ends with a zero byte. */
 typedef struct {
     int64_t offset, size;
 } program_object;

@@ -11,7 +11,13 @@
 
 #include <inttypes.h>
 
-enum { MOST_ACCUMULATORS = 32, TILES_IN_A_BLOCK = 16, DEEPEST_SUM = 4096, STREAMED_ROWS = 32 };
+enum {
+    MOST_ACCUMULATORS = 32, /* registers */
+    TILES_IN_A_BLOCK = 16,  /* of rows, whose sums wait in scratch between chunks */
+    TILES_IN_A_PACKED_BLOCK = 8,
+    DEEPEST_SUM = 4096, /* terms added in one chain, which bounds its rounding error */
+    STREAMED_ROWS = 32, /* of a large unpacked right side, that are read side by side */
+};
 
 typedef struct {
     k_value *first, *end;
@@ -21,8 +27,9 @@ typedef struct {
     evaluator *e;
     kernel *k;
     const ir_value *lhs, *rhs, *result;
-    int64_t m, n, outer_depth, inner_depth, panels, width, rows;
-    int lanes, vectors;
+    int64_t m, n, outer_depth, inner_depth, panels;
+    int64_t rows, width; /* of a tile, which is as wide as a panel */
+    int lanes, vectors;  /* that make up that width */
     int64_t chunk; /* of the outer depth, or of the inner where there is no outer; 0 for none */
     int64_t group_panels; /* that are used together while they stay in L2 */
     affine batch, panel;
@@ -33,29 +40,25 @@ typedef struct {
     bool streams_columns;
 } contraction;
 
-static k_value *number(const contraction *c, int64_t n) {
-    return k_int(c->k, WF_I64, n);
-}
-
 static span whole(const contraction *c, int64_t size) {
-    return (span){number(c, 0), number(c, size)};
+    return (span){k_index(c->k, 0), k_index(c->k, size)};
 }
 
 static affine index_below(const contraction *c, k_value *value, int64_t size) {
     return affine_of(&c->e->space, value, (interval){0, size - 1});
 }
 
-/* Opens a loop over parts of `range`, which is at most `size` long, and narrows it to one. Returns
- * how many loops that took: none where one part is all. */
-static int open_parts(contraction *c, span *range, int64_t size, int64_t part) {
-    if (part >= size) return 0;
+/* Opens a loop over parts of `range`, which is at most `size` long, and narrows it to one. There is
+ * no loop where one part is all. */
+static void open_parts(contraction *c, span *range, int64_t size, int64_t part) {
+    if (part >= size) return;
     k_value *first = k_for_about(range->first, range->end, part, ceil_divide(size, part));
-    *range = (span){first, k_min(k_add(first, number(c, part)), range->end)};
-    return 1;
+    *range = (span){first, k_min(k_add(first, k_index(c->k, part)), range->end)};
 }
 
-static void close_loops(contraction *c, int count) {
-    while (count--) k_end(c->k);
+/* The length of the loop that `depth` is a span of: the outer depth, unless there is none. */
+static int64_t depth_steps(const contraction *c) {
+    return c->outer_depth > 1 ? c->outer_depth : c->inner_depth;
 }
 
 /* Past the end of the block the last row is repeated, and its results are dropped. */
@@ -64,8 +67,8 @@ static affine tile_row(contraction *c, int64_t row) {
         affine first = index_below(c, c->first_row, c->m - c->rows + 1);
         return affine_scale(&c->e->space, first, 1, row);
     }
-    k_value *last = k_sub(c->block_rows.end, number(c, 1));
-    return index_below(c, k_min(k_add(c->first_row, number(c, row)), last), c->m);
+    k_value *last = k_sub(c->block_rows.end, k_index(c->k, 1));
+    return index_below(c, k_min(k_add(c->first_row, k_index(c->k, row)), last), c->m);
 }
 
 static affine panel_column(contraction *c, affine vector) {
@@ -77,10 +80,10 @@ static int64_t packed_depth(const contraction *c) {
 }
 
 static k_value *packed_offset(contraction *c, k_value *first_row, k_value *depth) {
-    k_value *tile = k_div(k_sub(first_row, c->block_rows.first), number(c, c->rows));
-    k_value *start = k_sub(k_mul(tile, number(c, packed_depth(c))), c->depth.first);
-    return k_add(k_mul(start, number(c, c->packed_lanes)),
-                 k_mul(depth, number(c, c->packed_lanes)));
+    k_value *tile = k_div(k_sub(first_row, c->block_rows.first), k_index(c->k, c->rows));
+    k_value *start = k_sub(k_mul(tile, k_index(c->k, packed_depth(c))), c->depth.first);
+    return k_add(k_mul(start, k_index(c->k, c->packed_lanes)),
+                 k_mul(depth, k_index(c->k, c->packed_lanes)));
 }
 
 /* Fetches what an access will touch after `steps` more of a counter, and `more` elements on. */
@@ -100,11 +103,12 @@ static void pack_rows(contraction *c, int64_t rows) {
     for (c->packed_lanes = 2; c->packed_lanes < c->rows;) c->packed_lanes *= 2;
     c->packed_rows = k_scratch(c->k, ceil_divide(rows, c->rows) * packed_depth(c) *
                                          c->packed_lanes * dtype_size(dtype));
+    const k_block *outside = c->k->current;
     k_value *depth = k_for_about(c->depth.first, c->depth.end, 1, packed_depth(c));
     k_value *first_row =
         k_for_about(c->block_rows.first, c->block_rows.end, c->rows, ceil_divide(rows, c->rows));
     affine lane = affine_lane(space, c->packed_lanes);
-    k_value *left = k_min(k_sub(c->block_rows.end, first_row), number(c, c->rows));
+    k_value *left = k_min(k_sub(c->block_rows.end, first_row), k_index(c->k, c->rows));
     c->e->lane_mask = k_compare(IR_LT, affine_emit(space, lane, WF_I32), k_convert(left, WF_I32));
     affine row = affine_add_scaled(space, index_below(c, first_row, c->m), lane, 1);
     affine index[] = {c->batch, row, affine_constant(0), index_below(c, depth, c->inner_depth)};
@@ -112,8 +116,8 @@ static void pack_rows(contraction *c, int64_t rows) {
         (k_address){c->packed_rows, packed_offset(c, first_row, depth), NULL, 1, c->packed_lanes},
         evaluate(c->e, c->lhs, index, NULL));
     fetch_from(c, c->e->accesses.at[c->e->accesses.count - 1], lane, index[3], STEPS_AHEAD, 0);
-    c->e->lane_mask = NULL;
-    close_loops(c, 2);
+    evaluator_use_all_lanes(c->e);
+    k_end_to(c->k, outside);
 }
 
 static k_value *row_element(contraction *c, int row, affine outer, affine inner) {
@@ -121,7 +125,7 @@ static k_value *row_element(contraction *c, int row, affine outer, affine inner)
         return evaluate(c->e, c->lhs, (affine[]){c->batch, tile_row(c, row), outer, inner}, NULL);
     k_value *offset = packed_offset(c, c->first_row, affine_emit(&c->e->space, inner, WF_I64));
     return k_load(c->result->type.dtype,
-                  (k_address){c->packed_rows, k_add(offset, number(c, row)), NULL, 1, 1});
+                  (k_address){c->packed_rows, k_add(offset, k_index(c->k, row)), NULL, 1, 1});
 }
 
 /* A large matrix that few rows read where it lies comes from memory in short runs. */
@@ -171,19 +175,19 @@ static value_list arrays_to_fetch(const contraction *c) {
  * the arrays before each. Their lines then arrive while the multiply-adds run. */
 static span open_fetching_parts(contraction *c, value_list arrays, int64_t depth) {
     int64_t part = ceil_divide(depth, c->rows);
-    k_value *r = k_for(number(c, 0), number(c, ceil_divide(depth, part)), 1);
+    k_value *r = k_for(k_index(c->k, 0), k_index(c->k, ceil_divide(depth, part)), 1);
     affine corner = affine_add_scaled(
         &c->e->space, affine_scale(&c->e->space, c->batch, c->m * c->n, 0), c->panel, c->width);
     k_value *offset = k_add(affine_emit(&c->e->space, corner, WF_I64),
-                            k_mul(k_add(c->first_row, r), number(c, c->n)));
+                            k_mul(k_add(c->first_row, r), k_index(c->k, c->n)));
     EACH (i, arrays) {
         wf_dtype dtype = arrays.at[i]->type.dtype;
         for (int64_t at = 0; at < c->width; at += PROGRAM_ALIGNMENT / dtype_size(dtype))
             k_prefetch(2, dtype, evaluator_buffer(c->e, arrays.at[i]),
-                       k_add(offset, number(c, at)));
+                       k_add(offset, k_index(c->k, at)));
     }
-    k_value *first = k_mul(r, number(c, part));
-    return (span){first, k_min(k_add(first, number(c, part)), number(c, depth))};
+    k_value *first = k_mul(r, k_index(c->k, part));
+    return (span){first, k_min(k_add(first, k_index(c->k, part)), k_index(c->k, depth))};
 }
 
 static void multiply_tile(contraction *c, k_value **sums) {
@@ -195,19 +199,20 @@ static void multiply_tile(contraction *c, k_value **sums) {
     bool has_outer = c->outer_depth > 1;
     value_list arrays = arrays_to_fetch(c);
     bool fetches = arrays.count && !has_outer && !c->chunk && c->inner_depth >= SHALLOWEST_FETCHING;
+    const k_block *outside = c->k->current;
     span depth = fetches ? open_fetching_parts(c, arrays, c->inner_depth) : c->depth;
     k_value *counter = k_for_about(depth.first, depth.end, 1,
                                    fetches ? ceil_divide(c->inner_depth, c->rows) : c->chunk);
     affine outer = index_below(c, counter, c->outer_depth);
-    if (has_outer) counter = k_for(number(c, 0), number(c, c->inner_depth), 1);
+    if (has_outer) counter = k_for(k_index(c->k, 0), k_index(c->k, c->inner_depth), 1);
     multiply_step(c, outer, index_below(c, counter, c->inner_depth), sums);
-    close_loops(c, 1 + has_outer + fetches);
+    k_end_to(c->k, outside);
     for (int i = 0; i < count; i++) sums[i] = k_get(sums[i]);
 }
 
 static void finish_vector(contraction *c, affine row, affine vector, k_value *sum) {
     affine column = affine_add_scaled(&c->e->space, panel_column(c, vector), c->panel, c->width);
-    c->e->lane_mask = affine_within(&c->e->space, column, 0, c->n);
+    evaluator_limit_lanes(c->e, column, c->n);
     if (!k_is_int(c->e->lane_mask, 0)) {
         /* Lane 0 must be a real column, and in the last panel a whole vector may be padding. */
         affine first =
@@ -216,17 +221,17 @@ static void finish_vector(contraction *c, affine row, affine vector, k_value *su
         if (is_real) k_if(is_real, false);
         evaluator_hold(c->e, c->result, sum);
         emit_maps(c->e, (affine[]){c->batch, row, column});
-        c->e->held.count = 0;
+        evaluator_drop_held(c->e);
         if (is_real) k_end(c->k);
     }
-    c->e->lane_mask = NULL;
+    evaluator_use_all_lanes(c->e);
 }
 
 static void finish_from_registers(contraction *c, k_value **sums) {
     for (int r = 0; r < c->rows; r++) {
         bool may_repeat = r && c->m % c->rows;
         if (may_repeat)
-            k_if(k_compare(IR_LT, k_add(c->first_row, number(c, r)), c->block_rows.end), false);
+            k_if(k_compare(IR_LT, k_add(c->first_row, k_index(c->k, r)), c->block_rows.end), false);
         for (int v = 0; v < c->vectors; v++)
             finish_vector(c, tile_row(c, r), affine_constant(v), *sums++);
         if (may_repeat) k_end(c->k);
@@ -238,10 +243,10 @@ static k_value *add_earlier_chunks(contraction *c, k_value *totals, k_value *row
                                    k_value *sum) {
     k_value *panel = k_sub(affine_emit(&c->e->space, c->panel, WF_I64), c->block_panels.first);
     k_value *line =
-        k_add(k_mul(k_sub(row, c->block_rows.first), number(c, c->group_panels)), panel);
-    k_address address = {totals, k_add(k_mul(line, number(c, c->width)), column), NULL, 1,
+        k_add(k_mul(k_sub(row, c->block_rows.first), k_index(c->k, c->group_panels)), panel);
+    k_address address = {totals, k_add(k_mul(line, k_index(c->k, c->width)), column), NULL, 1,
                          c->lanes};
-    k_value *is_first = k_compare(IR_EQ, c->depth.first, number(c, 0));
+    k_value *is_first = k_compare(IR_EQ, c->depth.first, k_index(c->k, 0));
     sum = k_select(is_first, sum, k_add(k_load(sum->dtype, address), sum));
     k_store(address, sum);
     return sum;
@@ -252,38 +257,49 @@ static void finish_from_scratch(contraction *c, k_value **sums) {
     wf_dtype dtype = c->result->type.dtype;
     k_value *tile = k_scratch(c->k, c->rows * c->width * dtype_size(dtype));
     for (int64_t i = 0; i < c->rows * c->vectors; i++)
-        k_store((k_address){tile, number(c, i * c->lanes), NULL, 1, c->lanes}, sums[i]);
-    k_value *count = number(c, c->rows);
+        k_store((k_address){tile, k_index(c->k, i * c->lanes), NULL, 1, c->lanes}, sums[i]);
+    k_value *count = k_index(c->k, c->rows);
     if (c->m % c->rows) count = k_min(count, k_sub(c->block_rows.end, c->first_row));
-    k_value *r = k_for_about(number(c, 0), count, 1, c->rows);
-    k_value *v = k_for(number(c, 0), number(c, c->vectors), 1);
+    const k_block *outside = c->k->current;
+    k_value *r = k_for_about(k_index(c->k, 0), count, 1, c->rows);
+    k_value *v = k_for(k_index(c->k, 0), k_index(c->k, c->vectors), 1);
     k_value *row = k_add(c->first_row, r);
-    k_value *column = k_mul(v, number(c, c->lanes));
-    k_value *sum = k_load(
-        dtype, (k_address){tile, k_add(k_mul(r, number(c, c->width)), column), NULL, 1, c->lanes});
+    k_value *column = k_mul(v, k_index(c->k, c->lanes));
+    k_value *sum = k_load(dtype, (k_address){tile, k_add(k_mul(r, k_index(c->k, c->width)), column),
+                                             NULL, 1, c->lanes});
     affine row_index = index_below(c, row, c->m);
     if (c->chunk) {
         k_value *totals = k_scratch(c->k, min_i64(c->m, TILES_IN_A_BLOCK * c->rows) *
                                               c->group_panels * c->width * dtype_size(dtype));
         sum = add_earlier_chunks(c, totals, row, column, sum);
-        k_if(k_compare(IR_EQ, c->depth.end,
-                       number(c, c->outer_depth > 1 ? c->outer_depth : c->inner_depth)),
-             false);
+        k_if(k_compare(IR_EQ, c->depth.end, k_index(c->k, depth_steps(c))), false);
     }
     finish_vector(c, row_index, index_below(c, v, c->vectors), sum);
-    close_loops(c, c->chunk ? 3 : 2);
+    k_end_to(c->k, outside);
 }
 
+/* Each register then gets a copy of the maps' code, so they must be next to nothing. */
+static bool can_finish_from_registers(const contraction *c) {
+    const stage *s = c->e->stage;
+    bool is_ragged = c->panels > 1 && c->n % c->width;
+    return !c->chunk && !is_ragged && s->cost <= 1 && s->outputs.count == 1;
+}
+
+/* The rows that are taken together through all the chunks of the depth, or packed together. */
+static int64_t rows_in_a_block(const contraction *c, bool packs) {
+    if (packs) return min_i64(c->m, TILES_IN_A_PACKED_BLOCK * c->rows);
+    return c->chunk ? min_i64(c->m, TILES_IN_A_BLOCK * c->rows) : c->m;
+}
+
+/* The loops are over groups of panels, blocks of rows, chunks of the depth, tiles, and panels. */
 static void emit_tiles(contraction *c) {
-    enum { MOST_COPIED_COST = 1 };
-    int64_t depth = c->outer_depth > 1 ? c->outer_depth : c->inner_depth;
-    c->depth = whole(c, depth);
-    int opened = open_parts(c, &c->block_panels, c->panels, c->group_panels);
+    const k_block *outside = c->k->current;
     bool packs = c->e->stage->node->attrs[CONTRACT_TILING].at[TILING_PACKS_ROWS];
-    int64_t rows =
-        packs || c->chunk ? min_i64(c->m, TILES_IN_A_BLOCK / (packs ? 2 : 1) * c->rows) : c->m;
-    opened += open_parts(c, &c->block_rows, c->m, rows);
-    if (c->chunk) opened += open_parts(c, &c->depth, depth, c->chunk);
+    int64_t rows = rows_in_a_block(c, packs);
+    c->depth = whole(c, depth_steps(c));
+    open_parts(c, &c->block_panels, c->panels, c->group_panels);
+    open_parts(c, &c->block_rows, c->m, rows);
+    if (c->chunk) open_parts(c, &c->depth, depth_steps(c), c->chunk);
     if (packs) pack_rows(c, rows);
     c->first_row =
         k_for_about(c->block_rows.first, c->block_rows.end, c->rows, ceil_divide(rows, c->rows));
@@ -292,17 +308,14 @@ static void emit_tiles(contraction *c) {
         k_value *panel =
             k_for_about(c->block_panels.first, c->block_panels.end, 1, c->group_panels);
         c->panel = index_below(c, panel, c->panels);
-        opened++;
     }
     k_value *sums[MOST_ACCUMULATORS];
     multiply_tile(c, sums);
-    bool is_ragged = c->panels > 1 && c->n % c->width;
-    if (!c->chunk && !is_ragged && c->e->stage->cost <= MOST_COPIED_COST &&
-        c->e->stage->outputs.count == 1)
+    if (can_finish_from_registers(c))
         finish_from_registers(c, sums);
     else
         finish_from_scratch(c, sums);
-    close_loops(c, opened + 1);
+    k_end_to(c->k, outside);
 }
 
 static void choose_blocking(contraction *c) {
@@ -312,7 +325,7 @@ static void choose_blocking(contraction *c) {
     if (depth > DEEPEST_SUM || depth * line_bytes > costs->whole_panel_bytes) {
         int64_t chunks =
             ceil_divide(depth, min_i64(DEEPEST_SUM / 2, costs->chunk_bytes / line_bytes));
-        c->chunk = ceil_divide(c->outer_depth > 1 ? c->outer_depth : depth, chunks);
+        c->chunk = ceil_divide(depth_steps(c), chunks);
         depth = c->chunk * (c->outer_depth > 1 ? c->inner_depth : 1);
     }
     c->streams_columns =
@@ -340,27 +353,32 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     c.vectors = (int)c.width / c.lanes;
     choose_blocking(&c);
 
+    const k_block *outside = c.k->current;
     int64_t batches = s->domain.at[0];
     int64_t rows = rows_are_panels(s) ? c.panels : c.m;
     span own = {k_parameter(c.k, 0), k_parameter(c.k, 1)};
     if (batches > 1) {
-        k_value *size = number(&c, rows);
-        k_value *batch = k_for_about(k_div(own.first, size),
-                                     k_div(k_add(own.end, number(&c, rows - 1)), size), 1, batches);
+        k_value *size = k_index(c.k, rows);
+        k_value *batch =
+            k_for_about(k_div(own.first, size), k_div(k_add(own.end, k_index(c.k, rows - 1)), size),
+                        1, batches);
         c.batch = index_below(&c, batch, batches);
-        own.first = k_max(k_sub(own.first, k_mul(batch, size)), number(&c, 0));
+        own.first = k_max(k_sub(own.first, k_mul(batch, size)), k_index(c.k, 0));
         own.end = k_min(k_sub(own.end, k_mul(batch, size)), size);
     }
     c.block_rows = rows_are_panels(s) ? whole(&c, c.m) : own;
     c.block_panels = rows_are_panels(s) ? own : whole(&c, c.panels);
     emit_tiles(&c);
-    close_loops(&c, batches > 1);
+    k_end_to(c.k, outside);
 
     stage_kernel made = cpu_finish(e, batches * rows, rows_are_panels(s) ? 1 : c.rows);
     bool rereads_panels = c.chunk || c.group_panels < c.panels;
     if ((rereads_panels || c.packed_rows) && !rows_are_panels(s))
-        made.rows.fewest = min_i64(TILES_IN_A_BLOCK / 2 * c.rows, batches * rows / 8);
-    if (c.streams_columns) made.rows.fewest = min_i64(c.group_panels, rows / 4);
+        made.rows.fewest = min_i64(TILES_IN_A_PACKED_BLOCK * c.rows,
+                                   batches * rows / fused->target->costs.chain.rows_to_share);
+    enum { FEWEST_STREAMED_BLOCKS = 4 };
+    if (c.streams_columns)
+        made.rows.fewest = min_i64(c.group_panels, rows / FEWEST_STREAMED_BLOCKS);
     return made;
 }
 

@@ -22,19 +22,20 @@ void current_point(nest_writer *w, affine *point) {
     }
 }
 
-int open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width, affine *start) {
+void open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width,
+                affine *start) {
     bool has_range = loop == w->shape->rows && !w->owns_rows && w->shape->at[loop].size > width;
     if (end - first == 1 && !has_range) {
         *start = affine_constant(first * width);
-        return 0;
+        return;
     }
-    k_value *from = number(w, first);
-    k_value *to = number(w, end);
+    k_value *from = k_index(w->k, first);
+    k_value *to = k_index(w->k, end);
     if (has_range) {
-        k_value *shift = number(w, __builtin_ctzll((uint64_t)width));
+        k_value *shift = k_index(w->k, __builtin_ctzll((uint64_t)width));
         k_value *begin = k_binary(K_SHIFT_RIGHT, k_parameter(w->k, 0), shift);
         k_value *limit =
-            k_binary(K_SHIFT_RIGHT, k_add(k_parameter(w->k, 1), number(w, width - 1)), shift);
+            k_binary(K_SHIFT_RIGHT, k_add(k_parameter(w->k, 1), k_index(w->k, width - 1)), shift);
         from = first ? k_max(begin, from) : begin;
         to = end * width < w->shape->at[loop].size ? k_min(limit, to) : limit;
     }
@@ -46,23 +47,26 @@ int open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t wid
     k_value *counter = k_for_about(from, to, 1, end - first);
     *start = affine_scale(&w->e->space,
                           affine_of(&w->e->space, counter, (interval){first, end - 1}), width, 0);
-    return 1 + may_be_empty;
+}
+
+static bool has_own_part(const nest *shape, int loop) {
+    return loop == shape->vector || loop == shape->tile || loop == shape->unrolled ||
+           loop == shape->jammed;
 }
 
 void scalar_loops(nest_writer *w, bool reduced, nest_body *body) {
-    int opened = 0;
+    const k_block *outside = w->k->current;
     EACH (i, *w->shape)
-        if (w->shape->at[i].is_reduced == reduced && i != w->shape->vector && i != w->shape->tile &&
-            i != w->shape->unrolled && i != w->shape->jammed)
-            opened += open_steps(w, i, 0, w->shape->at[i].size, 1, &w->counters[i]);
+        if (w->shape->at[i].is_reduced == reduced && !has_own_part(w->shape, i))
+            open_steps(w, i, 0, w->shape->at[i].size, 1, &w->counters[i]);
     body(w);
-    close_loops(w, opened);
+    k_end_to(w->k, outside);
 }
 
 void lay_lanes_along(nest_writer *w, int loop, affine start) {
     index_space *space = &w->e->space;
     w->counters[loop] = affine_add_scaled(space, start, affine_lane(space, w->shape->lanes), 1);
-    w->e->lane_mask = affine_within(space, w->counters[loop], 0, w->shape->at[loop].size);
+    evaluator_limit_lanes(w->e, w->counters[loop], w->shape->at[loop].size);
 }
 
 /* The next vector after `from` at which a pad's or a concatenation's test changes its outcome. */
@@ -82,21 +86,22 @@ static int64_t next_border(const nest_writer *w, int64_t from, int64_t end) {
 }
 
 static bool splits_at_borders(const nest_writer *w, int64_t vectors) {
-    enum { MOST_COPIED_COST = 160 };
+    enum { MOST_COST_OF_PIECES = 160, LOOP_COST = 8 }; /* which bounds LLVM's time */
     int pieces = 0;
     for (int64_t at = 0; at < vectors; at = next_border(w, at, vectors)) pieces++;
-    return pieces > 1 && pieces * (w->stage->cost + 8) <= MOST_COPIED_COST;
+    return pieces > 1 && pieces * (w->stage->cost + LOOP_COST) <= MOST_COST_OF_PIECES;
 }
 
 static void vector_piece(nest_writer *w, nest_body *body, int64_t first, int64_t end) {
     affine start;
-    int opened = open_steps(w, w->shape->vector, first, end, w->shape->lanes, &start);
+    const k_block *outside = w->k->current;
+    open_steps(w, w->shape->vector, first, end, w->shape->lanes, &start);
     lay_lanes_along(w, w->shape->vector, start);
     int first_access = w->e->accesses.count;
     body(w);
     if (w->shape->jammed == NO_LOOP) prefetch_ahead(w->e, w->shape, first_access);
-    w->e->lane_mask = NULL;
-    close_loops(w, opened);
+    evaluator_use_all_lanes(w->e);
+    k_end_to(w->k, outside);
 }
 
 /* In pieces, so that the interior carries no masks. Mask registers are cheap enough that a tail
@@ -134,9 +139,10 @@ static k_value *interleaved(k_value *const *vectors, int count, int lanes, int p
         int64_t picks[K_MAX_LANES];
         for (int lane = 0; lane < lanes; lane++) {
             int at = part * lanes + lane;
-            picks[lane] = at % count == source ? lanes + at / count
-                          : source == 1        ? at / count
-                                               : lane;
+            if (at % count == source)
+                picks[lane] = lanes + at / count;
+            else /* the first round also moves vector 0's lanes into their places */
+                picks[lane] = source == 1 ? at / count : lane;
         }
         result = k_shuffle(result, k_splat(vectors[source], lanes), lanes, picks);
     }
@@ -163,8 +169,7 @@ static void unrolled_map_body(nest_writer *w) {
     affine in_row = affine_add_scaled(
         space, affine_scale(space, w->counters[w->shape->vector], count, 0), lane, 1 - count);
     for (int part = 0; part < count; part++, offset.constant += lanes, in_row.constant += lanes) {
-        w->e->lane_mask =
-            affine_within(space, in_row, 0, count * w->shape->at[w->shape->vector].size);
+        evaluator_limit_lanes(w->e, in_row, count * w->shape->at[w->shape->vector].size);
         EACH (i, s->outputs)
             store_element(w->e, s->outputs.at[i], offset,
                           interleaved(elements + (ptrdiff_t)i * count, count, lanes, part));
@@ -196,13 +201,13 @@ static nest_body *body_for(const nest_writer *w) {
 /* Threads can share a scatter by each applying, in order, the updates that land in its own rows.
  * Each then reads every index, so there are only as many parts as the windows are worth. */
 static int64_t scatter_parts(const nest_writer *w) {
-    enum { ELEMENTS_WORTH_A_PART = 64, MOST_PARTS = 16, SHORT = 16 };
+    enum { ELEMENTS_WORTH_A_PART = 64, MOST_PARTS = 16, SHORT_WINDOW = 16 };
     const ir_node *node = w->stage->node;
     bool picks_rows = ir_ints_find(node->attrs[INDEXING_COLLAPSED_DIMS], 0) >= 0 ||
                       ir_ints_find(node->attrs[INDEXING_OPERAND_BATCH], 0) >= 0;
     if (!picks_rows || w->shape->lanes == 1) return 1;
     int64_t window = w->shape->at[w->shape->vector].size;
-    return clamp_i64(window / ELEMENTS_WORTH_A_PART, window < SHORT ? 1 : 2, MOST_PARTS);
+    return clamp_i64(window / ELEMENTS_WORTH_A_PART, window < SHORT_WINDOW ? 1 : 2, MOST_PARTS);
 }
 
 int64_t nest_granule(const nest *shape, int loop) {

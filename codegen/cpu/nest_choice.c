@@ -9,8 +9,9 @@
 
 #include <string.h>
 
-/* Costs of a stage's body. */
-enum { SHORT = 4, CHAIN = 16, MEDIUM = 24, LONG = 160 };
+/* Sizes of a stage's body, as its `cost`. From CHAIN_BODY on, its steps mostly wait for each other.
+ */
+enum { SHORT_BODY = 4, CHAIN_BODY = 16, MEDIUM_BODY = 24, LONG_BODY = 160 };
 
 static bool is_op(const stage *s, ir_op op) {
     return s->node && s->node->op == op;
@@ -77,6 +78,7 @@ static bool can_be_vector(const stage *s, const nest *shape, int loop) {
     return loop == shape->count - 1 && !(shape->at[loop].dimensions & ~window);
 }
 
+/* Narrow types are widened to 32 bits for their arithmetic. */
 static int register_lanes(const fusion *fused, const stage *s) {
     wf_dtype dtype = (s->outputs.count ? s->outputs.at[0] : s->maps.at[0])->type.dtype;
     return fused->target->vector_bytes / (int)max_i64(dtype_size(dtype), 4);
@@ -95,23 +97,27 @@ static int registers_wanted(const fusion *fused, const stage *s, const nest *sha
         shape->jammed != NO_LOOP)
         return 1;
     if (s->reduced && !shape->accumulates_in_memory) {
-        if (s->cost <= SHORT) return is_across_lanes ? 4 : 8;
-        return s->cost <= MEDIUM ? 2 : 1;
+        if (s->cost <= SHORT_BODY) return is_across_lanes ? 4 : 8;
+        return s->cost <= MEDIUM_BODY ? 2 : 1;
     }
-    if (s->cost <= SHORT) return 4;
-    if (s->cost < CHAIN || stage_points(s) < fused->target->costs.nest.copied_body_work / s->cost)
+    if (s->cost <= SHORT_BODY) return 4;
+    if (s->cost < CHAIN_BODY ||
+        stage_points(s) < fused->target->costs.nest.copied_body_work / s->cost)
         return 1;
-    return s->cost <= LONG ? 4 : 2;
+    return s->cost <= LONG_BODY ? 4 : 2;
 }
 
+/* The outermost kept loop with steps enough for threads to share, or else the one with the most. A
+ * chained stage has its launch's rows in its first loop. */
 static void choose_row_loop(const stage *s, nest *shape) {
-    enum { ENOUGH = 12 };
+    enum { ENOUGH_STEPS = 12, VECTORS_WORTH_A_STEP = 8 };
     int64_t best = 0;
     shape->rows = 0;
-    for (int i = 0;
-         !s->launch->rows && i < shape->count && !shape->at[i].is_reduced && best < ENOUGH; i++) {
-        int64_t steps = shape->at[i].size /
-                        max_i64(nest_granule(shape, i), i == shape->vector ? 8 * shape->lanes : 1);
+    if (s->launch->rows) return;
+    for (int i = 0; i < shape->count && !shape->at[i].is_reduced && best < ENOUGH_STEPS; i++) {
+        int64_t step = nest_granule(shape, i);
+        if (i == shape->vector) step = max_i64(step, (int64_t)VECTORS_WORTH_A_STEP * shape->lanes);
+        int64_t steps = shape->at[i].size / step;
         if (steps <= best || i == shape->unrolled) continue;
         best = steps;
         shape->rows = i;
@@ -123,12 +129,13 @@ static void widen(const fusion *fused, const stage *s, nest *shape) {
     int64_t size = shape->at[shape->vector].size;
     int narrow = shape->lanes;
     bool is_column = s->reduced && !shape->at[shape->vector].is_reduced;
-    bool has_narrow_tail = !s->reduced && !s->reductions.count && s->cost > SHORT;
+    bool has_narrow_tail = !s->reduced && !s->reductions.count && s->cost > SHORT_BODY;
     for (int wanted = registers_wanted(fused, s, shape); wanted > 1 && shape->lanes < K_MAX_LANES;
          wanted /= 2) {
         int64_t wider = (int64_t)2 * shape->lanes;
-        bool fills = size % wider == 0 ||
-                     ((s->reduced || has_narrow_tail) && size >= (has_narrow_tail ? 2 : 4) * wider);
+        /* A partial last step wastes lanes, unless it is narrow or a small share of the loop. */
+        bool fills = size % wider == 0 || (has_narrow_tail && size >= 2 * wider) ||
+                     (s->reduced && size >= 4 * wider);
         bool coarsens_rows =
             s->launch->rows && shape->vector == 0 && size / s->launch->rows % wider;
         if (fills && (is_column || !coarsens_rows)) shape->lanes *= 2;
@@ -152,10 +159,10 @@ static bool reads_from_afar(const fusion *fused, const stage *s) {
 /* The loop whose rows a light reduction should read several of at once, or NO_LOOP. Each row is
  * then a stream for the hardware to fetch, and they share their other loads. */
 static int loop_to_jam(const fusion *fused, const stage *s, const nest *shape) {
-    enum { LARGE = 1 << 16, LONG_ROW = 512 };
+    enum { MANY_POINTS = 1 << 16, LONG_ROW = 512 /* elements */ };
     const nest_loop *vector = &shape->at[shape->vector];
-    if (!s->reductions.count || s->maps.count || s->cost > SHORT || stage_points(s) < LARGE ||
-        vector->size < LONG_ROW || shape->lanes == 1)
+    if (!s->reductions.count || s->maps.count || s->cost > SHORT_BODY ||
+        stage_points(s) < MANY_POINTS || vector->size < LONG_ROW || shape->lanes == 1)
         return NO_LOOP;
     /* Prefetches may make several streams of one. */
     if (reads_from_afar(fused, s) && fused->target->costs.nest.pages_fetched_in_turn > 1)
@@ -258,10 +265,10 @@ static void try_tiles(contest *c, nest shape) {
 }
 
 static void try_unrolling(contest *c, nest shape, int inner) {
-    enum { LONGEST = 8, MOST_COPIED_COST = 240 };
+    enum { LONGEST = 8, MOST_UNROLLED_COST = 240 };
     const stage *s = c->stage;
     int64_t size = shape.at[inner].size;
-    if (s->node || s->reductions.count || size > LONGEST || size * s->cost > MOST_COPIED_COST)
+    if (s->node || s->reductions.count || size > LONGEST || size * s->cost > MOST_UNROLLED_COST)
         return;
 
     shape.unrolled = inner;

@@ -21,23 +21,15 @@ struct nest_writer {
     int jammed_count;
 };
 
-static inline k_value *number(const nest_writer *w, int64_t n) {
-    return k_int(w->k, WF_I64, n);
-}
-
 static inline bool is_op(const nest_writer *w, ir_op op) {
     return w->stage->node && w->stage->node->op == op;
 }
 
-static inline void close_loops(nest_writer *w, int count) {
-    while (count--) k_end(w->k);
-}
-
 void current_point(nest_writer *w, affine *point);
 
-/* Opens a loop over steps [first, end) of `width` iterations each. Returns how many blocks that
- * took. */
-int open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width, affine *start);
+/* Opens what it takes to go over steps [first, end) of `width` iterations each, which may be
+ * nothing. `start` is the first iteration of the current step. */
+void open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width, affine *start);
 
 /* The kept or the reduced loops that have no other part to play, around a body. */
 void scalar_loops(nest_writer *w, bool reduced, nest_body *body);

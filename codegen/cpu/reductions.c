@@ -98,18 +98,18 @@ static void reduce_jammed_rows(nest_writer *w) {
     index_space *space = &w->e->space;
     int64_t size = w->shape->at[w->shape->jammed].size;
     affine start;
-    int opened =
-        open_steps(w, w->shape->jammed, 0, ceil_divide(size, JAMMED_STEPS), JAMMED_STEPS, &start);
+    const k_block *outside = w->k->current;
+    open_steps(w, w->shape->jammed, 0, ceil_divide(size, JAMMED_STEPS), JAMMED_STEPS, &start);
     for (int i = 0; i < JAMMED_STEPS; i++) {
         w->jammed[i] = affine_scale(space, start, 1, i);
         if (affine_range(w->jammed[i]).high < size) continue;
-        k_value *row = k_min(affine_emit(space, w->jammed[i], WF_I64), number(w, size - 1));
+        k_value *row = k_min(affine_emit(space, w->jammed[i], WF_I64), k_index(w->k, size - 1));
         w->jammed[i] = affine_of(space, row, (interval){0, size - 1});
     }
     each_jammed_row(w, start_lanes);
     scalar_loops(w, true, accumulate_jammed_rows);
     each_jammed_row(w, fold_lanes);
-    close_loops(w, opened);
+    k_end_to(w->k, outside);
 }
 
 static void start_in_memory(nest_writer *w) {
@@ -141,11 +141,12 @@ static void accumulate_jammed_in_memory(nest_writer *w) {
     for (int64_t done = 0, count = JAMMED_STEPS; done < size;
          done = size / count * count, count = 1) {
         affine start;
-        int opened = open_steps(w, w->shape->jammed, done, size / count, count, &start);
+        const k_block *outside = w->k->current;
+        open_steps(w, w->shape->jammed, done, size / count, count, &start);
         w->jammed_count = (int)count;
         for (int i = 0; i < count; i++) w->jammed[i] = affine_scale(&w->e->space, start, 1, i);
         accumulate_row_in_memory(w);
-        close_loops(w, opened);
+        k_end_to(w->k, outside);
     }
 }
 

@@ -23,10 +23,6 @@ typedef struct {
     k_value *work; /* the matrix, and room for a second one */
 } sorter;
 
-static k_value *number(const sorter *s, int64_t value) {
-    return k_int(s->k, WF_I64, value);
-}
-
 static k_address run_at(k_value *buffer, k_value *offset, int lanes) {
     return (k_address){.buffer = buffer, .offset = offset, .stride = 1, .lanes = lanes};
 }
@@ -63,7 +59,7 @@ static void sort_runs_of_eight(const sorter *s) {
     static const int pairs[][2] = {{0, 2}, {1, 3}, {4, 6}, {5, 7}, {0, 4}, {1, 5}, {2, 6},
                                    {3, 7}, {0, 1}, {2, 3}, {4, 5}, {6, 7}, {2, 4}, {3, 5},
                                    {1, 4}, {3, 6}, {1, 2}, {3, 4}, {5, 6}};
-    k_value *first = k_for(number(s, 0), number(s, s->size), RADIX * (int64_t)s->lanes);
+    k_value *first = k_for(k_index(s->k, 0), k_index(s->k, s->size), RADIX * (int64_t)s->lanes);
     k_value *keys[RADIX];
     for (int i = 0; i < RADIX; i++) keys[i] = load(s, plus(first, i * s->lanes));
     for (int i = 0; i < COUNT_OF(pairs); i++) order(&keys[pairs[i][0]], &keys[pairs[i][1]]);
@@ -74,7 +70,7 @@ static void sort_runs_of_eight(const sorter *s) {
 /* Half of a pass's vectors. */
 static void spread(const sorter *s, k_address *places, k_value *first, k_value *step) {
     for (int i = 0; i < RADIX / 2; i++, first = k_advance(s->dtype, first, step))
-        places[i] = run_at(first, number(s, 0), s->lanes);
+        places[i] = run_at(first, k_index(s->k, 0), s->lanes);
 }
 
 /* Three steps of a merge, on vectors |step| keys apart. A negative step starts a merge of two
@@ -87,7 +83,7 @@ static void merge_pass(const sorter *s, k_value *first, k_value *end, k_value *s
     k_value *within = k_and(counter, plus(stride, -1));
     k_value *lower = k_add(times(k_xor(counter, within), RADIX), within);
     k_value *partner = k_xor(lower, k_select(is_mirrored, plus(times(half, 2), -s->lanes), half));
-    k_value *upper = k_xor(partner, k_select(is_mirrored, k_sub(half, stride), number(s, 0)));
+    k_value *upper = k_xor(partner, k_select(is_mirrored, k_sub(half, stride), k_index(s->k, 0)));
     k_address from[RADIX], to[RADIX / 2];
     spread(s, from, k_advance(s->dtype, s->work, lower), stride);
     spread(s, from + RADIX / 2, k_advance(s->dtype, s->work, partner), step);
@@ -130,8 +126,8 @@ static void order_lanes(vector_pair *pair, int lanes, int bit, int partner) {
 
 /* The steps that cross columns, in a merge of runs that are each `columns` wide. */
 static void merge_columns(const sorter *s, int columns) {
-    k_value *top = k_for(number(s, 0), number(s, s->size / 2), s->lanes);
-    k_value *bottom = k_sub(number(s, s->size - s->lanes), top);
+    k_value *top = k_for(k_index(s->k, 0), k_index(s->k, s->size / 2), s->lanes);
+    k_value *bottom = k_sub(k_index(s->k, s->size - s->lanes), top);
     vector_pair pair = {.halves = {load(s, top), load(s, bottom)}};
     for (int i = 0; i < 2 * s->lanes; i++) pair.places[i] = i;
     order_lanes(&pair, s->lanes, columns, s->lanes + 2 * columns - 1);
@@ -148,7 +144,7 @@ enum { SWEEP_COLUMNS, SWEEP_BLOCK, SWEEP_FIRST_PASS, SWEEP_END_PASS, SWEEP_FIELD
 
 typedef struct {
     LIST(int64_t) sweeps, steps;
-} schedule;
+} sweep_plan;
 
 static int64_t cached_keys(const sorter *s) {
     int64_t keys = RADIX * (int64_t)s->lanes;
@@ -160,7 +156,7 @@ static int64_t cached_keys(const sorter *s) {
 
 /* Plans the rest of a merge, from runs of `span` keys down. Where its steps do not come in threes,
  * the last pass repeats some, which changes nothing. */
-static void plan_merge(const sorter *s, schedule *plan, int64_t span, int columns) {
+static void plan_merge(const sorter *s, sweep_plan *plan, int64_t span, int columns) {
     arena *memory = s->k->memory;
     for (bool is_first = true; span > s->lanes; span /= RADIX, is_first = false) {
         int64_t block = max_i64(span, cached_keys(s)), stride = max_i64(span / RADIX, s->lanes);
@@ -178,7 +174,7 @@ static void plan_merge(const sorter *s, schedule *plan, int64_t span, int column
 
 /* Sorts each run of that many columns. */
 static void sort_matrix(const sorter *s, int width) {
-    schedule plan = {0};
+    sweep_plan plan = {0};
     for (int64_t span = 2 * (int64_t)RADIX * s->lanes; span <= s->size; span *= 2)
         plan_merge(s, &plan, span, 0);
     for (int columns = 1; columns < width; columns *= 2) plan_merge(s, &plan, s->size, columns);
@@ -187,7 +183,8 @@ static void sort_matrix(const sorter *s, int width) {
 
     k_value *sweeps = k_table(s->k, WF_I64, plan.sweeps.count, plan.sweeps.at);
     k_value *steps = k_table(s->k, WF_I64, plan.steps.count, plan.steps.at);
-    k_value *position = k_for(number(s, 0), number(s, plan.sweeps.count), SWEEP_FIELDS);
+    const k_block *outside = s->k->current;
+    k_value *position = k_for(k_index(s->k, 0), k_index(s->k, plan.sweeps.count), SWEEP_FIELDS);
     k_value *sweep[SWEEP_FIELDS];
     for (int i = 0; i < SWEEP_FIELDS; i++)
         sweep[i] = k_load(WF_I64, run_at(sweeps, plus(position, i), 1));
@@ -197,19 +194,20 @@ static void sort_matrix(const sorter *s, int width) {
         k_end(s->k);
     }
     bool has_blocks = cached_keys(s) < s->size;
-    k_value *first = number(s, 0), *block = has_blocks ? sweep[SWEEP_BLOCK] : number(s, s->size);
-    if (has_blocks) first = k_mul(k_for(first, k_div(number(s, s->size), block), 1), block);
+    k_value *first = k_index(s->k, 0),
+            *block = has_blocks ? sweep[SWEEP_BLOCK] : k_index(s->k, s->size);
+    if (has_blocks) first = k_mul(k_for(first, k_div(k_index(s->k, s->size), block), 1), block);
     k_value *pass = k_for_about(sweep[SWEEP_FIRST_PASS], sweep[SWEEP_END_PASS], 1,
                                 plan.steps.count * SWEEP_FIELDS / plan.sweeps.count);
     merge_pass(s, first, k_add(first, block), k_load(WF_I64, run_at(steps, pass, 1)));
-    for (int loops = 2 + has_blocks; loops; loops--) k_end(s->k);
+    k_end_to(s->k, outside);
 }
 
 /* Getting keys in and out. */
 
 /* Where the columns lie one after another, as the keys do outside. */
 static k_value *flat_start(const sorter *s) {
-    return number(s, s->lane_bits % 2 * s->size);
+    return k_index(s->k, s->lane_bits % 2 * s->size);
 }
 
 /* Between the matrix and its flat form. Each round is a perfect shuffle, or its inverse, which
@@ -220,11 +218,12 @@ static void transpose(const sorter *s, bool to_flat) {
         int flat = i / 2 + i % 2 * s->lanes;
         picks[to_flat ? flat : i] = to_flat ? i : flat;
     }
-    k_value *round = k_for(number(s, 0), number(s, s->lane_bits), 1);
-    k_value *from = k_mul(masked(plus(round, to_flat ? 0 : s->lane_bits), 1), number(s, s->size));
-    k_value *to = k_sub(number(s, s->size), from);
-    k_value *i = k_for(number(s, 0), number(s, s->size / 2), s->lanes);
-    k_value *apart[] = {i, k_add(i, number(s, s->size / 2))};
+    k_value *round = k_for(k_index(s->k, 0), k_index(s->k, s->lane_bits), 1);
+    k_value *from =
+        k_mul(masked(plus(round, to_flat ? 0 : s->lane_bits), 1), k_index(s->k, s->size));
+    k_value *to = k_sub(k_index(s->k, s->size), from);
+    k_value *i = k_for(k_index(s->k, 0), k_index(s->k, s->size / 2), s->lanes);
+    k_value *apart[] = {i, k_add(i, k_index(s->k, s->size / 2))};
     k_value *adjacent[] = {times(i, 2), plus(times(i, 2), s->lanes)};
     vector_pair pair;
     for (int h = 0; h < 2; h++)
@@ -250,7 +249,7 @@ static void place_lanes(const sorter *s, ir_type type, k_value *row, k_value *co
     affine start =
         affine_of(space, column, (interval){0, round_up(type.dims[last], lanes) - lanes});
     index[last] = affine_add_scaled(space, start, affine_lane(space, lanes), 1);
-    s->e->lane_mask = affine_within(space, index[last], 0, type.dims[last]);
+    evaluator_limit_lanes(s->e, index[last], type.dims[last]);
 }
 
 static k_value *read_keys(const sorter *s, k_value *row, k_value *column, int lanes) {
@@ -265,20 +264,20 @@ static void pad(const sorter *s, k_value *first, k_value *end, int lanes) {
     k_end(s->k);
 }
 
-/* Fills `room` keys of the scratch from `start` on. */
-static void read_row(const sorter *s, k_value *row, k_value *start, int64_t room) {
-    int lanes = (int)min_i64(s->lanes, room);
+/* Fills `capacity` keys of the scratch from `start` on. */
+static void read_row(const sorter *s, k_value *row, k_value *start, int64_t capacity) {
+    int lanes = (int)min_i64(s->lanes, capacity);
     int64_t filled = round_up(s->length, lanes);
-    k_value *column = k_for(number(s, 0), number(s, filled), lanes);
+    k_value *column = k_for(k_index(s->k, 0), k_index(s->k, filled), lanes);
     k_store(run_at(s->work, k_add(start, column), lanes), read_keys(s, row, column, lanes));
     k_end(s->k);
-    if (filled < room)
-        pad(s, k_add(start, number(s, filled)), k_add(start, number(s, room)), lanes);
+    if (filled < capacity)
+        pad(s, k_add(start, k_index(s->k, filled)), k_add(start, k_index(s->k, capacity)), lanes);
 }
 
-static void write_row(const sorter *s, k_value *row, k_value *start, int64_t room) {
-    int lanes = (int)min_i64(s->lanes, room);
-    k_value *column = k_for(number(s, 0), number(s, s->keep), lanes);
+static void write_row(const sorter *s, k_value *row, k_value *start, int64_t capacity) {
+    int lanes = (int)min_i64(s->lanes, capacity);
+    k_value *column = k_for(k_index(s->k, 0), k_index(s->k, s->keep), lanes);
     k_value *keys = k_load(s->dtype, run_at(s->work, k_add(start, column), lanes));
     affine index[WF_MAX_RANK];
     place_lanes(s, s->output->type, row, column, lanes, index);
@@ -297,7 +296,7 @@ static k_value *for_rows(const sorter *s, int step) {
 
 static void sort_long_rows(const sorter *s) {
     k_value *row = for_rows(s, 1);
-    read_row(s, row, number(s, 0), s->size);
+    read_row(s, row, k_index(s->k, 0), s->size);
     sort_matrix(s, s->lanes);
     transpose(s, true);
     write_row(s, row, flat_start(s), s->size);
@@ -305,23 +304,24 @@ static void sort_long_rows(const sorter *s) {
 }
 
 static void sort_short_rows(const sorter *s) {
-    int64_t room = s->size / s->lanes;
+    int64_t capacity = s->size / s->lanes;
     k_value *first = for_rows(s, s->lanes);
     k_value *count = at_most(k_sub(k_parameter(s->k, 1), first), s->lanes);
-    k_value *i = k_for(number(s, 0), count, 1);
-    read_row(s, k_add(first, i), k_add(flat_start(s), k_mul(i, number(s, room))), room);
+    k_value *i = k_for(k_index(s->k, 0), count, 1);
+    read_row(s, k_add(first, i), k_add(flat_start(s), k_mul(i, k_index(s->k, capacity))), capacity);
     k_end(s->k);
     transpose(s, false);
     sort_matrix(s, 1);
     transpose(s, true);
-    i = k_for(number(s, 0), count, 1);
-    write_row(s, k_add(first, i), k_add(flat_start(s), k_mul(i, number(s, room))), room);
+    i = k_for(k_index(s->k, 0), count, 1);
+    write_row(s, k_add(first, i), k_add(flat_start(s), k_mul(i, k_index(s->k, capacity))),
+              capacity);
     k_end(s->k);
     k_end(s->k);
 }
 
 static void flatten_first_column(const sorter *s) {
-    k_value *i = k_for(number(s, 0), number(s, s->keep), 1);
+    k_value *i = k_for(k_index(s->k, 0), k_index(s->k, s->keep), 1);
     k_store(run_at(s->work, i, 1), k_load(s->dtype, run_at(s->work, times(i, s->lanes), 1)));
     k_end(s->k);
 }
@@ -339,48 +339,49 @@ static void insert(const sorter *s, k_value *const *best, k_value *keys) {
 static void select_in_registers(const sorter *s) {
     k_value *row = for_rows(s, 1), *best[MOST_KEPT_IN_REGISTERS];
     for (int i = 0; i < s->keep; i++) best[i] = k_variable(padding(s), s->lanes);
-    k_value *column = k_for(number(s, 0), number(s, s->length), s->lanes);
+    k_value *column = k_for(k_index(s->k, 0), k_index(s->k, s->length), s->lanes);
     insert(s, best, read_keys(s, row, column, s->lanes));
     k_end(s->k);
-    k_value *distance = k_variable(number(s, s->lanes / 2), 1);
+    k_value *distance = k_variable(k_index(s->k, s->lanes / 2), 1);
     k_loop(s->k);
-    for (int i = 0; i < s->keep; i++) store(s, number(s, i * (int64_t)s->lanes), k_get(best[i]));
+    for (int i = 0; i < s->keep; i++)
+        store(s, k_index(s->k, i * (int64_t)s->lanes), k_get(best[i]));
     k_value *above = k_get(distance);
     k_leave_unless(is_above(above, 0));
-    insert(s, best, load(s, k_for(above, number(s, s->keep * s->lanes), s->lanes)));
+    insert(s, best, load(s, k_for(above, k_index(s->k, s->keep * s->lanes), s->lanes)));
     k_end(s->k);
     k_set(distance, shifted_right(above, 1));
     k_end(s->k);
     flatten_first_column(s);
-    write_row(s, row, number(s, 0), s->size);
+    write_row(s, row, k_index(s->k, 0), s->size);
     k_end(s->k);
 }
 
 /* Appends the vectors that have a key below `limit`, until the matrix is full or the row ends. */
 static void collect(const sorter *s, k_value *row, k_value *progress, k_value *limit) {
-    k_value *filled = k_variable(number(s, s->keep), 1);
+    k_value *filled = k_variable(k_index(s->k, s->keep), 1);
     k_loop_about(s->k, s->length / s->lanes);
     k_value *column = k_get(progress), *end = k_get(filled);
-    k_leave_unless(k_and(k_compare(IR_LT, column, number(s, s->length)),
-                         k_compare(IR_LE, end, number(s, s->size - s->lanes))));
+    k_leave_unless(k_and(k_compare(IR_LT, column, k_index(s->k, s->length)),
+                         k_compare(IR_LE, end, k_index(s->k, s->size - s->lanes))));
     k_value *keys = read_keys(s, row, column, s->lanes);
     store(s, end, keys);
     k_value *is_wanted = k_convert(k_any(k_compare(IR_LT, keys, limit)), WF_I64);
     k_set(filled, k_add(end, times(is_wanted, s->lanes)));
     k_set(progress, plus(column, s->lanes));
     k_end(s->k);
-    pad(s, k_get(filled), number(s, s->size), s->lanes);
+    pad(s, k_get(filled), k_index(s->k, s->size), s->lanes);
 }
 
 /* For few keys out of many. The best so far stand at the start of a small matrix, and each sort of
  * it lowers the limit that later keys must pass. */
 static void select_by_limit(const sorter *s) {
-    k_value *zero = number(s, 0), *keep = number(s, s->keep);
+    k_value *zero = k_index(s->k, 0), *keep = k_index(s->k, s->keep);
     k_value *row = for_rows(s, 1);
     k_value *progress = k_variable(zero, 1);
     pad(s, zero, keep, s->lanes);
     k_loop(s->k);
-    k_leave_unless(k_compare(IR_LT, k_get(progress), number(s, s->length)));
+    k_leave_unless(k_compare(IR_LT, k_get(progress), k_index(s->k, s->length)));
     collect(s, row, progress, k_load(s->dtype, run_at(s->work, plus(keep, -1), 1)));
     sort_matrix(s, s->lanes);
     flatten_first_column(s);

@@ -3,7 +3,7 @@
 
 #include "support/integer.h"
 
-enum { LINE = 64, PAGE = 4096 };
+enum { LINE = 64, PAGE = 4096 }; /* bytes */
 
 static int64_t domain_bytes(const stage *s, wf_dtype dtype) {
     return ir_bytes(ir_tensor(dtype, s->domain));
@@ -58,13 +58,11 @@ static bool should_fetch(const evaluator *e, const ir_value *value) {
  * visits the lines of the next few pages in turn; their number is a power of two. */
 static k_value *across_pages(k_value *byte, int64_t pages) {
     kernel *k = byte->owner;
-    k_value *group =
-        k_add(k_and(byte, k_int(k, WF_I64, -pages * PAGE)), k_int(k, WF_I64, pages * PAGE));
-    k_value *page =
-        k_mul(k_and(byte, k_int(k, WF_I64, (pages - 1) * LINE)), k_int(k, WF_I64, PAGE / LINE));
+    k_value *group = k_add(k_and(byte, k_index(k, -pages * PAGE)), k_index(k, pages * PAGE));
+    k_value *page = k_mul(k_and(byte, k_index(k, (pages - 1) * LINE)), k_index(k, PAGE / LINE));
     int shift = __builtin_ctzll((uint64_t)pages);
-    k_value *line = k_and(k_binary(K_SHIFT_RIGHT, byte, k_int(k, WF_I64, shift)),
-                          k_int(k, WF_I64, PAGE - LINE));
+    k_value *line =
+        k_and(k_binary(K_SHIFT_RIGHT, byte, k_index(k, shift)), k_index(k, PAGE - LINE));
     return k_add(group, k_or(page, line));
 }
 
@@ -133,18 +131,17 @@ void prefetch_ahead(evaluator *e, const nest *shape, int first) {
         int64_t run = shape->at[shape->vector].size;
         int64_t step = row_step(e, shape, value);
         bool is_one_stream = step == run || run * size >= (int64_t)PAGES_OF_A_STREAM * PAGE;
-        k_value *byte =
-            k_mul(affine_emit(&e->space, loads.at[i].offset, WF_I64), k_int(k, WF_I64, size));
+        k_value *byte = k_mul(affine_emit(&e->space, loads.at[i].offset, WF_I64), k_index(k, size));
         bool spreads = costs->pages_fetched_in_turn > 1 && is_one_stream && loads.count == 1 &&
                        !e->stage->launch->rows;
         int64_t ahead = is_one_stream || run * size >= PAGE ? costs->fetch_ahead_bytes
                                                             : ROWS_AHEAD * step * size;
         if (is_one_stream && e->stage->launch->rows) ahead = costs->chained_fetch_ahead_bytes;
         for (int64_t at = 0; ahead && at < shape->lanes * size; at += LINE) {
-            k_value *here = k_add(byte, k_int(k, WF_I64, at));
+            k_value *here = k_add(byte, k_index(k, at));
             k_prefetch(is_one_stream ? 1 : 2, WF_U8, evaluator_buffer(e, value),
                        spreads ? across_pages(here, costs->pages_fetched_in_turn)
-                               : k_add(here, k_int(k, WF_I64, ahead)));
+                               : k_add(here, k_index(k, ahead)));
         }
     }
 }

@@ -16,12 +16,12 @@ static affine open_stretch(nest_writer *w, stretch along, int64_t width) {
     index_space *space = &w->e->space;
     int64_t size = w->shape->at[along.loop].size;
     int64_t steps = ceil_divide(min_i64(along.length, size), width);
-    k_value *count = number(w, steps);
+    k_value *count = k_index(w->k, steps);
     if (steps > 1 && affine_range(along.start).high + (steps - 1) * width >= size) {
         affine left = affine_scale(space, along.start, -1, size + width - 1);
-        count = k_min(count, k_div(affine_emit(space, left, WF_I64), number(w, width)));
+        count = k_min(count, k_div(affine_emit(space, left, WF_I64), k_index(w->k, width)));
     }
-    k_value *step = k_for_about(number(w, 0), count, 1, steps);
+    k_value *step = k_for_about(k_index(w->k, 0), count, 1, steps);
     return affine_scale(space, affine_of(space, step, (interval){0, steps - 1}), width, 0);
 }
 
@@ -43,13 +43,16 @@ static k_address in_scratch(nest_writer *w, k_value *scratch, affine offset, int
 
 /* Reads a block of the value along the tile loop, a strip of squares at a time, and leaves it
  * transposed in scratch. */
-static k_value *stage_block(nest_writer *w, const ir_value *value, stretch vector, stretch tile) {
+static k_value *transposed_block(nest_writer *w, const ir_value *value, stretch vector,
+                                 stretch tile) {
     index_space *space = &w->e->space;
     int lanes = w->shape->lanes;
     wf_dtype dtype = value->type.dtype;
     k_value *strip = k_scratch(w->k, lanes * tile.length * dtype_size(dtype));
     k_value *block = k_scratch(w->k, vector.length * tile.length * dtype_size(dtype));
+    const k_block *outside = w->k->current;
     affine across = open_stretch(w, vector, lanes);
+    const k_block *each_strip = w->k->current;
     affine offset = open_block(
         w, (stretch){vector.loop, affine_add_scaled(space, vector.start, across, 1), lanes}, tile);
     affine point[WF_MAX_RANK];
@@ -57,7 +60,7 @@ static k_value *stage_block(nest_writer *w, const ir_value *value, stretch vecto
     int first_access = w->e->accesses.count;
     k_store(in_scratch(w, strip, offset, 0), evaluate_point(w->e, value, point));
     prefetch_next_tile(w->e, w->shape, first_access);
-    close_loops(w, 2);
+    k_end_to(w->k, each_strip);
 
     affine down = open_stretch(w, tile, lanes);
     k_value *rows[K_MAX_LANES];
@@ -67,21 +70,22 @@ static k_value *stage_block(nest_writer *w, const ir_value *value, stretch vecto
     affine corner = affine_add_scaled(space, across, down, vector.length);
     for (int i = 0; i < lanes; i++)
         k_store(in_scratch(w, block, corner, i * vector.length), rows[i]);
-    close_loops(w, 2);
+    k_end_to(w->k, outside);
     return block;
 }
 
-static int open_blocks(nest_writer *w, stretch *along) {
+static void open_blocks(nest_writer *w, stretch *along) {
     int64_t blocks = ceil_divide(w->shape->at[along->loop].size, along->length);
-    return open_steps(w, along->loop, 0, blocks, along->length, &along->start);
+    open_steps(w, along->loop, 0, blocks, along->length, &along->start);
 }
 
 void map_tiles(nest_writer *w) {
     const nest *shape = w->shape;
     stretch tile = {shape->tile, .length = shape->tile_side};
     stretch vector = {shape->vector, .length = shape->vector_side};
-    int opened = open_blocks(w, &tile);
-    opened += open_blocks(w, &vector);
+    const k_block *outside = w->k->current;
+    open_blocks(w, &tile);
+    open_blocks(w, &vector);
     value_list staged = {0};
     LIST(k_value *) blocks = {0};
     EACH (i, w->stage->analysis->accesses) {
@@ -90,7 +94,7 @@ void map_tiles(nest_writer *w) {
             value_list_find(staged, access->layout) >= 0)
             continue;
         PUSH(w->k->memory, staged, access->layout);
-        PUSH(w->k->memory, blocks, stage_block(w, access->layout, vector, tile));
+        PUSH(w->k->memory, blocks, transposed_block(w, access->layout, vector, tile));
     }
     affine offset = open_block(w, tile, vector);
     EACH (i, staged)
@@ -99,5 +103,5 @@ void map_tiles(nest_writer *w) {
     int first_access = w->e->accesses.count;
     map_body(w);
     prefetch_next_tile(w->e, shape, first_access);
-    close_loops(w, opened + 2);
+    k_end_to(w->k, outside);
 }

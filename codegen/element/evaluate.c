@@ -45,8 +45,11 @@ k_value *load_element(evaluator *e, const ir_value *value, affine offset, k_valu
 }
 
 void store_element(evaluator *e, const ir_value *value, affine offset, k_value *x) {
-    (value_list_find(e->streamed, value) >= 0 ? k_stream
-                                              : k_store)(address_of(e, value, offset, true), x);
+    k_address address = address_of(e, value, offset, true);
+    if (value_list_find(e->streamed, value) >= 0)
+        k_stream(address, x);
+    else
+        k_store(address, x);
 }
 
 typedef struct {
@@ -133,7 +136,7 @@ static k_value *evaluate_elementwise(evaluator *e, const ir_node *node, const af
     EACH (i, node->operands) elements[i] = evaluate(e, operands[i], index, guard);
     if (!e->skips_arithmetic || !dtype_is(operands[0]->type.dtype, KIND_FLOAT))
         return emit_elementwise(node, elements);
-    /* An analysis has no use for the value, beyond which others it equals, and math is slow to
+    /* An analysis needs to know only which values are equal, and a float's math is slow to
      * emit.
      */
     return k_pure(K_UNKNOWN, node->results.at[0]->type.dtype, elements[0], elements[1], elements[2],
@@ -268,6 +271,18 @@ static bool is_in_range(ir_type type, const affine *index) {
 
 void evaluator_hold(evaluator *e, const ir_value *value, k_value *x) {
     PUSH(e->k->memory, e->held, (held_element){value, x});
+}
+
+void evaluator_drop_held(evaluator *e) {
+    e->held.count = 0;
+}
+
+void evaluator_limit_lanes(evaluator *e, affine index, int64_t size) {
+    e->lane_mask = affine_within(&e->space, index, 0, size);
+}
+
+void evaluator_use_all_lanes(evaluator *e) {
+    e->lane_mask = NULL;
 }
 
 k_value *evaluate(evaluator *e, const ir_value *value, const affine *index, k_value *guard) {

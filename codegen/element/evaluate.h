@@ -16,16 +16,16 @@ typedef struct {
     const stage *stage;
     kernel *k;
     index_space space;
-    k_value *lane_mask;  /* the lanes inside the loop's extent; lane 0 always is */
+    k_value *lane_mask;  /* the lanes that accesses may touch; NULL for all */
     value_list buffers;  /* the kernel's, by position */
     value_list streamed; /* the outputs that are written past the caches */
     access_list accesses;
-    table known; /* elements already computed */
-    LIST(held_element) held;
+    table known;               /* elements already computed */
+    LIST(held_element) held;   /* by evaluator_hold */
     LIST(held_element) placed; /* buffers that the kernel has made for itself */
     const ir_region *called;   /* the region of scalars being evaluated, or NULL */
-    int call, call_count; /* each call of one has a number, as its values differ between calls */
-    const ir_value *layout;
+    int call, call_count;   /* each call of one has a number, as its values differ between calls */
+    const ir_value *layout; /* the outermost layout op being evaluated, or NULL */
     bool spans_launch; /* the kernel has all of a launch's stages, and `stage` moves along them */
     bool skips_arithmetic; /* only the accesses are wanted, and the kernel is thrown away */
 } evaluator;
@@ -46,8 +46,13 @@ k_value *evaluate_and_add(evaluator *e, const ir_value *value, const affine *ind
 /* Makes `x` the value's element at that row-major offset. */
 void evaluator_bind(evaluator *e, const ir_value *value, affine offset, k_value *x);
 
-/* Makes `x` the value's element at the stage's current point, until `held` is emptied. */
+/* Makes `x` the value's element at the stage's current point, until evaluator_drop_held. */
 void evaluator_hold(evaluator *e, const ir_value *value, k_value *x);
+void evaluator_drop_held(evaluator *e);
+
+/* Keeps later accesses to the lanes in which `index` is below `size`. Lane 0 must be one. */
+void evaluator_limit_lanes(evaluator *e, affine index, int64_t size);
+void evaluator_use_all_lanes(evaluator *e);
 
 /* Calls a region of scalars on every lane. `results` may be `arguments`. */
 void evaluate_region(evaluator *e, const ir_region *region, k_value *const *arguments,

@@ -79,6 +79,7 @@ struct launch {
     bool is_read;
 };
 
+/* What fusion has decided about a value. */
 typedef struct {
     int uses;
     bool stored;

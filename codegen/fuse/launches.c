@@ -14,7 +14,7 @@ typedef struct {
     fusion *fused;
     const ir_region *region;
     launch_list launches;
-    int clock;
+    int clock; /* the next `position` */
 } launch_builder;
 
 static launch *launch_of(const launch_builder *c, const ir_value *value) {

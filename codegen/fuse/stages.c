@@ -13,7 +13,7 @@ typedef struct {
     fusion *fused;
     const ir_region *region;
     stage_list stages;
-    int clock;
+    int clock;     /* the next `position` */
     table readers; /* the last stage to read each value, by id */
 } stage_builder;
 
@@ -201,22 +201,31 @@ static bool reads_all_of(const stage *s, const ir_value *input) {
            (s->reductions.count && elements < points && elements > points - points / 4);
 }
 
-/* Tries the stages that make its inputs, then those that read them too. Returns where it ended. */
+static stage *merge_with_producer(stage_builder *f, const stage *s) {
+    EACH (i, s->inputs) {
+        const ir_value *input = s->inputs.at[i];
+        stage *host = input->region == f->region ? facts_of(f->fused, input)->producer : NULL;
+        if (host && accesses_in_step(s, input) && try_merge(f, host, s)) return host;
+    }
+    return NULL;
+}
+
+static stage *merge_with_other_reader(stage_builder *f, const stage *s) {
+    EACH (i, s->inputs) {
+        const ir_value *input = s->inputs.at[i];
+        stage *host = table_find(&f->readers, &input->id, sizeof input->id);
+        if (host && reads_all_of(s, input) && reads_all_of(host, input) && try_merge(f, host, s))
+            return host;
+    }
+    return NULL;
+}
+
+/* Returns the stage that took it in, or else itself. */
 static stage *merge(stage_builder *f, stage *s) {
     if (s->kind != STAGE_LOOPS || s->node) return s;
-    for (int sharing = 0; sharing < 2; sharing++)
-        EACH (i, s->inputs) {
-            const ir_value *input = s->inputs.at[i];
-            stage *host = sharing ? table_find(&f->readers, &input->id, sizeof input->id)
-                          : input->region == f->region ? facts_of(f->fused, input)->producer
-                                                       : NULL;
-            if (!host) continue;
-            bool gains = sharing ? reads_all_of(s, input) && reads_all_of(host, input)
-                                 : accesses_in_step(s, input);
-            if (!gains) continue;
-            if (try_merge(f, host, s)) return host;
-        }
-    return s;
+    stage *host = merge_with_producer(f, s);
+    if (!host) host = merge_with_other_reader(f, s);
+    return host ? host : s;
 }
 
 static void add_stage(stage_builder *f, stage *s) {

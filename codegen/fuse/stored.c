@@ -29,7 +29,7 @@ typedef struct {
     int places;             /* where they would be computed */
     demand demand;
     int *budget;   /* of the stage that wants it: the cost still free */
-    uint64_t path; /* the layout ops between that stage and here */
+    uint64_t path; /* a hash of the layout ops between that stage and here */
 } estimate;
 
 typedef struct {
@@ -206,7 +206,8 @@ static demand demand_on(const store_choice *c, const ir_node *node, int position
     case IR_PAD:
     case IR_DYNAMIC_SLICE: return position ? outside : own;
     case IR_DYNAMIC_UPDATE_SLICE:
-        return position > 1 ? outside : position == 1 || can_fold(node) ? own : WANTED_STORED;
+        if (position > 1) return outside; /* a start */
+        return position == 1 || can_fold(node) ? own : WANTED_STORED;
     case IR_REDUCE: return position < node->results.count ? own : outside;
     case IR_STORE: return own;
     default: return can_fold(node) ? own : WANTED_STORED;

@@ -9,8 +9,9 @@
 
 #include <inttypes.h>
 
-enum { MOST_SUMS = 16, MOST_PIECES = 16, MOST_FRAGMENT_WORDS = 4 };
+enum { SUM_LANES = 4, MOST_SUMS = 16, MOST_PIECES = 16, MOST_FRAGMENT_WORDS = 4 };
 enum { SMALL_SIDE = 64, LARGE_SIDE = 128 }; /* of a tile */
+enum { WIDE_SLAB = 16, NARROW_SLAB = 32 };  /* in depth, for factors as wide as the sums or not */
 
 /* One operand's slab: `side` free elements by `slab` contracted ones. */
 typedef struct {
@@ -27,12 +28,13 @@ typedef struct {
     grid g;
     wf_dtype factor, sum;
     const matrix_instruction *instruction; /* of the tensor cores, or NULL to do without them */
-    int64_t depth, side, slab;
-    int64_t free_pitch, depth_pitch; /* in shared memory */
+    int64_t depth, side;                   /* of the contraction, and of the tile */
+    int64_t slab;                          /* the depth that is in shared memory at a time */
+    int64_t free_pitch, depth_pitch;       /* in shared memory */
     affine batch;
     operand operands[2];
     int sum_count;
-    k_value *sums[MOST_SUMS]; /* four lanes each */
+    k_value *sums[MOST_SUMS]; /* of SUM_LANES each */
 } tile;
 
 /* Where in the slab a thread's piece lies. */
@@ -63,12 +65,13 @@ static void fetch_slab(const tile *t, const operand *o, affine slab) {
         k_set(o->fetched[piece], k_bits(g->k, t->factor, 0));
         k_value *inside = k_and(affine_within(g->space, free, 0, o->size),
                                 affine_within(g->space, depth, 0, t->depth));
+        const k_block *outside = g->k->current;
         if (inside) k_if(inside, false);
         add_lanes(t, o, &free, &depth);
         affine zero = affine_constant(0);
         affine index[2][4] = {{t->batch, free, zero, depth}, {t->batch, zero, depth, free}};
         k_set(o->fetched[piece], evaluate(g->e, o->value, index[o - t->operands], NULL));
-        grid_close(g, inside != NULL);
+        k_end_to(g->k, outside);
     }
 }
 
@@ -88,11 +91,14 @@ static void share_slab(const tile *t, const operand *o) {
     }
 }
 
-/* Without tensor cores the threads are 16 by 16, each with squares of 4 by 4 that are 64 apart. */
+/* Without tensor cores the threads stand in a square, and each has a square of sums in every
+ * SMALL_SIDE by SMALL_SIDE of the tile. */
+enum { THREADS_ACROSS = SMALL_SIDE / SUM_LANES };
+
 static affine square_start(const tile *t, int which, int square) {
     affine place[2];
-    place[0] = affine_divide(t->g.space, t->g.thread, 16, &place[1]);
-    return affine_scale(t->g.space, place[which], 4, (int64_t)SMALL_SIDE * square);
+    place[0] = affine_divide(t->g.space, t->g.thread, THREADS_ACROSS, &place[1]);
+    return affine_scale(t->g.space, place[which], SUM_LANES, (int64_t)SMALL_SIDE * square);
 }
 
 static void multiply_slab(const tile *t) {
@@ -103,14 +109,15 @@ static void multiply_slab(const tile *t) {
     k_value *parts[2][2];
     for (int which = 0; which < 2; which++)
         for (int i = 0; i < squares; i++) {
-            affine free = grid_offset(g, square_start(t, which, i), 1, affine_lane(g->space, 4));
+            affine free =
+                grid_offset(g, square_start(t, which, i), 1, affine_lane(g->space, SUM_LANES));
             parts[which][i] =
                 k_load(t->factor, shared_address(t, &t->operands[which], free, depth));
         }
     for (int i = 0; i < t->sum_count; i++) {
         int row = i / squares;
-        k_set(t->sums[i], k_fma(k_extract(parts[0][row / 4], row % 4), parts[1][i % squares],
-                                k_get(t->sums[i])));
+        k_set(t->sums[i], k_fma(k_extract(parts[0][row / SUM_LANES], row % SUM_LANES),
+                                parts[1][i % squares], k_get(t->sums[i])));
     }
     k_end(g->k);
 }
@@ -190,13 +197,15 @@ static void finish_run(const tile *t, affine row, affine column, k_value *sums) 
     int64_t columns = t->operands[1].size;
     k_value *inside = k_and(affine_within(g->space, row, 0, t->operands[0].size),
                             affine_within(g->space, column, 0, columns));
+    const k_block *outside = g->k->current;
     if (inside) k_if(inside, false);
     column = grid_offset(g, column, 1, affine_lane(g->space, sums->lanes));
-    e->lane_mask = columns % sums->lanes ? affine_within(g->space, column, 0, columns) : NULL;
+    if (columns % sums->lanes) evaluator_limit_lanes(e, column, columns);
     evaluator_hold(e, e->stage->node->results.at[0], sums);
     emit_maps(e, (affine[]){t->batch, row, column});
-    e->held.count = 0;
-    grid_close(g, inside != NULL);
+    evaluator_drop_held(e);
+    evaluator_use_all_lanes(e);
+    k_end_to(g->k, outside);
 }
 
 static void finish_tile(const tile *t) {
@@ -206,7 +215,8 @@ static void finish_tile(const tile *t) {
         int across = t->instruction ? fragments_along(t, 1) : (int)t->side / SMALL_SIDE;
         if (!t->instruction) {
             finish_run(t,
-                       affine_scale(space, square_start(t, 0, i / across / 4), 1, i / across % 4),
+                       affine_scale(space, square_start(t, 0, i / across / SUM_LANES), 1,
+                                    i / across % SUM_LANES),
                        square_start(t, 1, i % across), sums);
             continue;
         }
@@ -235,12 +245,12 @@ static void choose_shape(tile *t, const fusion *fused, const stage *s) {
         dims[0] * (dims[1] / LARGE_SIDE) * (dims[2] / LARGE_SIDE) >= costs->blocks_to_fill;
     t->side = is_large && s->cost <= costs->large_tile_cost && dtype_size(t->sum) == 4 ? LARGE_SIDE
                                                                                        : SMALL_SIDE;
-    t->slab = t->factor == t->sum ? 16 : 32;
+    t->slab = t->factor == t->sum ? WIDE_SLAB : NARROW_SLAB;
     /* Lines are padded by 16 bytes, which spreads a fragment's words over the banks. */
     int64_t padding = 16 / dtype_size(t->factor);
     t->free_pitch = t->instruction ? t->slab + padding : 1;
     t->depth_pitch = t->instruction ? 1 : t->side + padding;
-    t->sum_count = (int)(t->side * t->side / BLOCK_THREADS / 4);
+    t->sum_count = (int)(t->side * t->side / BLOCK_THREADS / SUM_LANES);
 }
 
 static void prepare_operand(tile *t, const stage *s, int which, affine tile_index) {
@@ -270,16 +280,22 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     affine_unflatten(t.g.space, t.g.block, tiles, place);
     t.batch = place[0];
     for (int which = 0; which < 2; which++) prepare_operand(&t, s, which, place[1 + which]);
-    for (int i = 0; i < t.sum_count; i++) t.sums[i] = k_variable(k_bits(t.g.k, t.sum, 0), 4);
+    for (int i = 0; i < t.sum_count; i++)
+        t.sums[i] = k_variable(k_bits(t.g.k, t.sum, 0), SUM_LANES);
     affine slab;
-    int opened = grid_stride(&t.g, affine_constant(0), 1, ceil_divide(t.depth, t.slab), &slab);
+    int64_t slabs = ceil_divide(t.depth, t.slab);
+    const k_block *outside = t.g.k->current;
+    grid_stride(&t.g, affine_constant(0), 1, slabs, &slab);
     for (int which = 0; which < 2; which++) share_slab(&t, &t.operands[which]);
     k_barrier(t.g.k);
-    for (int which = 0; opened && which < 2; which++)
+    for (int which = 0; slabs > 1 && which < 2; which++)
         fetch_slab(&t, &t.operands[which], affine_scale(t.g.space, slab, 1, 1));
-    (t.instruction ? multiply_slab_on_tensor_cores : multiply_slab)(&t);
+    if (t.instruction)
+        multiply_slab_on_tensor_cores(&t);
+    else
+        multiply_slab(&t);
     k_barrier(t.g.k);
-    grid_close(&t.g, opened);
+    k_end_to(t.g.k, outside);
     finish_tile(&t);
     return grid_end(&t.g);
 }

@@ -22,37 +22,31 @@ stage_kernel grid_end(const grid *g) {
         ir_raise(stage_main_node(g->e->stage)->location, WF_ERROR_LIMIT,
                  "%s uses over %d arrays, the limit of a GPU's kernel", stage_name(g->e->stage),
                  MOST_KERNEL_BUFFERS);
+    k_end_to(g->k, g->k->top);
     stage_kernel made = finish_stage_kernel(g->e);
     made.grid = (kernel_grid){g->blocks, g->threads};
     return made;
-}
-
-k_value *grid_number(const grid *g, int64_t number) {
-    return k_int(g->k, WF_I64, number);
 }
 
 affine grid_offset(const grid *g, affine major, int64_t scale, affine minor) {
     return affine_add_scaled(g->space, minor, major, scale);
 }
 
-int grid_guard(const grid *g, affine *index, int64_t count) {
+void grid_guard(const grid *g, affine *index, int64_t count) {
     k_value *inside = affine_within(g->space, *index, 0, count);
-    if (!inside) return 0;
+    if (!inside) return;
     k_if(inside, false);
     *index = affine_of(g->space, affine_emit(g->space, *index, WF_I64), (interval){0, count - 1});
-    return 1;
 }
 
-int grid_stride(const grid *g, affine first, int64_t step, int64_t count, affine *index) {
+void grid_stride(const grid *g, affine first, int64_t step, int64_t count, affine *index) {
     *index = first;
-    if (count <= step) return grid_guard(g, index, count);
-    k_value *counter = k_for(affine_emit(g->space, first, WF_I64), grid_number(g, count), step);
+    if (count <= step) {
+        grid_guard(g, index, count);
+        return;
+    }
+    k_value *counter = k_for(affine_emit(g->space, first, WF_I64), k_index(g->k, count), step);
     *index = affine_of(g->space, counter, (interval){0, count - 1});
-    return 1;
-}
-
-void grid_close(const grid *g, int opened) {
-    while (opened--) k_end(g->k);
 }
 
 void grid_point(const grid *g, uint32_t inner, affine outer_offset, affine inner_offset,

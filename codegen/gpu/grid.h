@@ -16,22 +16,20 @@ typedef struct {
     affine block, thread;
 } grid;
 
-/* Starts a kernel at the stage, and ends it. */
+/* Starts a kernel at the stage. grid_end closes whatever is still open, and ends it. */
 grid grid_begin(arena *memory, const fusion *fused, const stage *s, int64_t blocks,
                 int64_t threads);
 stage_kernel grid_end(const grid *g);
 
-k_value *grid_number(const grid *g, int64_t number);
 affine grid_offset(const grid *g, affine major, int64_t scale,
                    affine minor); /* major * scale + minor */
 
-/* Opens what it takes to run `index` over first, first + step... below `count`, and returns how
- * many blocks that was, for grid_close. `first` is below `step`. */
-int grid_stride(const grid *g, affine first, int64_t step, int64_t count, affine *index);
+/* Opens what it takes to run `index` over first, first + step... below `count`: a loop, a test
+ * or nothing. `first` is below `step`. */
+void grid_stride(const grid *g, affine first, int64_t step, int64_t count, affine *index);
 
 /* Opens a test that `index` is below `count`, unless it always is, and narrows its range. */
-int grid_guard(const grid *g, affine *index, int64_t count);
-void grid_close(const grid *g, int opened);
+void grid_guard(const grid *g, affine *index, int64_t count);
 
 /* The stage's point whose dimensions in `inner` are at the row-major offset `inner_offset`, and
  * whose others are at `outer_offset`. */

@@ -4,7 +4,7 @@
 
 #include "codegen/kernel/kernel.h"
 
-enum { WARP = 32 /* threads */, MOST_KERNEL_BUFFERS = 512 /* each is a parameter */ };
+enum { WARP = 32 }; /* threads */
 
 /* Both are i32. */
 k_value *k_thread_index(kernel *k);

@@ -41,7 +41,10 @@ static accumulators declare_accumulators(const team *t, int lanes, bool is_parti
     accumulators a = {.running = running_values_of(e)};
     a.variables = NEW_ARRAY(e->k->memory, k_value *, a.running.values.count);
     a.values = NEW_ARRAY(e->k->memory, k_value *, a.running.values.count);
-    (is_partial ? running_neutral : running_init)(e, a.running, a.values);
+    if (is_partial)
+        running_neutral(e, a.running, a.values);
+    else
+        running_init(e, a.running, a.values);
     EACH (i, a.running.values) a.variables[i] = k_variable(a.values[i], lanes);
     return a;
 }
@@ -71,17 +74,19 @@ static void split_points(const team *t, const stage *s) {
     int lanes = lanes_of(t->g.e->fused, s, points);
     affine row = t->row;
     affine vector;
-    int opened = grid_guard(&t->g, &row, t->rows);
-    opened += grid_stride(&t->g, t->member, t->size, points / lanes, &vector);
+    const k_block *outside = t->g.k->current;
+    grid_guard(&t->g, &row, t->rows);
+    grid_stride(&t->g, t->member, t->size, points / lanes, &vector);
     affine kept = grid_offset(&t->g, row, points, with_lanes(t, vector, lanes));
     accumulators a = declare_accumulators(t, lanes, false);
     affine reduced;
-    int inner = grid_stride(&t->g, affine_constant(0), 1, points_in(s, s->reduced), &reduced);
+    const k_block *each_result = t->g.k->current;
+    grid_stride(&t->g, affine_constant(0), 1, points_in(s, s->reduced), &reduced);
     visit(t, &a, kept, reduced);
-    grid_close(&t->g, inner);
+    k_end_to(t->g.k, each_result);
     read_accumulators(&a);
     store_results(t, &a, kept);
-    grid_close(&t->g, opened);
+    k_end_to(t->g.k, outside);
 }
 
 static void combine_warps(const team *t, const accumulators *a, k_value **other) {
@@ -101,9 +106,9 @@ static void combine_warps(const team *t, const accumulators *a, k_value **other)
     for (int64_t w = 0; w < t->size / WARP; w++) {
         EACH (i, a->running.values) {
             wf_dtype dtype = a->values[i]->dtype;
-            (w ? other : a->values)[i] =
-                k_load(dtype, affine_address(g->space, slots[i], dtype,
-                                             affine_scale(g->space, first_warp, 1, w)));
+            k_value **into = w ? other : a->values;
+            into[i] = k_load(dtype, affine_address(g->space, slots[i], dtype,
+                                                   affine_scale(g->space, first_warp, 1, w)));
         }
         if (w) running_combine(g->e, a->running, a->values, other);
     }
@@ -132,21 +137,24 @@ static void share_reductions(const team *t, const stage *s) {
     int64_t count = points_in(s, s->reduced);
     int lanes = lanes_of(t->g.e->fused, s, count);
     affine result;
-    int outer = grid_stride(g, affine_constant(0), 1, results, &result);
+    const k_block *outside = g->k->current;
+    grid_stride(g, affine_constant(0), 1, results, &result);
+    const k_block *each_result = g->k->current;
     accumulators a = declare_accumulators(t, lanes, true);
     affine row = t->row;
     affine vector;
-    int opened = grid_guard(g, &row, t->rows);
-    opened += grid_stride(g, t->member, t->size, count / lanes, &vector);
+    grid_guard(g, &row, t->rows);
+    grid_stride(g, t->member, t->size, count / lanes, &vector);
     visit(t, &a, grid_offset(g, row, results, result), with_lanes(t, vector, lanes));
-    grid_close(g, opened);
+    k_end_to(g->k, each_result);
     read_accumulators(&a);
     combine_team(t, &a, lanes);
     row = t->row;
     affine first = t->member;
-    opened = grid_guard(g, &row, t->rows) + grid_guard(g, &first, 1);
+    grid_guard(g, &row, t->rows);
+    grid_guard(g, &first, 1);
     store_results(t, &a, grid_offset(g, row, results, result));
-    grid_close(g, opened + outer);
+    k_end_to(g->k, outside);
 }
 
 static int64_t shared_row_bytes(const fusion *fused, const launch *l) {
@@ -199,7 +207,10 @@ stage_kernel gpu_rows(arena *memory, const fusion *fused, const launch *l) {
         EACH (j, s->outputs)
             if (fused->facts[s->outputs.at[j]->id].in_block) place_in_shared(&t, s->outputs.at[j]);
         if (i) k_barrier(t.g.k);
-        (reduces_along_rows(s) ? share_reductions : split_points)(&t, s);
+        if (reduces_along_rows(s))
+            share_reductions(&t, s);
+        else
+            split_points(&t, s);
     }
     return grid_end(&t.g);
 }

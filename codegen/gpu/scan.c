@@ -25,7 +25,7 @@ static affine clamp_below(const grid *g, affine index, int64_t count, k_value **
     if (!inside) return index;
     *is_real = k_and(*is_real, inside);
     return affine_of(g->space,
-                     k_min(affine_emit(g->space, index, WF_I64), grid_number(g, count - 1)),
+                     k_min(affine_emit(g->space, index, WF_I64), k_index(g->k, count - 1)),
                      (interval){0, count - 1});
 }
 
@@ -49,7 +49,7 @@ static stage_kernel emit_scan(arena *memory, const fusion *fused, const stage *s
     running_init(g.e, running, values);
     EACH (i, running.values) carried[i] = k_variable(values[i], 1);
     affine step;
-    int opened = grid_stride(&g, affine_constant(0), 1, ceil_divide(length, width), &step);
+    grid_stride(&g, affine_constant(0), 1, ceil_divide(length, width), &step);
     affine position = clamp_below(&g, grid_offset(&g, step, width, member), length, &is_real);
     if (ir_attr(s->node, CUMULATIVE_REVERSE))
         position = affine_scale(g.space, position, -1, length - 1);
@@ -68,7 +68,6 @@ static stage_kernel emit_scan(arena *memory, const fusion *fused, const stage *s
     EACH (i, running.values)
         store_element(g.e, running.values.at[i], affine_flatten(g.space, s->domain, point),
                       values[i]);
-    grid_close(&g, opened + (is_real != NULL));
     return grid_end(&g);
 }
 

@@ -27,7 +27,7 @@ static void apply_atomically(const grid *g, k_op op, const affine *point) {
     k_atomic(op,
              affine_address(g->space, evaluator_buffer(g->e, result), result->type.dtype, offset),
              evaluate(g->e, node->operands.at[2], point, NULL));
-    grid_close(g, applies != NULL);
+    if (applies) k_end(g->k);
 }
 
 static stage_kernel emit_updates(arena *memory, const fusion *fused, const stage *s) {
@@ -41,15 +41,14 @@ static stage_kernel emit_updates(arena *memory, const fusion *fused, const stage
     grid g = grid_begin(memory, fused, s, ceil_divide(count, threads), threads);
     affine own = grid_offset(&g, g.block, threads, g.thread);
     affine step;
-    int opened = grid_guard(&g, &own, count);
-    opened += grid_stride(&g, affine_constant(0), 1, points_in(s, in_order), &step);
+    grid_guard(&g, &own, count);
+    grid_stride(&g, affine_constant(0), 1, points_in(s, in_order), &step);
     affine point[WF_MAX_RANK];
     grid_point(&g, in_order, own, step, point);
     if (is_atomic)
         apply_atomically(&g, op, point);
     else
         emit_scatter(g.e, point, NULL, NULL);
-    grid_close(&g, opened);
     return grid_end(&g);
 }
 

@@ -47,30 +47,31 @@ static k_value *is_out_of_order(const sorter *s, k_value *x, k_value *y) {
 
 /* Opens a loop in which the block's threads share the numbers below `count`. */
 static k_value *share(const grid *g, int64_t count) {
-    return k_for(affine_emit(g->space, g->thread, WF_I64), grid_number(g, count), g->threads);
+    return k_for(affine_emit(g->space, g->thread, WF_I64), k_index(g->k, count), g->threads);
 }
 
 /* Every exchange puts the lesser item first, so partners past the end can simply be left out. */
 static void run_network(const sorter *s) {
     const grid *g = &s->g;
-    k_value *one = grid_number(g, 1);
-    k_value *level = k_for(grid_number(g, 0), grid_number(g, s->levels), 1);
-    k_value *pass = k_for(grid_number(g, 0), k_add(level, one), 1);
+    k_value *one = k_index(g->k, 1);
+    const k_block *outside = g->k->current;
+    k_value *level = k_for(k_index(g->k, 0), k_index(g->k, s->levels), 1);
+    k_value *pass = k_for(k_index(g->k, 0), k_add(level, one), 1);
     k_value *distance = k_binary(K_SHIFT_LEFT, one, k_sub(level, pass));
     k_value *below = k_sub(distance, one);
     k_value *flip =
-        k_select(k_compare(IR_EQ, pass, grid_number(g, 0)), k_add(distance, below), distance);
+        k_select(k_compare(IR_EQ, pass, k_index(g->k, 0)), k_add(distance, below), distance);
     k_barrier(g->k);
     k_value *pair = share(g, (INT64_C(1) << s->levels) / 2);
     k_value *low = k_add(pair, k_and(pair, k_not(below)));
     k_value *high = k_xor(low, flip);
-    k_if(k_compare(IR_LT, high, grid_number(g, s->length)), false);
+    k_if(k_compare(IR_LT, high, k_index(g->k, s->length)), false);
     k_value *x = k_load(s->dtype, item(s->items, low));
     k_value *y = k_load(s->dtype, item(s->items, high));
     k_value *swaps = is_out_of_order(s, x, y);
     k_store(item(s->items, low), k_select(swaps, y, x));
     k_store(item(s->items, high), k_select(swaps, x, y));
-    grid_close(g, 4);
+    k_end_to(g->k, outside);
 }
 
 static stage_kernel emit_sort(arena *memory, const fusion *fused, const stage *s) {

@@ -6,10 +6,10 @@
 
 enum {
     SIDE = WARP,
-    PITCH = SIDE + 1,
+    PITCH = SIDE + 1, /* so that a column lies across all the banks */
     SHORTEST_SIDE = 8,
-    MOST_SQUARES = 4
-}; /* the pitch avoids bank conflicts */
+    MOST_SQUARES = 4,
+};
 
 typedef struct {
     grid g;
@@ -33,19 +33,18 @@ static value_list transposed_values(arena *memory, const stage *s, int down, int
 }
 
 /* Opens a loop over the square, with a warp's threads along side `fast`. */
-static int open_square(const square *q, int fast, affine *point, affine *slot) {
+static void open_square(const square *q, int fast, affine *point, affine *slot) {
     const grid *g = &q->g;
     ir_ints domain = g->e->stage->domain;
     affine within[2];
     affine line = affine_divide(g->space, g->thread, SIDE, &within[fast]);
-    int opened = grid_stride(g, line, g->threads / SIDE, SIDE, &within[!fast]);
+    grid_stride(g, line, g->threads / SIDE, SIDE, &within[!fast]);
     *slot = grid_offset(g, within[1], PITCH, within[0]);
     grid_point(g, 1U << q->along[0] | 1U << q->along[1], q->rest, affine_constant(0), point);
     for (int side = 0; side < 2; side++) {
         point[q->along[side]] = grid_offset(g, q->corner[side], SIDE, within[side]);
-        opened += grid_guard(g, &point[q->along[side]], domain.at[q->along[side]]);
+        grid_guard(g, &point[q->along[side]], domain.at[q->along[side]]);
     }
-    return opened;
 }
 
 static stage_kernel emit_squares(arena *memory, const fusion *fused, const stage *s, square q,
@@ -60,16 +59,16 @@ static stage_kernel emit_squares(arena *memory, const fusion *fused, const stage
     k_value *shared[MOST_SQUARES];
     affine point[WF_MAX_RANK];
     affine slot;
-    int opened = open_square(&q, 0, point, &slot);
+    open_square(&q, 0, point, &slot);
     EACH (i, staged) {
         wf_dtype dtype = staged.at[i]->type.dtype;
         shared[i] = k_scratch(g->k, (int64_t)SIDE * PITCH * dtype_size(dtype));
         k_store(affine_address(g->space, shared[i], dtype, slot),
                 evaluate_point(g->e, staged.at[i], point));
     }
-    grid_close(g, opened);
+    k_end_to(g->k, g->k->top);
     k_barrier(g->k);
-    opened = open_square(&q, 1, point, &slot);
+    open_square(&q, 1, point, &slot);
     EACH (i, staged) {
         wf_dtype dtype = staged.at[i]->type.dtype;
         evaluator_hold(g->e, staged.at[i],
@@ -77,7 +76,6 @@ static stage_kernel emit_squares(arena *memory, const fusion *fused, const stage
     }
     if (s->node) emit_update(g->e, s->node, point);
     emit_maps(g->e, point);
-    grid_close(g, opened);
     return grid_end(g);
 }
 

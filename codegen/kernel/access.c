@@ -93,7 +93,11 @@ static k_value *load_and_shuffle(wf_dtype dtype, k_address address) {
         for (int i = 0; i < lanes; i++) {
             int64_t at = i * stride;
             bool in_this = at >= covered && at < covered + lanes;
-            picks[i] = in_this ? lanes + at - start : covered == lanes && at < lanes ? at : i;
+            bool in_first = covered == lanes && at < lanes; /* and not yet moved into place */
+            if (in_this)
+                picks[i] = lanes + at - start;
+            else
+                picks[i] = in_first ? at : i;
         }
         result = k_shuffle(result, k_load(dtype, moved(address, start)), lanes, picks);
     }

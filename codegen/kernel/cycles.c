@@ -84,7 +84,7 @@ bool k_is_index_arithmetic(const k_value *value) {
 }
 
 bool k_is_bound_by_addresses(const k_block *body) {
-    enum { FEW_TRIPS = 8, SHARE = 8 };
+    enum { FEW_TRIPS = 8, SHARE = 8 /* more than one cycle in so many */ };
     double cycles = 0;
     EACH (i, body->values)
         if (k_is_index_arithmetic(body->values.at[i])) cycles += value_cycles(body->values.at[i]);

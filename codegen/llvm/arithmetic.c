@@ -38,10 +38,12 @@ LLVMValueRef llvm_intrinsic(emitter *e, const char *name, LLVMTypeRef *overloads
     return LLVMBuildCall2(e->builder, LLVMGlobalGetValueType(callee), callee, arguments, count, "");
 }
 
-/* An instruction or an intrinsic for each of signed, unsigned and float. */
+typedef enum { SIGNED, UNSIGNED, FLOATING, COLUMN_COUNT } column;
+
+/* An instruction or an intrinsic for each column. */
 typedef struct {
-    LLVMOpcode opcodes[3];
-    const char *intrinsics[3];
+    LLVMOpcode opcodes[COLUMN_COUNT];
+    const char *intrinsics[COLUMN_COUNT];
 } spelling;
 
 static const spelling spellings[] = {
@@ -57,18 +59,19 @@ static const spelling spellings[] = {
     [K_XOR] = {.opcodes = {LLVMXor, LLVMXor}},
     [K_SHIFT_LEFT] = {.opcodes = {LLVMShl, LLVMShl}},
     [K_SHIFT_RIGHT] = {.opcodes = {LLVMAShr, LLVMLShr}},
-    [K_FMA] = {.intrinsics = {[2] = "llvm.fma"}},
+    [K_FMA] = {.intrinsics = {[FLOATING] = "llvm.fma"}},
     [K_ABS] = {.intrinsics = {"llvm.abs", NULL, "llvm.fabs"}},
-    [K_SQRT] = {.intrinsics = {[2] = "llvm.sqrt"}},
-    [K_FLOOR] = {.intrinsics = {[2] = "llvm.floor"}},
-    [K_CEIL] = {.intrinsics = {[2] = "llvm.ceil"}},
-    [K_ROUND_EVEN] = {.intrinsics = {[2] = "llvm.nearbyint"}},
+    [K_SQRT] = {.intrinsics = {[FLOATING] = "llvm.sqrt"}},
+    [K_FLOOR] = {.intrinsics = {[FLOATING] = "llvm.floor"}},
+    [K_CEIL] = {.intrinsics = {[FLOATING] = "llvm.ceil"}},
+    [K_ROUND_EVEN] = {.intrinsics = {[FLOATING] = "llvm.nearbyint"}},
     [K_POPCOUNT] = {.intrinsics = {"llvm.ctpop", "llvm.ctpop"}},
     [K_LEADING_ZEROS] = {.intrinsics = {"llvm.ctlz", "llvm.ctlz"}},
 };
 
-static int column_of(wf_dtype dtype) {
-    return dtype_is(dtype, KIND_FLOAT) ? 2 : !dtype_is(dtype, KIND_SIGNED);
+static column column_of(wf_dtype dtype) {
+    if (dtype_is(dtype, KIND_FLOAT)) return FLOATING;
+    return dtype_is(dtype, KIND_SIGNED) ? SIGNED : UNSIGNED;
 }
 
 static LLVMValueRef emit_compare(emitter *e, ir_direction direction, wf_dtype dtype, LLVMValueRef x,
@@ -78,31 +81,32 @@ static LLVMValueRef emit_compare(emitter *e, ir_direction direction, wf_dtype dt
         {LLVMIntEQ, LLVMIntNE, LLVMIntULT, LLVMIntULE, LLVMIntUGT, LLVMIntUGE}};
     static const LLVMRealPredicate real[6] = {LLVMRealOEQ, LLVMRealUNE, LLVMRealOLT,
                                               LLVMRealOLE, LLVMRealOGT, LLVMRealOGE};
-    int column = column_of(dtype);
-    if (column == 2) return LLVMBuildFCmp(e->builder, real[direction], x, y, "");
-    return LLVMBuildICmp(e->builder, integer[column][direction], x, y, "");
+    column kind = column_of(dtype);
+    if (kind == FLOATING) return LLVMBuildFCmp(e->builder, real[direction], x, y, "");
+    return LLVMBuildICmp(e->builder, integer[kind][direction], x, y, "");
 }
 
 static LLVMValueRef emit_spelled(emitter *e, const k_value *value) {
     LLVMValueRef arguments[3] = {llvm_operand(e, value, 0), llvm_operand(e, value, 1),
                                  llvm_operand(e, value, 2)};
-    int column = column_of(value->dtype);
+    column kind = column_of(value->dtype);
     ENSURE((int)value->op < COUNT_OF(spellings));
     const spelling *how = &spellings[value->op];
-    if (how->opcodes[column])
-        return LLVMBuildBinOp(e->builder, how->opcodes[column], arguments[0], arguments[1], "");
-    if (value->op == K_ABS && column == 1) return arguments[0];
-    if (!how->intrinsics[column]) { /* a float's minimum or maximum */
+    if (how->opcodes[kind])
+        return LLVMBuildBinOp(e->builder, how->opcodes[kind], arguments[0], arguments[1], "");
+    if (value->op == K_ABS && kind == UNSIGNED) return arguments[0];
+    if (!how->intrinsics[kind]) { /* a float's minimum or maximum */
         ir_direction direction = value->op == K_MIN ? IR_LT : IR_GT;
         LLVMValueRef first = emit_compare(e, direction, value->dtype, arguments[0], arguments[1]);
         return LLVMBuildSelect(e->builder, first, arguments[0], arguments[1], "");
     }
     /* These take a flag that would make the extreme input poison. */
-    if (value->op == K_LEADING_ZEROS || (value->op == K_ABS && column == 0))
+    if (value->op == K_LEADING_ZEROS || (value->op == K_ABS && kind == SIGNED))
         arguments[1] = llvm_constant(e, WF_BOOL, 0);
-    unsigned count = arguments[2] ? 3 : arguments[1] ? 2 : 1;
-    return llvm_intrinsic(e, how->intrinsics[column],
-                          (LLVMTypeRef[]){LLVMTypeOf(arguments[0]), NULL}, arguments, count);
+    unsigned count = 1;
+    while (count < 3 && arguments[count]) count++;
+    return llvm_intrinsic(e, how->intrinsics[kind], (LLVMTypeRef[]){LLVMTypeOf(arguments[0]), NULL},
+                          arguments, count);
 }
 
 static bool may_be_zero(const k_value *x) {

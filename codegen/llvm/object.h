@@ -10,11 +10,13 @@ typedef struct {
     const char *name;
 } named_kernel;
 
+typedef LIST(named_kernel) kernel_list;
+
 typedef enum { OUTPUT_OBJECT, OUTPUT_LLVM, OUTPUT_ASSEMBLY } llvm_output;
 
 typedef struct {
     const codegen_target *target;
-    LIST(named_kernel) kernels;
+    kernel_list kernels;
     const char *export_symbol; /* NULL, or as in codegen_options */
     const program *exported;   /* with that symbol: the program, and its image */
     text image;

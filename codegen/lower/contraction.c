@@ -20,54 +20,70 @@ wf_dtype factor_dtype(const codegen_target *target, wf_dtype operand, wf_dtype r
     return target_matrix_instruction(target, operand, wide, false) ? operand : wide;
 }
 
-/* A dimension of the product of two operands: where it is in each, or -1. */
+enum { LEFT, RIGHT, ABSENT = -1 };
+
+/* A dimension of the elementwise product of the two operands. */
 typedef struct {
-    int in[2];
-    int64_t size, stride;
+    int in[2]; /* which dimension it is of each side, or ABSENT */
+    int64_t size;
+    int64_t stride; /* in the memory of the larger side */
     bool is_summed;
 } product_dimension;
 
 /* Batch, left free, right free and summed dimensions, leaving out those of size 1. */
-static int list_dimensions(const contraction_operand sides[2], product_dimension *list) {
-    int count = 0;
-    int larger = sides[1].free > sides[0].free;
-    for (int pass = 0; pass < 3; pass++) {
-        const contraction_operand *own = &sides[pass == 1];
-        for (int d = 0; d < own->value->type.rank; d++) {
-            bool is_batch = d < own->batch_rank;
-            bool is_summed = d >= own->batch_rank + own->free_rank;
-            if (own->value->type.dims[d] == 1 || is_summed != (pass == 2) || (is_batch && pass))
-                continue;
-            product_dimension next = {{-1, -1}, own->value->type.dims[d], 0, is_summed};
-            next.in[pass == 1] = d;
-            if (is_batch) next.in[1] = d;
-            if (is_summed) next.in[1] = d - sides[0].free_rank + sides[1].free_rank;
-            /* The smaller side's own dimensions go just outside the summed ones. */
-            next.stride = next.in[larger] < 0 ? sides[larger].depth_run - 1
-                                              : llabs(sides[larger].strides[next.in[larger]]);
-            list[count++] = next;
-        }
-    }
-    return count;
+typedef struct {
+    int count;
+    product_dimension at[2 * WF_MAX_RANK];
+} product_shape;
+
+static void add_dimension(product_shape *shape, const contraction_operand sides[2], int in_left,
+                          int in_right, bool is_summed) {
+    product_dimension next = {{in_left, in_right}, .is_summed = is_summed};
+    int owner = in_left == ABSENT ? RIGHT : LEFT;
+    next.size = sides[owner].value->type.dims[next.in[owner]];
+    int larger = sides[RIGHT].free > sides[LEFT].free ? RIGHT : LEFT;
+    if (next.in[larger] == ABSENT) /* it goes just outside the summed dimensions */
+        next.stride = sides[larger].depth_run - 1;
+    else
+        next.stride = llabs(sides[larger].strides[next.in[larger]]);
+    if (next.size != 1) shape->at[shape->count++] = next;
 }
 
-static ir_value *spread(ir_builder *b, const contraction_operand *side, int which,
-                        const product_dimension *list, const int *order, int count) {
+static int first_contracted(const contraction_operand *side) {
+    return side->batch_rank + side->free_rank;
+}
+
+static product_shape shape_of_product(const contraction_operand sides[2]) {
+    product_shape shape = {0};
+    int batch_rank = sides[LEFT].batch_rank;
+    int left_end = first_contracted(&sides[LEFT]), right_end = first_contracted(&sides[RIGHT]);
+    for (int d = 0; d < batch_rank; d++) add_dimension(&shape, sides, d, d, false);
+    for (int d = batch_rank; d < left_end; d++) add_dimension(&shape, sides, d, ABSENT, false);
+    for (int d = batch_rank; d < right_end; d++) add_dimension(&shape, sides, ABSENT, d, false);
+    for (int i = 0; left_end + i < sides[LEFT].value->type.rank; i++)
+        add_dimension(&shape, sides, left_end + i, right_end + i, true);
+    return shape;
+}
+
+/* One side, broadcast to the product's dimensions in that order. */
+static ir_value *spread(ir_builder *b, const contraction_operand sides[2], int which,
+                        const product_shape *product, const int *order) {
+    const contraction_operand *side = &sides[which];
     int64_t shape[WF_MAX_RANK];
     int64_t sizes[WF_MAX_RANK];
     int64_t places[WF_MAX_RANK];
     int rank = 0;
-    for (int i = 0; i < count; i++) shape[i] = list[order[i]].size;
+    EACH (i, *product) shape[i] = product->at[order[i]].size;
     for (int d = 0; d < side->value->type.rank; d++)
-        for (int i = 0; i < count; i++) {
-            if (list[order[i]].in[which] != d) continue;
+        EACH (i, *product) {
+            if (product->at[order[i]].in[which] != d) continue;
             sizes[rank] = shape[i];
             places[rank++] = i;
         }
-    ir_value *x = ir_convert(b, side->value,
-                             accumulator_dtype(side->value->type.dtype, side->value->type.dtype));
+    wf_dtype dtype = side->value->type.dtype;
+    ir_value *x = ir_convert(b, side->value, accumulator_dtype(dtype, dtype));
     x = ir_reshape(b, x, (ir_ints){rank, sizes});
-    return ir_broadcast(b, x, (ir_ints){count, shape}, (ir_ints){rank, places});
+    return ir_broadcast(b, x, (ir_ints){product->count, shape}, (ir_ints){rank, places});
 }
 
 /* The side that is a few vectors, each of which is best multiplied along the other side's rows; or
@@ -84,33 +100,36 @@ static int few_vectors(const contraction_operand sides[2], const codegen_target 
     return -1;
 }
 
-/* Where one operand is a vector, or a few, the loops follow the other through memory. */
+/* Whether one side is a vector, and the other's strides say how it is read. */
+static bool is_strided_matrix_by_vector(const contraction_operand sides[2]) {
+    if (sides[LEFT].free != 1 && sides[RIGHT].free != 1) return false;
+    const contraction_operand *matrix = &sides[sides[LEFT].free == 1 ? RIGHT : LEFT];
+    return matrix->is_direct || matrix->is_widened;
+}
+
+/* With `by_stride`, the loops follow the larger side through memory. */
 static ir_value *multiply_and_sum(ir_rewriter *rewriter, const contraction_operand sides[2],
-                                  const product_dimension *list, int count, int few) {
+                                  const product_shape *shape, bool by_stride) {
     ir_builder *b = rewriter->builder;
-    bool by_stride =
-        few >= 0 || ((sides[0].free == 1 || sides[1].free == 1) &&
-                     (sides[sides[0].free == 1].is_direct || sides[sides[0].free == 1].is_widened));
     int order[WF_MAX_RANK] = {0};
-    for (int i = 0; i < count; i++) {
+    EACH (i, *shape) {
         int at = i;
-        for (; by_stride && at && list[order[at - 1]].stride < list[i].stride; at--)
+        for (; by_stride && at && shape->at[order[at - 1]].stride < shape->at[i].stride; at--)
             order[at] = order[at - 1];
         order[at] = i;
     }
-    ir_value *left = spread(b, &sides[0], 0, list, order, count);
-    ir_value *product =
-        ir_binary(b, IR_MULTIPLY, left, spread(b, &sides[1], 1, list, order, count));
+    ir_value *left = spread(b, sides, LEFT, shape, order);
+    ir_value *product = ir_binary(b, IR_MULTIPLY, left, spread(b, sides, RIGHT, shape, order));
     int64_t summed[WF_MAX_RANK];
     int64_t back[WF_MAX_RANK];
     int kept = 0;
-    for (int i = 0; i < count; i++) {
-        if (list[order[i]].is_summed)
+    EACH (i, *shape) {
+        if (shape->at[order[i]].is_summed)
             summed[i - kept] = i;
         else
             back[order[i]] = kept++;
     }
-    return ir_transpose(b, lower_sum(rewriter, product, (ir_ints){count - kept, summed}),
+    return ir_transpose(b, lower_sum(rewriter, product, (ir_ints){shape->count - kept, summed}),
                         (ir_ints){kept, back});
 }
 
@@ -123,17 +142,26 @@ static ir_ints run_of(arena *memory, int first, int count) {
 /* How many parts of the outermost contracted dimension to multiply separately. A small result of a
  * great depth has no other way to keep its operands in cache, or to occupy several threads. */
 static int64_t depth_parts(const contraction_operand sides[2], const codegen_target *target) {
-    enum { DEEP = 2048, SHALLOWEST_PART = 256, MOST_TRIES = 4096 };
-    int64_t narrow = min_i64(sides[0].free, sides[1].free);
-    int64_t depth = sides[0].depth;
-    if (depth < DEEP || depth / 8 < max_i64(sides[0].free, sides[1].free) || sides[0].batch >= 8)
+    enum {
+        DEEP = 2048,
+        SHALLOWEST_PART = 256,
+        PARTS_TO_SHARE = 8,   /* among threads, which as many batches or wide sides would occupy */
+        DEPTH_OVER_WIDTH = 4, /* of a part, at least, or its result would outweigh its operands */
+        MOST_TRIES = 4096,    /* at a count that leaves nothing over */
+    };
+    int64_t narrow = min_i64(sides[LEFT].free, sides[RIGHT].free);
+    int64_t depth = sides[LEFT].depth;
+    if (depth < DEEP || depth / PARTS_TO_SHARE < max_i64(sides[LEFT].free, sides[RIGHT].free) ||
+        sides[LEFT].batch >= PARTS_TO_SHARE)
         return 1;
-    if (sides[0].value->type.rank == WF_MAX_RANK || sides[1].value->type.rank == WF_MAX_RANK)
+    if (sides[LEFT].value->type.rank == WF_MAX_RANK || sides[RIGHT].value->type.rank == WF_MAX_RANK)
         return 1;
-    int64_t fitting =
-        target->costs.lowering.depth_part_bytes / dtype_size(sides[0].value->type.dtype) / narrow;
-    int64_t part = max_i64(max_i64(min_i64(fitting, depth / 8), 4 * narrow), SHALLOWEST_PART);
-    int64_t size = sides[0].value->type.dims[sides[0].batch_rank + sides[0].free_rank];
+    int64_t fitting = target->costs.lowering.depth_part_bytes /
+                      dtype_size(sides[LEFT].value->type.dtype) / narrow;
+    int64_t part =
+        max_i64(max_i64(min_i64(fitting, depth / PARTS_TO_SHARE), DEPTH_OVER_WIDTH * narrow),
+                SHALLOWEST_PART);
+    int64_t size = sides[LEFT].value->type.dims[first_contracted(&sides[LEFT])];
     int64_t parts = clamp_i64(depth / part, 1, size);
     for (int64_t divisor = parts; divisor < parts + min_i64(parts, MOST_TRIES); divisor++)
         if (size % divisor == 0) return divisor;
@@ -144,7 +172,7 @@ static int64_t depth_parts(const contraction_operand sides[2], const codegen_tar
  * one more batch dimension. */
 static contraction_operand in_parts(ir_builder *b, const contraction_operand *side, int64_t start,
                                     int64_t parts, int64_t length, const codegen_target *target) {
-    int along = side->batch_rank + side->free_rank;
+    int along = first_contracted(side);
     ir_type type = side->value->type;
     int64_t dims[WF_MAX_RANK];
     for (int d = 0; d < type.rank; d++) dims[d + (d >= along)] = type.dims[d];
@@ -164,7 +192,7 @@ static ir_value *contract_in_parts(ir_rewriter *rewriter, const contraction_oper
                                    int64_t parts, bool allow_tf32) {
     ir_builder *b = rewriter->builder;
     const codegen_target *target = target_of(rewriter);
-    int64_t size = sides[0].value->type.dims[sides[0].batch_rank + sides[0].free_rank];
+    int64_t size = sides[LEFT].value->type.dims[first_contracted(&sides[LEFT])];
     ir_value *total = NULL;
     /* The second round, if there is one, takes what is left over. */
     for (int64_t start = 0; start < size; parts = 1) {
@@ -174,7 +202,8 @@ static ir_value *contract_in_parts(ir_rewriter *rewriter, const contraction_oper
         ir_value *x = target->schedule->tile(b, cut, target, false, allow_tf32);
         x = lower_sum(
             rewriter,
-            ir_reshape(b, x, IR_INTS(sides[0].batch, parts, sides[0].free, sides[1].free)),
+            ir_reshape(b, x,
+                       IR_INTS(sides[LEFT].batch, parts, sides[LEFT].free, sides[RIGHT].free)),
             IR_INTS(1));
         total = total ? ir_binary(b, IR_ADD, total, x) : x;
         start += parts * length;
@@ -193,26 +222,29 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
                          attrs[DOT_LHS_CONTRACT], target),
         describe_operand(b, ir_convert(b, rhs, dtype), attrs[DOT_RHS_BATCH],
                          attrs[DOT_RHS_CONTRACT], target)};
-    product_dimension list[2 * WF_MAX_RANK];
-    int count = list_dimensions(sides, list);
+    product_shape shape = shape_of_product(sides);
     int few = few_vectors(sides, target);
     if (few >= 0) sides[few].value = build_store(b, sides[few].value);
-    bool is_thin = few >= 0 || sides[0].free == 1 || sides[1].free == 1 ||
-                   sides[0].depth <= MOST_UNTILED_DEPTH ||
-                   sides[0].free <= MOST_UNTILED_RESULTS / sides[1].free;
+    bool is_thin = few >= 0 || sides[LEFT].free == 1 || sides[RIGHT].free == 1 ||
+                   sides[LEFT].depth <= MOST_UNTILED_DEPTH ||
+                   sides[LEFT].free <= MOST_UNTILED_RESULTS / sides[RIGHT].free;
     bool allow_tf32 = attrs[DOT_ALLOW_TF32].at[0];
     int64_t parts = depth_parts(sides, target);
-    ir_value *product =
-        is_thin && count <= WF_MAX_RANK ? multiply_and_sum(rewriter, sides, list, count, few)
-        : parts > 1                     ? contract_in_parts(rewriter, sides, parts, allow_tf32)
-                    : target->schedule->tile(b, sides, target, transposed_next, allow_tf32);
+    ir_value *product;
+    if (is_thin && shape.count <= WF_MAX_RANK)
+        product = multiply_and_sum(rewriter, sides, &shape,
+                                   few >= 0 || is_strided_matrix_by_vector(sides));
+    else if (parts > 1)
+        product = contract_in_parts(rewriter, sides, parts, allow_tf32);
+    else
+        product = target->schedule->tile(b, sides, target, transposed_next, allow_tf32);
 
     int64_t dims[2 * WF_MAX_RANK];
     int rank = 0;
-    for (int d = 0; d < sides[0].batch_rank + sides[0].free_rank; d++)
-        dims[rank++] = sides[0].value->type.dims[d];
-    for (int d = 0; d < sides[1].free_rank; d++)
-        dims[rank++] = sides[1].value->type.dims[sides[1].batch_rank + d];
+    for (int d = 0; d < first_contracted(&sides[LEFT]); d++)
+        dims[rank++] = sides[LEFT].value->type.dims[d];
+    for (int d = 0; d < sides[RIGHT].free_rank; d++)
+        dims[rank++] = sides[RIGHT].value->type.dims[sides[RIGHT].batch_rank + d];
     return ir_convert(b, ir_reshape(b, product, (ir_ints){rank, dims}), result);
 }
 

@@ -59,18 +59,18 @@ static ir_value *windows_of(ir_builder *b, const ir_node *node, ir_value *input,
     dimensions sizes = {2, {batch_groups * ir_attr(node, CONVOLUTION_FEATURE_GROUPS), batch}};
     dimensions sources = {2, {by_batch ? 0 : spatial + 1, 0}};
     dimensions steps = {2, {by_batch ? batch : features, 1}};
-    for (int window = 0; window < 2; window++)
-        for (int i = 0; i < spatial; i++) {
-            ir_type type = window ? kernel : node->results.at[0]->type;
-            int64_t size =
-                type.dims[attrs[window ? CONVOLUTION_KERNEL_DIMS : CONVOLUTION_OUTPUT_DIMS]
-                              .at[2 + i]];
-            add(&sizes, size);
-            add(&sources, 1 + i);
-            add(&steps,
-                size > 1 ? attrs[window ? CONVOLUTION_KERNEL_DILATIONS : CONVOLUTION_STRIDES].at[i]
-                         : 1);
-        }
+    for (int i = 0; i < spatial; i++) {
+        int64_t size = node->results.at[0]->type.dims[attrs[CONVOLUTION_OUTPUT_DIMS].at[2 + i]];
+        add(&sizes, size);
+        add(&sources, 1 + i);
+        add(&steps, size > 1 ? attrs[CONVOLUTION_STRIDES].at[i] : 1);
+    }
+    for (int i = 0; i < spatial; i++) {
+        int64_t size = kernel.dims[attrs[CONVOLUTION_KERNEL_DIMS].at[2 + i]];
+        add(&sizes, size);
+        add(&sources, 1 + i);
+        add(&steps, size > 1 ? attrs[CONVOLUTION_KERNEL_DILATIONS].at[i] : 1);
+    }
     add(&sizes, features);
     add(&sources, spatial + 1);
     add(&steps, 1);

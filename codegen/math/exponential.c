@@ -45,7 +45,7 @@ static reduction begin_exp(k_value *x) {
 }
 
 /* The second half: y * 2^count. A result of zero comes from a zero and not from an underflow, which
- * Intel's processors take a hundred cycles over. */
+ * some processors take a hundred cycles over. */
 static k_value *finish_exp(k_value *x, reduction parts, k_value *y) {
     y = replaced(y, is_below(x, lowest_argument(x)), 0);
     if (has(x, HAS_SCALE)) return k_binary(K_SCALE, y, parts.count);

@@ -82,8 +82,8 @@ static void reuse_argument(planner *p, storage *result, storage_list donated, bo
 static void plan_results(planner *p, storage_list donated) {
     ir_values results = p->fused->module->main->results;
     EACH (i, results) storage_of(p, results.at[i]);
-    for (int in_step = 1; in_step >= 0; in_step--)
-        EACH (i, results) reuse_argument(p, storage_of(p, results.at[i]), donated, in_step);
+    EACH (i, results) reuse_argument(p, storage_of(p, results.at[i]), donated, true);
+    EACH (i, results) reuse_argument(p, storage_of(p, results.at[i]), donated, false);
     EACH (i, results) {
         storage *s = storage_of(p, results.at[i]);
         bool is_alias = s->buffer.kind == BUFFER_ARGUMENT && s->is_writable && !s->is_claimed;

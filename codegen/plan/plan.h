@@ -6,8 +6,6 @@
 #include "codegen/llvm/object.h"
 #include "program/program.h"
 
-typedef LIST(named_kernel) kernel_list;
-
 /* The program lives in the fusion's arena, and has no objects yet. Its functions are the kernels,
  * which are all distinct. */
 program *plan(const fusion *fused, kernel_list *kernels);

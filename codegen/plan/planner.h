@@ -29,7 +29,7 @@ typedef struct planner {
     storage_list storages;
     LIST(buffer_reference) references;
     kernel_list kernels;
-    table functions; /* each kernel's number plus one, by its hash */
+    table functions; /* each kernel's number, by its hash */
     int time;
 } planner;
 

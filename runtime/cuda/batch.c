@@ -2,7 +2,6 @@
 #include "runtime/cuda/batch.h"
 
 enum {
-    MOST_PARAMETERS = 512,
     LEAST_IN_A_GRAPH = 4,   /* fewer commands are as quick one by one */
     ENOUGH_FROM_LOOPS = 32, /* commands, after which a batch ends with a loop's trip */
     CAPTURED_SIGHTING = 3,  /* making a graph costs about as much as a few direct runs */
@@ -33,7 +32,7 @@ wf_status batch_add(batch *self, const walker *run, const program_step *step) {
 
 static wf_status launch_kernel(const gpu_program *loaded, CUstream stream,
                                const program_kernel *kernel, void **addresses) {
-    void *parameters[MOST_PARAMETERS];
+    void *parameters[MOST_KERNEL_BUFFERS];
     EACH (i, kernel->buffers) parameters[i] = (void *)&addresses[i];
     return DRIVER(cuLaunchKernel, loaded->functions[kernel->function], (unsigned)kernel->blocks, 1,
                   1, (unsigned)kernel->threads, 1, 1, 0, stream, parameters, NULL);
