@@ -65,7 +65,7 @@ target_include_directories(weft_rt_objects PRIVATE . include)
 weft_sealed_library(weft_rt weft_rt_objects "wf_*")
 # Members of their own, so that only a program that calls one links it.
 target_sources(weft_rt PRIVATE ${builtin_sources})
-target_include_directories(weft_rt PRIVATE include)
+target_include_directories(weft_rt PRIVATE . include)
 target_link_libraries(weft_rt INTERFACE m pthread)
 weft_publish(weft_rt weft_rt rt)
 

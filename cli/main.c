@@ -78,12 +78,13 @@ static void print_help(FILE *out, const command *only) {
         if (!only || each == only)
             fprintf(out, "  weft %s %s\n      %s\n", each->name, each->usage, each->summary);
     if (!only)
-        fprintf(out, "  weft --help | --version\n\n"
-                     "Settings come from the environment:\n"
-                     "  WEFT_BACKEND, WEFT_CPU_DEVICES, WEFT_THREADS, WEFT_CPU_TARGET,\n"
-                     "  WEFT_CUDA_DEVICES, WEFT_CUDA_LIBRARIES, WEFT_CACHE, WEFT_CACHE_LIMIT,\n"
-                     "  WEFT_MEMORY_LIMIT, WEFT_COLLECTIVE_TIMEOUT, WEFT_DUMP, WEFT_LOG\n\n"
-                     "The exit status is 0, 1 for a failure, or 2 for wrong usage.\n");
+        fprintf(out,
+                "  weft --help | --version\n\n"
+                "Settings come from the environment:\n"
+                "  WEFT_BACKEND, WEFT_CPU_DEVICES, WEFT_THREADS, WEFT_CPU_TARGET,\n"
+                "  WEFT_CUDA_DEVICES, WEFT_CUDA_LIBRARIES, WEFT_CACHE, WEFT_CACHE_LIMIT,\n"
+                "  WEFT_MEMORY_LIMIT, WEFT_COLLECTIVE_TIMEOUT, WEFT_DUMP, WEFT_LOG, WEFT_LAPACK\n\n"
+                "The exit status is 0, 1 for a failure, or 2 for wrong usage.\n");
 }
 
 static bool parse_options(const command *chosen, int count, char **words, invocation *call) {

@@ -68,6 +68,7 @@ enum { SOLVE_LEFT_SIDE, SOLVE_LOWER, SOLVE_UNIT_DIAGONAL, SOLVE_TRANSPOSE, SOLVE
 enum { CHOLESKY_LOWER, CHOLESKY_ATTRS };
 /* Empty, unless the function sees other types than the values have: see ir_call_signature. */
 enum { CALL_SIGNATURE, CALL_ATTRS };
+enum { SPECTRUM_VECTORS, SPECTRUM_ATTRS }; /* an ir_vectors */
 enum { COLLECTIVE_DIMENSION, COLLECTIVE_ATTRS };
 enum { ALL_TO_ALL_SPLIT, ALL_TO_ALL_CONCATENATE, ALL_TO_ALL_ATTRS };
 enum { PERMUTE_PAIRS, PERMUTE_ATTRS }; /* source, target, ...: positions within a group */
@@ -131,9 +132,12 @@ enum { VIEW_DIMENSIONS, VIEW_STEPS, VIEW_ATTRS };
 enum { CUMULATIVE_DIMENSION, CUMULATIVE_REVERSE, CUMULATIVE_ATTRS };
 enum { CONTRACT_TILING, CONTRACT_ATTRS };
 enum { SORT_KEYS_KEEP, SORT_KEYS_ATTRS };
+enum { JACOBI_SINGULAR, JACOBI_VECTORS, JACOBI_ATTRS };
 
 typedef enum { IR_EQ, IR_NE, IR_LT, IR_LE, IR_GT, IR_GE } ir_direction;
 typedef enum { FFT_FORWARD, FFT_INVERSE, FFT_REAL, FFT_INVERSE_REAL } ir_fft_kind;
+/* Thin vectors are one for each value, and full ones a whole basis. */
+typedef enum { VECTORS_NONE, VECTORS_THIN, VECTORS_FULL } ir_vectors;
 typedef enum { SOLVE_PLAIN, SOLVE_TRANSPOSED, SOLVE_ADJOINT } ir_solve_transpose;
 
 #endif

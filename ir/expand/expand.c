@@ -2,6 +2,7 @@
  * collectives that cannot work on each part alone. */
 #include "ir/expand/expand.h"
 
+#include "ir/expand/spectral.h"
 #include "ir/passes.h"
 #include "ir/query.h"
 #include "ir/threefry.h"
@@ -176,6 +177,8 @@ static expansion *expansion_of(const ir_node *node) {
     case IR_FFT: return expand_fft;
     case IR_TRIANGULAR_SOLVE: return expand_triangular_solve;
     case IR_CHOLESKY: return expand_cholesky;
+    case IR_EIGH: return expand_eigh;
+    case IR_SVD: return expand_svd;
     case IR_ALL_REDUCE:
     case IR_REDUCE_SCATTER:
         return touches_complex(node) && ir_combiner_op(node->regions[0]) != IR_ADD
@@ -225,9 +228,9 @@ static void survey(const ir_region *region, findings *found) {
 ir_module *ir_expand_except(const ir_module *module, ir_rule *keep, void *user) {
     findings found = {false, false};
     survey(module->main, &found);
-    ir_module *expanded = found.expansions
-                              ? ir_rewrite(module, expand_node, &(exceptions){keep, user})
-                              : (ir_module *)module;
+    ir_module *expanded = found.expansions ? ir_rewrite(drop_unused_vectors(module), expand_node,
+                                                        &(exceptions){keep, user})
+                                           : (ir_module *)module;
     return found.complex_values ? split_complex(expanded) : expanded;
 }
 

@@ -23,6 +23,7 @@ typedef enum {
     IMPORT_APPROXIMATE_TOP_K, /* its one attribute is the dimension */
     IMPORT_HINT,              /* gives its operand */
     IMPORT_TOKEN,             /* gives a token, an empty array, whatever its operands */
+    IMPORT_SPECTRAL_CALL,     /* its data is a spectral_call */
     IMPORT_KIND_LIMIT
 } import_kind;
 

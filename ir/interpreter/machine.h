@@ -70,7 +70,7 @@ evaluator evaluate_iota, evaluate_broadcast, evaluate_transpose, evaluate_slice,
     evaluate_select_and_scatter, evaluate_sort, evaluate_top_k, evaluate_dot, evaluate_convolution,
     evaluate_fft, evaluate_triangular_solve, evaluate_cholesky, evaluate_random_bits,
     evaluate_partition_id, evaluate_all_reduce, evaluate_all_gather, evaluate_reduce_scatter,
-    evaluate_all_to_all, evaluate_permute;
+    evaluate_all_to_all, evaluate_permute, evaluate_spectrum;
 
 /* Raises unless, with each of the devices, all of its group have reached the collective. */
 void check_groups_present(const machine *state, const ir_node *node, device_list devices);

@@ -1,5 +1,6 @@
 /* Reads stablehlo.custom_call, which is whatever its target's name makes it. */
 #include "ir/call.h"
+#include "ir/expand/spectral.h"
 #include "ir/text/spelling.h"
 #include "support/integer.h"
 
@@ -147,6 +148,30 @@ static const ir_call *read_named_call(scanner *in, const syntax_op *op, const ch
     return call;
 }
 
+static const spectral_call *read_spectral_call(scanner *in, const syntax_op *op, const char *name) {
+    spectral_call *call = NEW(in->scratch, spectral_call);
+    *call = (spectral_call){name, .configuration = ""};
+    syntax_attributes settings = {0};
+    if (seek_attribute(in, &op->attributes, "backend_config") && scan_peek(in) == '"')
+        call->configuration = scan_string(in, in->scratch).at;
+    if (seek_attribute(in, &op->attributes, "mhlo.backend_config") ||
+        seek_attribute(in, &op->attributes, "backend_config"))
+        parse_dictionary(in, &settings);
+    EACH (i, settings) {
+        syntax_attribute given = settings.at[i];
+        if (!given.value || *given.value == '"') continue;
+        in->cursor = given.value;
+        int64_t number = scan_accept(in, "true");
+        if (!number && !scan_accept(in, "false")) number = scan_integer(in);
+        PUSH(in->scratch, call->settings,
+             (call_setting){arena_format(in->scratch, "%.*s", SHOWN(given.name)), number});
+    }
+    const ir_ints *orders = read_orders(in, op, false);
+    if (orders && op->operands.count) call->operand_order = orders[0];
+    seek_attribute(in, &op->attributes, "output_operand_aliases"); /* they only save memory */
+    return call;
+}
+
 static span scan_target(scanner *in) {
     const char *position = scan_position(in);
     bool is_symbol = *position == '@' && position + 1 < in->end;
@@ -168,6 +193,11 @@ void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request)
     }
     const char *name = arena_format(in->scratch, "%.*s", target.size, target.at);
     bool is_whole = strlen(name) == (size_t)target.size;
+    if (is_whole && is_spectral_target(name)) {
+        op->kind = IMPORT_SPECTRAL_CALL;
+        request->data = read_spectral_call(in, op, name);
+        return;
+    }
     if (!is_whole || !source->can_call || !source->can_call(name))
         refuse_target(in, position, name);
     request->data = read_named_call(in, op, name);

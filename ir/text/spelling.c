@@ -85,6 +85,8 @@ const op_spelling op_spellings[IR_OP_COUNT] = {
                                 SPELL("unit_diagonal", NULL, FLAG, ERROR),
                                 WORD("transpose_a", NULL, ERROR, transposes)},
     [IR_CHOLESKY].at = {SPELL("lower", "lower", FLAG, ZERO)},
+    [IR_EIGH].at = {SPELL("vectors", NULL, NUMBER, ERROR)},
+    [IR_SVD].at = {SPELL("vectors", NULL, NUMBER, ERROR)},
     [IR_ALL_GATHER].at = {SPELL("all_gather_dim", NULL, NUMBER, ERROR)},
     [IR_REDUCE_SCATTER].at = {SPELL("scatter_dimension", NULL, NUMBER, ERROR)},
     [IR_ALL_TO_ALL].at = {SPELL("split_dimension", NULL, NUMBER, ERROR),

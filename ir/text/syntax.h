@@ -17,7 +17,7 @@ typedef enum {
 
 /* Those that only our own passes make. They are printed and never read. */
 static inline bool is_internal_op(ir_op op) {
-    return !strncmp(ir_ops[op].name, "weft.", 5);
+    return op >= IR_SCAN;
 }
 
 typedef struct {

@@ -1,4 +1,5 @@
 /* Writes a program as an object file, and a header that gives it a typed C function. */
+#include "ir/expand/spectral.h"
 #include "runtime/files/replace.h"
 #include "runtime/jit/pipeline.h"
 #include "support/hash.h"
@@ -65,10 +66,13 @@ static void write_called_names(text *out, const program *compiled) {
     table written = {.memory = out->memory};
     EACH (i, compiled->calls) {
         const char *name = compiled->strings.at + compiled->calls.at[i].name;
-        if (!strncmp(name, BUILTIN_PREFIX, strlen(BUILTIN_PREFIX))) continue;
         void **seen = table_slot(&written, name, strlen(name));
         if (*seen) continue;
         *seen = out;
+        if (!strcmp(name, LAPACK_CALL))
+            text_format(out, "/* It needs LAPACK, which it loads as it runs: liblapack.so.3, or "
+                             "what WEFT_LAPACK names. */\n");
+        if (!strncmp(name, BUILTIN_PREFIX, strlen(BUILTIN_PREFIX))) continue;
         text_format(out, "/* It calls ");
         write_quoted_in_comment(out, name);
         text_format(out, ": give that a function with wf_register_call. */\n");

@@ -1,4 +1,5 @@
 /* Rules for ops that need no other device's elements: sources, rearrangements and batches. */
+#include "ir/expand/spectral.h"
 #include "shard/device.h"
 #include "support/integer.h"
 
@@ -81,6 +82,17 @@ static bool is_batch_dim(const ir_node *node, int dim) {
 void rule_for_batched(op_rule *rule) {
     for (int d = 0; d < rule_type(rule, 0).rank; d++)
         if (is_batch_dim(rule->node, d)) rule_tie(rule, FACTOR_PASS, d);
+}
+
+/* LAPACK takes one matrix at a time. Of any other function nothing is known. */
+void rule_for_call(op_rule *rule) {
+    if (!is_lapack_call(rule->node) || !rule->node->operands.count) return;
+    ir_type matrices = rule_type(rule, 0);
+    EACH (t, rule->terms)
+        for (int d = 0; d < matrices.rank - 2; d++)
+            if (d >= rule_type(rule, t).rank || rule_type(rule, t).dims[d] != matrices.dims[d])
+                return; /* the call will fail */
+    rule_for_batched(rule);
 }
 
 /* Each right-hand side is solved alone. */

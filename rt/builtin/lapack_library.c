@@ -1,0 +1,110 @@
+/* Finds LAPACK's routines. The library is loaded when it is first needed, and never unloaded. */
+#include "rt/builtin/lapack.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The system's choice, and then OpenBLAS where it is not installed under that name. */
+static const char *const usual_names[] = {"liblapack.so.3", "libopenblas.so.0"};
+
+static lapack_finder *_Atomic provided;
+static void *_Atomic library;
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+
+void weft_lapack_provide(lapack_finder *find) {
+    provided = find;
+}
+
+static const char *setting(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value ? value : NULL;
+}
+
+/* OpenBLAS picks kernels by the processor's model, and takes old ones for a model that is newer
+ * than itself: 0.3.21 uses no AVX-512 on a Zen 5. The instructions are the better guide. */
+static const char *openblas_kernels(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw"))
+        return "OPENBLAS_CORETYPE=SkylakeX";
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return "OPENBLAS_CORETYPE=Haswell";
+#endif
+    return NULL;
+}
+
+/* The environment, and after it our defaults for OpenBLAS; the first of a name counts. It is never
+ * freed, as another thread may be reading it. NULL if memory has run out. */
+static char **environment_with_defaults(void) {
+    enum { MOST_DEFAULTS = 3 };
+    static char **extended, threads[48];
+    size_t count = 0;
+    while (environ && environ[count]) count++;
+    extended = (char **)calloc(count + MOST_DEFAULTS + 1, sizeof *extended);
+    if (!extended) return NULL;
+    for (size_t i = 0; i < count; i++) extended[i] = environ[i];
+
+    /* Its idle threads spin for 2^20 cycles, where by default they would hold the cores that ours
+     * need for 2^28. */
+    extended[count++] = "OPENBLAS_THREAD_TIMEOUT=20";
+    if (openblas_kernels()) extended[count++] = (char *)openblas_kernels();
+    if (setting("WEFT_THREADS")) {
+        snprintf(threads, sizeof threads, "OPENBLAS_NUM_THREADS=%.20s", setting("WEFT_THREADS"));
+        extended[count] = threads;
+    }
+    return extended;
+}
+
+/* OpenBLAS takes settings only from the environment, as it loads. Another array stands in for the
+ * environment meanwhile, since setenv would outlast the load, and is not safe beside getenv. */
+static void *open_library(const char *name) {
+    char **original = environ, **extended = environment_with_defaults();
+    if (extended) environ = extended;
+    void *handle = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (environ == extended) environ = original;
+    return handle;
+}
+
+static void *load(const char *routine, const wf_call_frame *frame) {
+    const char *named = setting("WEFT_LAPACK");
+    void *handle = named ? open_library(named) : NULL;
+    for (size_t i = 0; !named && !handle && i < sizeof usual_names / sizeof *usual_names; i++)
+        handle = open_library(usual_names[i]);
+    if (!handle)
+        snprintf(frame->message, frame->message_capacity,
+                 "the program needs LAPACK, for %s; install one (on Debian, libopenblas0-pthread), "
+                 "or give its path in WEFT_LAPACK: %s",
+                 routine, dlerror());
+    return handle;
+}
+
+/* A failure is not remembered, so that the user can mend it and call again. */
+static void *loaded_library(const char *routine, const wf_call_frame *frame) {
+    if (library) return library;
+    pthread_mutex_lock(&loading);
+    if (!library) library = load(routine, frame);
+    pthread_mutex_unlock(&loading);
+    return library;
+}
+
+void *weft_lapack_find(const char *routine, const wf_call_frame *frame) {
+    lapack_finder *find = provided;
+    void *function = find && !setting("WEFT_LAPACK") ? find(routine) : NULL;
+    if (function) return function;
+    void *handle = loaded_library(routine, frame);
+    if (!handle) return NULL;
+    char symbol[24];
+    snprintf(symbol, sizeof symbol, "%s_", routine);
+    function = dlsym(handle, symbol);
+    if (!function)
+        snprintf(frame->message, frame->message_capacity,
+                 "the library loaded as LAPACK has no %s; give the path of one with 32-bit "
+                 "integers in WEFT_LAPACK",
+                 symbol);
+    return function;
+}
