@@ -37,7 +37,7 @@ include(cmake/sealed_library.cmake)
 set(WEFT_ARCHITECTURE x86)
 file(GLOB rt_sources CONFIGURE_DEPENDS
      support/*.c program/*.c program/*/*.c rt/*.c rt/${WEFT_ARCHITECTURE}/*.c)
-file(GLOB builtin_sources CONFIGURE_DEPENDS rt/builtin/*.c)
+file(GLOB builtin_sources CONFIGURE_DEPENDS rt/builtin/*.c rt/${WEFT_ARCHITECTURE}/builtin/*.c)
 
 # Everything, with its internal symbols, for the tests. The libraries are made of its objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ir/*.c tracer/*.c shard/*.c codegen/*.c runtime/*.c)

@@ -18,6 +18,9 @@ void weft_lapack_provide(lapack_finder *find);
 /* NULL, with the frame's message written, if there is no LAPACK or it lacks the routine. */
 void *weft_lapack_find(const char *routine, const wf_call_frame *frame);
 
+/* Each architecture has this: the setting that gives OpenBLAS its best kernels here, or NULL. */
+const char *weft_openblas_kernels(void);
+
 /* lapack_routines.c */
 
 enum { LAPACK_MOST_ARGUMENTS = 18 }; /* with the lengths that Fortran adds for its letters */

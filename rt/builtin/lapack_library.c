@@ -25,19 +25,6 @@ static const char *setting(const char *variable) {
     return value && *value ? value : NULL;
 }
 
-/* OpenBLAS picks kernels by the processor's model, and takes old ones for a model that is newer
- * than itself: 0.3.21 uses no AVX-512 on a Zen 5. The instructions are the better guide. */
-static const char *openblas_kernels(void) {
-#ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw"))
-        return "OPENBLAS_CORETYPE=SkylakeX";
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        return "OPENBLAS_CORETYPE=Haswell";
-#endif
-    return NULL;
-}
-
 /* The environment, and after it our defaults for OpenBLAS; the first of a name counts. It is never
  * freed, as another thread may be reading it. NULL if memory has run out. */
 static char **environment_with_defaults(void) {
@@ -52,7 +39,7 @@ static char **environment_with_defaults(void) {
     /* Its idle threads spin for 2^20 cycles, where by default they would hold the cores that ours
      * need for 2^28. */
     extended[count++] = "OPENBLAS_THREAD_TIMEOUT=20";
-    if (openblas_kernels()) extended[count++] = (char *)openblas_kernels();
+    if (weft_openblas_kernels()) extended[count++] = (char *)weft_openblas_kernels();
     if (setting("WEFT_THREADS")) {
         snprintf(threads, sizeof threads, "OPENBLAS_NUM_THREADS=%.20s", setting("WEFT_THREADS"));
         extended[count] = threads;
