@@ -53,7 +53,7 @@ write_once "$work/programs/bench" "${PYTHON:-python3}" bench/write_programs.py
 before=$(records_of "${1:-HEAD}")
 after=$(records_of "${2:-}")
 total=$(find "$after" -type f | wc -l)
-if diff -rq "$before" "$after" >"$work/differences"; then
+if diff -rq -I '^  // ' "$before" "$after" >"$work/differences"; then
     echo "all $total records are the same, $(grep -rl '^refused: ' "$after" | wc -l) of them refusals"
 else
     head -n 20 "$work/differences"

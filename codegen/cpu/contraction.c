@@ -100,6 +100,7 @@ static void pack_rows(contraction *c, int64_t rows) {
     enum { STEPS_AHEAD = 24 };
     index_space *space = &c->e->space;
     wf_dtype dtype = c->result->type.dtype;
+    k_note(c->k, "rows packed");
     for (c->packed_lanes = 2; c->packed_lanes < c->rows;) c->packed_lanes *= 2;
     c->packed_rows = k_scratch(c->k, ceil_divide(rows, c->rows) * packed_depth(c) *
                                          c->packed_lanes * dtype_size(dtype));
@@ -352,6 +353,8 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     c.lanes = (int)min_i64(c.width, tile_instruction(fused->target, c.result->type.dtype)->n);
     c.vectors = (int)c.width / c.lanes;
     choose_blocking(&c);
+    if (c.chunk) k_note(c.k, "depth in chunks");
+    if (c.streams_columns) k_note(c.k, "right side streamed");
 
     const k_block *outside = c.k->current;
     int64_t batches = s->domain.at[0];

@@ -111,6 +111,7 @@ void vector_loop(nest_writer *w, nest_body *body) {
     int64_t vectors = ceil_divide(size, w->shape->lanes);
     int64_t whole = size / w->shape->lanes;
     bool splits = splits_at_borders(w, vectors);
+    if (splits) k_note(w->k, "split at borders");
     bool parts_tail = splits || !target_has(w->k->target, HAS_MASK_REGISTERS) ||
                       w->shape->is_strided || w->e->streamed.count;
     for (int64_t first = 0, end; first < vectors; first = end) {
@@ -217,6 +218,15 @@ int64_t nest_granule(const nest *shape, int loop) {
     return shape->tile == NO_LOOP ? shape->lanes : shape->vector_side;
 }
 
+static void note_strategy(const evaluator *e, const nest *shape) {
+    if (shape->tile != NO_LOOP) k_note(e->k, "transposed in blocks");
+    if (shape->unrolled != NO_LOOP) k_note(e->k, "last loop unrolled");
+    if (shape->jammed != NO_LOOP) k_note(e->k, "several rows at once");
+    if (shape->accumulates_in_memory) k_note(e->k, "accumulated in memory");
+    if (shape->tail_lanes) k_note(e->k, "narrow tail");
+    if (e->streamed.count) k_note(e->k, "stores streamed");
+}
+
 stage_kernel nest_emit(arena *memory, const fusion *fused, const stage *s, const nest *shape) {
     evaluator *e = evaluator_create(memory, fused, s);
     nest_writer w = {
@@ -226,6 +236,7 @@ stage_kernel nest_emit(arena *memory, const fusion *fused, const stage *s, const
     int64_t parts = is_op(&w, IR_SCATTER) ? scatter_parts(&w) : 1;
     w.owns_rows = parts > 1;
     choose_streamed_outputs(e, shape);
+    note_strategy(e, shape);
     scalar_loops(&w, false, body_for(&w));
     int64_t rows = w.owns_rows ? s->node->results.at[0]->type.dims[0] : shape->at[shape->rows].size;
     if (is_op(&w, IR_SCATTER)) return cpu_finish(e, rows, ceil_divide(rows, parts));

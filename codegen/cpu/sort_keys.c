@@ -194,6 +194,7 @@ static void sort_matrix(const sorter *s, int width) {
         k_end(s->k);
     }
     bool has_blocks = cached_keys(s) < s->size;
+    if (has_blocks) k_note(s->k, "passes done in blocks");
     k_value *first = k_index(s->k, 0),
             *block = has_blocks ? sweep[SWEEP_BLOCK] : k_index(s->k, s->size);
     if (has_blocks) first = k_mul(k_for(first, k_div(k_index(s->k, s->size), block), 1), block);
@@ -295,6 +296,7 @@ static k_value *for_rows(const sorter *s, int step) {
 }
 
 static void sort_long_rows(const sorter *s) {
+    k_note(s->k, "rows sorted one by one");
     k_value *row = for_rows(s, 1);
     read_row(s, row, k_index(s->k, 0), s->size);
     sort_matrix(s, s->lanes);
@@ -304,6 +306,7 @@ static void sort_long_rows(const sorter *s) {
 }
 
 static void sort_short_rows(const sorter *s) {
+    k_note(s->k, "rows sorted side by side");
     int64_t capacity = s->size / s->lanes;
     k_value *first = for_rows(s, s->lanes);
     k_value *count = at_most(k_sub(k_parameter(s->k, 1), first), s->lanes);
@@ -337,6 +340,7 @@ static void insert(const sorter *s, k_value *const *best, k_value *keys) {
 /* For very few keys. Each lane keeps its own best in registers; then ever fewer lanes take in
  * those of the lanes above them. */
 static void select_in_registers(const sorter *s) {
+    k_note(s->k, "selected in registers");
     k_value *row = for_rows(s, 1), *best[MOST_KEPT_IN_REGISTERS];
     for (int i = 0; i < s->keep; i++) best[i] = k_variable(padding(s), s->lanes);
     k_value *column = k_for(k_index(s->k, 0), k_index(s->k, s->length), s->lanes);
@@ -376,6 +380,7 @@ static void collect(const sorter *s, k_value *row, k_value *progress, k_value *l
 /* For few keys out of many. The best so far stand at the start of a small matrix, and each sort of
  * it lowers the limit that later keys must pass. */
 static void select_by_limit(const sorter *s) {
+    k_note(s->k, "selected by a limit");
     k_value *zero = k_index(s->k, 0), *keep = k_index(s->k, s->keep);
     k_value *row = for_rows(s, 1);
     k_value *progress = k_variable(zero, 1);

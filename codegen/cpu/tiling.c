@@ -173,6 +173,7 @@ static bool packs_rows(const tiling *t, const tile_costs *costs) {
 
 ir_value *cpu_tile(ir_builder *b, const contraction_operand sides[2], const codegen_target *target,
                    bool transposed_next, bool allows_tf32) {
+    (void)allows_tf32;
     const tile_costs *costs = &target->costs.tile;
     tiling plain = best_tiling(&sides[0], &sides[1], target);
     tiling swapped = best_tiling(&sides[1], &sides[0], target);
@@ -187,7 +188,7 @@ ir_value *cpu_tile(ir_builder *b, const contraction_operand sides[2], const code
     /* Each block of panels would pack the rows again, so they are transposed once instead. */
     ir_value *lhs = broadcast_side(b, t->broadcast, packs && by_panel);
     ir_value *rhs = vector_side(b, t);
-    ir_ints attrs = IR_INTS(t->rows, by_panel, packs && !by_panel, false, allows_tf32);
+    ir_ints attrs = IR_INTS(t->rows, by_panel, packs && !by_panel);
     ir_type type =
         ir_tensor(lhs->type.dtype, IR_INTS(sides[0].batch, t->broadcast->free, t->vector->free));
     ir_value *result = build_lowered(b, IR_CONTRACT, IR_VALUES(lhs, rhs), &attrs, type);

@@ -7,8 +7,6 @@
 #include "codegen/shared_ops.h"
 #include "support/integer.h"
 
-#include <inttypes.h>
-
 enum { SUM_LANES = 4, MOST_SUMS = 16, MOST_PIECES = 16, MOST_FRAGMENT_WORDS = 4 };
 enum { SMALL_SIDE = 64, LARGE_SIDE = 128 }; /* of a tile */
 enum { WIDE_SLAB = 16, NARROW_SLAB = 32 };  /* in depth, for factors as wide as the sums or not */
@@ -259,7 +257,7 @@ static void prepare_operand(tile *t, const stage *s, int which, affine tile_inde
     *o = (operand){s->node->operands.at[which], s->domain.at[1 + which],
                    affine_scale(t->g.space, tile_index, t->side, 0),
                    .along_depth =
-                       which ? tiling[TILING_RIGHT_ALONG_K] : !tiling[TILING_LEFT_ALONG_M]};
+                       tiling[which ? TILING_RIGHT_ALONG_DEPTH : TILING_LEFT_ALONG_DEPTH]};
     int64_t elements = t->side * t->slab / BLOCK_THREADS;
     o->lanes = widest_lanes(t->factor, gcd_i64(elements, o->along_depth ? t->depth : o->size));
     o->pieces = (int)elements / o->lanes;
@@ -311,8 +309,7 @@ ir_value *gpu_tile(ir_builder *b, const contraction_operand sides[2], const code
     ir_value *lhs = ir_reshape(b, left->value, IR_INTS(left->batch, left->free, 1, left->depth));
     ir_value *rhs =
         ir_reshape(b, right->value, IR_INTS(right->batch, 1, right->free, right->depth));
-    ir_ints attrs =
-        IR_INTS(1, false, left->free_stride == 1, right->depth_stride == 1, allows_tf32);
+    ir_ints attrs = IR_INTS(left->free_stride != 1, right->depth_stride == 1, allows_tf32);
     wf_dtype dtype = accumulator_dtype(lhs->type.dtype, lhs->type.dtype);
     return build_lowered(b, IR_CONTRACT, IR_VALUES(lhs, ir_transpose(b, rhs, IR_INTS(0, 1, 3, 2))),
                          &attrs, ir_tensor(dtype, IR_INTS(left->batch, left->free, right->free)));
@@ -322,10 +319,6 @@ static void analyze_tiles(evaluator *e, access_analysis *found) {
     contraction_analyze(e, found, false);
 }
 
-static void print_tiling(text *out, const ir_node *node) {
-    text_format(out, " in tiles of 1x%" PRId64, node->operands.at[1]->type.dims[3]);
-}
-
 const kernel_op gpu_contraction = {
     .op = IR_CONTRACT,
     .wants = contraction_wants,
@@ -333,6 +326,5 @@ const kernel_op gpu_contraction = {
     .analyze = analyze_tiles,
     .takes_maps = true,
     .flops = contraction_flops,
-    .print = print_tiling,
     .emit = emit_contraction,
 };

@@ -23,8 +23,8 @@ void gpu_plan_launch(struct planner *p, const launch *l);
 
 /* The items of a contraction's CONTRACT_TILING. Its right side is one panel. */
 enum {
-    TILING_LEFT_ALONG_M = 2, /* how each side lies in memory */
-    TILING_RIGHT_ALONG_K,
+    TILING_LEFT_ALONG_DEPTH, /* how each side lies in memory */
+    TILING_RIGHT_ALONG_DEPTH,
     TILING_ALLOWS_TF32,
 };
 

@@ -68,9 +68,13 @@ struct kernel {
     table shared; /* pure values by their contents */
     int value_count, buffer_count;
     int64_t scratch_bytes;
+    LIST(const char *) notes;
 };
 
 kernel *k_create(arena *memory, const codegen_target *target);
+
+/* Names a strategy that the kernel's writer took, for its dump. `note` must outlive the kernel. */
+void k_note(kernel *k, const char *note);
 
 /* Drops the dead values, and returns a hash that is the same for equal kernels. */
 hash128 k_finish(kernel *k);

@@ -2,6 +2,7 @@
 #include "codegen/kernel/kernel.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char *const op_names[] = {
 #define K_OP(id, name, traits) name,
@@ -34,8 +35,15 @@ static void print_block(text *out, const k_block *block) {
     }
 }
 
+void k_note(kernel *k, const char *note) {
+    EACH (i, k->notes)
+        if (!strcmp(k->notes.at[i], note)) return;
+    PUSH(k->memory, k->notes, note);
+}
+
 void k_print(text *out, const kernel *k, const char *name) {
     text_format(out, "kernel %s {\n", name);
+    EACH (i, k->notes) text_format(out, "  // %s\n", k->notes.at[i]);
     print_block(out, k->top);
     text_format(out, "}\n");
 }
