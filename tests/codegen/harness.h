@@ -16,7 +16,7 @@ typedef struct {
     codegen_target target;
     codegen_loader *loader;
     codegen_image *image;
-    program_entry *entry; /* NULL where this machine cannot run the target */
+    program_entry *entry;
     int64_t scratch_bytes;
 } loaded_kernel;
 
@@ -38,12 +38,11 @@ static inline void build_and_load(void *data) {
     if (!loaded->image) error_raise_last();
 }
 
-/* Aborts on failure. */
+/* For a target that this machine runs. Aborts on failure. */
 static inline loaded_kernel load_kernel(const char *target, void (*build)(kernel *k, void *user),
                                         void *user) {
     loaded_kernel loaded = {.build = build, .user = user, .memory = arena_create()};
-    if (target_for_cpu(target, &loaded.target) ||
-        (target_runs_here(&loaded.target) && error_try(build_and_load, &loaded))) {
+    if (target_for_cpu(target, &loaded.target) || error_try(build_and_load, &loaded)) {
         fprintf(stderr, "%s\n", wf_last_error());
         abort();
     }

@@ -1,12 +1,10 @@
 /* The kernel IR's builder, and its accesses and loops as compiled code. */
 #include "tests/codegen/harness.h"
 
-#include "codegen/registry.h"
 #include "support/integer.h"
+#include "tests/codegen/each_cpu.h"
 
 #include <criterion/criterion.h>
-
-static const char *const targets[] = {"x86-64", "x86-64-v3", "x86-64-v4"};
 
 enum { LANES = 16 };
 
@@ -29,18 +27,17 @@ static void check_strided_copy(const char *target, strided_copy copy) {
     int32_t out[LANES] = {0};
     for (int i = 0; i < COUNT_OF(in); i++) in[i] = i;
     loaded_kernel loaded = load_kernel(target, build_strided_copy, &copy);
-    if (loaded.entry) loaded.entry((void *[]){in + 128, out}, 0, 1, NULL);
-    for (int i = 0; loaded.entry && i < LANES; i++)
+    loaded.entry((void *[]){in + 128, out}, 0, 1, NULL);
+    for (int i = 0; i < LANES; i++)
         cr_assert_eq(out[i], copy.masked && i >= 11 ? 0 : 128 + i * copy.stride);
     unload_kernel(&loaded);
 }
 
-Test(kernel, loads_follow_their_stride_and_mask) {
-    for (int t = 0; t < COUNT_OF(targets); t++)
-        for (int stride = -2; stride <= 5; stride++) {
-            check_strided_copy(targets[t], (strided_copy){stride, false});
-            check_strided_copy(targets[t], (strided_copy){stride, true});
-        }
+TEST_ON_EACH_LEVEL(kernel, loads_follow_their_stride_and_mask) {
+    for (int stride = -2; stride <= 5; stride++) {
+        check_strided_copy(target, (strided_copy){stride, false});
+        check_strided_copy(target, (strided_copy){stride, true});
+    }
 }
 
 static void build_transpose(kernel *k, void *user) {
@@ -55,11 +52,11 @@ static void build_transpose(kernel *k, void *user) {
                 rows[i]);
 }
 
-Test(kernel, a_square_is_transposed_in_registers) {
+TEST_ON_EACH_LEVEL(kernel, a_square_is_transposed_in_registers) {
     int32_t in[LANES * LANES];
     int32_t out[LANES * LANES];
     for (int i = 0; i < COUNT_OF(in); i++) in[i] = i;
-    loaded_kernel loaded = load_kernel("native", build_transpose, NULL);
+    loaded_kernel loaded = load_kernel(target, build_transpose, NULL);
     loaded.entry((void *[]){in, out}, 0, 1, NULL);
     for (int i = 0; i < COUNT_OF(in); i++) cr_assert_eq(out[i], i % LANES * LANES + i / LANES);
     unload_kernel(&loaded);

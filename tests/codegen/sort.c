@@ -1,10 +1,10 @@
 /* Compiled sorts and top_k against the interpreter, bit for bit. */
 #include "codegen/lower/lower.h"
-#include "codegen/registry.h"
 #include "ir/interpreter/interpreter.h"
 #include "ir/interpreter/tensor.h"
 #include "ir/passes.h"
 #include "ir/text/text.h"
+#include "tests/codegen/each_cpu.h"
 #include "tests/codegen/math/mapped.h"
 #include "weft/weft.h"
 
@@ -179,13 +179,29 @@ Test(sort, any_other_comparator_is_obeyed_even_if_it_is_no_order) {
     check_sort(IR_INTS(WF_U8, WF_U8), IR_INTS(5), 0, across_operands, true);
 }
 
+static void assert_kernel_notes(const ir_module *module, const char *target, const char *strategy) {
+    const char *source = ir_print(module);
+    wf_context *context = wf_context_create((const char *[]){"backend=cpu", "cache=off", NULL});
+    wf_jit *jit = wf_jit_from_text(context, source, strlen(source), "sort.mlir");
+    char *kernels = wf_jit_lower(jit, NULL, NULL, 0, "kernels", target);
+    cr_assert(kernels && strstr(kernels, strategy), "not '%s' on %s:\n%s", strategy, target,
+              source);
+    wf_string_release(kernels);
+    wf_jit_release(jit);
+    wf_context_release(context);
+}
+
+static ir_values build_top_k(ir_builder *b, wf_dtype dtype, ir_ints shape, int64_t count) {
+    ir_request request = {.op = IR_TOP_K,
+                          .operands = IR_VALUES(ir_parameter(b, ir_tensor(dtype, shape))),
+                          .attrs = (ir_ints[]){IR_INTS(count)}};
+    return ir_build(b, &request)->results;
+}
+
 static void check_top_k(const char *target, wf_dtype dtype, ir_ints shape, int64_t count,
                         int results) {
     ir_builder b = ir_begin_module(arena_create());
-    ir_request request = {.op = IR_TOP_K,
-                          .operands = IR_VALUES(ir_parameter(&b, ir_tensor(dtype, shape))),
-                          .attrs = (ir_ints[]){IR_INTS(count)}};
-    check_program(&b, (ir_values){results, ir_build(&b, &request)->results.at}, false, target);
+    check_program(&b, (ir_values){results, build_top_k(&b, dtype, shape, count).at}, false, target);
 }
 
 Test(sort, top_k_prefers_the_earlier_of_equal_elements) {
@@ -197,30 +213,32 @@ Test(sort, top_k_prefers_the_earlier_of_equal_elements) {
 }
 
 /* The values of top_k are the sorted keys themselves. */
-static void check_keys(int64_t rows, int64_t length, int64_t keep) {
-    for (int t = 0; t < COUNT_OF(x86_targets); t++) {
-        codegen_target target;
-        if (target_for_cpu(x86_targets[t], &target) || !target_runs_here(&target)) continue;
-        check_top_k(x86_targets[t], WF_U32, IR_INTS(rows, length), keep, 1);
-        check_top_k(x86_targets[t], WF_F64, IR_INTS(rows, length), keep, 1);
-    }
+static void check_keys(const char *target, int64_t rows, int64_t length, int64_t keep,
+                       const char *strategy) {
+    ir_builder b = ir_begin_module(arena_create());
+    ir_value *keys = build_top_k(&b, WF_U32, IR_INTS(rows, length), keep).at[0];
+    if (strategy) assert_kernel_notes(ir_end_module(&b, IR_VALUES(keys)), target, strategy);
+    arena_release(b.module->memory);
+    check_top_k(target, WF_U32, IR_INTS(rows, length), keep, 1);
+    check_top_k(target, WF_F64, IR_INTS(rows, length), keep, 1);
 }
 
-Test(sort, short_rows_are_sorted_side_by_side) {
-    check_keys(37, 1, 1);
-    check_keys(37, 7, 7);
-    check_keys(37, 29, 10);
+TEST_ON_EACH_LEVEL(sort, short_rows_are_sorted_side_by_side) {
+    check_keys(target, 37, 1, 1, "side by side");
+    check_keys(target, 37, 7, 7, "side by side");
+    check_keys(target, 37, 15, 10, "side by side");
+    check_keys(target, 37, 29, 10, NULL); /* short only for the wider registers */
 }
 
-Test(sort, long_rows_are_sorted_whether_or_not_they_fit_the_cache) {
-    check_keys(3, 128, 128);
-    check_keys(2, 20001, 20001);
+TEST_ON_EACH_LEVEL(sort, long_rows_are_sorted_whether_or_not_they_fit_the_cache) {
+    check_keys(target, 3, 128, 128, "one by one");
+    check_keys(target, 2, 20001, 20001, "passes done in blocks");
 }
 
-Test(sort, a_few_keys_are_selected_from_many) {
-    check_keys(6, 301, 1);
-    check_keys(6, 256, 16);
-    check_keys(6, 9001, 19);
+TEST_ON_EACH_LEVEL(sort, a_few_keys_are_selected_from_many) {
+    check_keys(target, 6, 301, 1, "selected in registers");
+    check_keys(target, 6, 256, 16, "selected in registers");
+    check_keys(target, 6, 9001, 19, "selected by a limit");
 }
 
 Test(sort, selection_holds_where_every_key_is_better_than_the_last) {

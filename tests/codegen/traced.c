@@ -59,6 +59,16 @@ int count_of(const char *string, const char *part) {
     return count;
 }
 
+int count_in_dump(const traced *program, const char *stage, const char *target, const char *part) {
+    instance made = instantiate(program, NULL, NULL, true);
+    char *dump = wf_jit_lower(made.jit, made.in, NULL, 0, stage, target);
+    cr_assert_not_null(dump, "%s", wf_last_error());
+    int count = count_of(dump, part);
+    wf_string_release(dump);
+    release_instance(&made);
+    return count;
+}
+
 void assert_same_results(const traced *program, const char *setting, const char *other,
                          bool exact) {
     instance made[] = {instantiate(program, setting, NULL, exact),

@@ -33,6 +33,9 @@ void release_instance(instance *made);
 const char *fused_stages(const traced *program);
 int count_of(const char *string, const char *part);
 
+/* How often a dump of that stage has `part`. */
+int count_in_dump(const traced *program, const char *stage, const char *target, const char *part);
+
 /* Checks that the two settings give results with the same bits. */
 void assert_same_results(const traced *program, const char *setting, const char *other, bool exact);
 

@@ -1,5 +1,6 @@
 /* Every elementwise op on every type and x86 target, against the interpreter. It computes floats
  * with libm in a wider type, and rounds once. */
+#include "tests/codegen/each_cpu.h"
 #include "tests/codegen/math/mapped.h"
 
 #include "ir/interpreter/interpreter.h"
@@ -142,7 +143,7 @@ static void check_output(const char *target, const ir_node *node, const tensor *
     }
 }
 
-static bool run_mapping(mapping *map, const char *target, int lanes, const tensor *inputs,
+static void run_mapping(mapping *map, const char *target, int lanes, const tensor *inputs,
                         tensor *outputs) {
     void *buffers[2 + MOST_OUTPUTS] = {inputs[0].data, inputs[1].data};
     EACH (i, map->outputs) {
@@ -150,34 +151,32 @@ static bool run_mapping(mapping *map, const char *target, int lanes, const tenso
         buffers[2 + i] = outputs[i].data;
     }
     loaded_kernel loaded = mapping_load(map, target, lanes);
-    bool runs = loaded.entry != NULL;
-    if (runs) loaded.entry(buffers, 0, ir_elements(inputs[0].type), NULL);
+    loaded.entry(buffers, 0, ir_elements(inputs[0].type), NULL);
     unload_kernel(&loaded);
-    return runs;
 }
 
 /* Whole registers must agree with the interpreter, and single lanes with whole registers. */
-static void check_mapping(mapping *map, const tensor *inputs) {
+static void check_mapping(const char *target, mapping *map, const tensor *inputs) {
     arena *memory = map->builder.module->memory;
     tensor want[MOST_OUTPUTS], wide[MOST_OUTPUTS], single[MOST_OUTPUTS];
     cr_assert_leq(map->outputs.count, MOST_OUTPUTS);
     EACH (i, map->outputs) want[i] = expected_result(memory, map->outputs.at[i]->node, inputs);
-    for (int t = 0; t < COUNT_OF(x86_targets); t++) {
-        if (!run_mapping(map, x86_targets[t], 4 << t, inputs, wide)) continue;
-        run_mapping(map, x86_targets[t], 1, inputs, single);
-        EACH (i, map->outputs) {
-            const ir_node *node = map->outputs.at[i]->node;
-            int steps = allowed_steps[node->op];
-            if (steps && dtype_size(want[i].type.dtype) == 2) steps = 1;
-            check_output(x86_targets[t], node, inputs, wide[i], want[i], steps);
-            check_output("one lane", node, inputs, single[i], wide[i], 0);
-        }
+    codegen_target described;
+    target_for_cpu(target, &described);
+    run_mapping(map, target, described.vector_bytes / (int)sizeof(float), inputs, wide);
+    run_mapping(map, target, 1, inputs, single);
+    EACH (i, map->outputs) {
+        const ir_node *node = map->outputs.at[i]->node;
+        int steps = allowed_steps[node->op];
+        if (steps && dtype_size(want[i].type.dtype) == 2) steps = 1;
+        check_output(target, node, inputs, wide[i], want[i], steps);
+        check_output("one lane", node, inputs, single[i], wide[i], 0);
     }
 }
 
 typedef void choose_outputs(mapping *map, tensor *inputs);
 
-static void check_types(ir_ints types, int64_t count, choose_outputs *choose) {
+static void check_types(const char *target, ir_ints types, int64_t count, choose_outputs *choose) {
     EACH (i, types) {
         arena *memory = arena_create();
         mapping map = mapping_begin(memory, (wf_dtype)types.at[i], count);
@@ -185,7 +184,7 @@ static void check_types(ir_ints types, int64_t count, choose_outputs *choose) {
         tensor inputs[2] = {tensor_create(memory, type), tensor_create(memory, type)};
         fill_inputs(inputs[0], inputs[1]);
         choose(&map, inputs);
-        check_mapping(&map, inputs);
+        check_mapping(target, &map, inputs);
         arena_release(memory);
     }
 }
@@ -216,12 +215,12 @@ static void choose_exact_ops(mapping *map, tensor *inputs) {
         }
 }
 
-Test(elementwise, integer_ops_have_defined_results_everywhere) {
-    check_types(IR_INTS(INTEGERS), SAMPLES, choose_exact_ops);
+TEST_ON_EACH_LEVEL(elementwise, integer_ops_have_defined_results_everywhere) {
+    check_types(target, IR_INTS(INTEGERS), SAMPLES, choose_exact_ops);
 }
 
-Test(elementwise, exact_float_ops_are_exact) {
-    check_types(IR_INTS(FLOATS), 2 * SAMPLES, choose_exact_ops);
+TEST_ON_EACH_LEVEL(elementwise, exact_float_ops_are_exact) {
+    check_types(target, IR_INTS(FLOATS), 2 * SAMPLES, choose_exact_ops);
 }
 
 static void choose_functions(mapping *map, tensor *inputs) {
@@ -229,8 +228,8 @@ static void choose_functions(mapping *map, tensor *inputs) {
     add_ops(map, false);
 }
 
-Test(elementwise, functions_are_within_their_bounds) {
-    check_types(IR_INTS(WF_F32, WF_F64), 3 * SAMPLES, choose_functions);
+TEST_ON_EACH_LEVEL(elementwise, functions_are_within_their_bounds) {
+    check_types(target, IR_INTS(WF_F32, WF_F64), 3 * SAMPLES, choose_functions);
 }
 
 static void choose_some_functions(mapping *map, tensor *inputs) {
@@ -240,8 +239,8 @@ static void choose_some_functions(mapping *map, tensor *inputs) {
     mapping_add_op(map, IR_DIGAMMA);
 }
 
-Test(elementwise, functions_of_short_floats_are_rounded_from_a_wider_type) {
-    check_types(IR_INTS(WF_F16, WF_BF16), SAMPLES, choose_some_functions);
+TEST_ON_EACH_LEVEL(elementwise, functions_of_short_floats_are_rounded_from_a_wider_type) {
+    check_types(target, IR_INTS(WF_F16, WF_BF16), SAMPLES, choose_some_functions);
 }
 
 /* Orders from -1 to 6.5, at arguments from -2 up, with the poles. */
@@ -255,8 +254,8 @@ static void choose_zetas(mapping *map, tensor *inputs) {
     mapping_add_op(map, IR_POLYGAMMA);
 }
 
-Test(elementwise, zeta_and_polygamma_are_within_their_bounds) {
-    check_types(IR_INTS(WF_F32, WF_F64), 1024, choose_zetas);
+TEST_ON_EACH_LEVEL(elementwise, zeta_and_polygamma_are_within_their_bounds) {
+    check_types(target, IR_INTS(WF_F32, WF_F64), 1024, choose_zetas);
 }
 
 static void choose_conversions(mapping *map, tensor *inputs) {
@@ -267,9 +266,10 @@ static void choose_conversions(mapping *map, tensor *inputs) {
         if (to != from) mapping_add(map, ir_convert(&map->builder, map->inputs[0], to));
 }
 
-Test(elementwise, conversions_round_once_and_saturate) {
-    check_types(IR_INTS(WF_F16, WF_BF16, WF_I16, WF_U16), 1 << 16, choose_conversions);
-    check_types(IR_INTS(WF_BOOL, WF_I8, WF_U8, WF_I32, WF_U32, WF_I64, WF_U64, WF_F32, WF_F64),
+TEST_ON_EACH_LEVEL(elementwise, conversions_round_once_and_saturate) {
+    check_types(target, IR_INTS(WF_F16, WF_BF16, WF_I16, WF_U16), 1 << 16, choose_conversions);
+    check_types(target,
+                IR_INTS(WF_BOOL, WF_I8, WF_U8, WF_I32, WF_U32, WF_I64, WF_U64, WF_F32, WF_F64),
                 2 * SAMPLES, choose_conversions);
 }
 
@@ -284,8 +284,8 @@ static void choose_precisions(mapping *map, tensor *inputs) {
     }
 }
 
-Test(elementwise, reduce_precision_rounds_and_flushes) {
-    check_types(IR_INTS(FLOATS), 2 * SAMPLES, choose_precisions);
+TEST_ON_EACH_LEVEL(elementwise, reduce_precision_rounds_and_flushes) {
+    check_types(target, IR_INTS(FLOATS), 2 * SAMPLES, choose_precisions);
 }
 
 static void choose_constant_operands(mapping *map, tensor *inputs) {
@@ -306,24 +306,23 @@ static void choose_constant_operands(mapping *map, tensor *inputs) {
     }
 }
 
-Test(elementwise, constant_operands_change_no_result) {
-    check_types(IR_INTS(WF_BF16, WF_F32, WF_F64, WF_I32, WF_U8), SAMPLES, choose_constant_operands);
+TEST_ON_EACH_LEVEL(elementwise, constant_operands_change_no_result) {
+    check_types(target, IR_INTS(WF_BF16, WF_F32, WF_F64, WF_I32, WF_U8), SAMPLES,
+                choose_constant_operands);
 }
 
 /* x * x + z, where z is minus the rounded square: the result is what that rounding lost. */
-Test(elementwise, fma_keeps_the_whole_product) {
+TEST_ON_EACH_LEVEL(elementwise, fma_keeps_the_whole_product) {
     arena *memory = arena_create();
     mapping map = mapping_begin(memory, WF_F64, 1);
     ir_request request = {.op = IR_FMA,
                           .operands = IR_VALUES(map.inputs[0], map.inputs[0], map.inputs[1])};
     mapping_add(&map, ir_build(&map.builder, &request)->results.at[0]);
-    for (int t = 0; t < COUNT_OF(x86_targets); t++) {
-        double x = 1 + 0x1p-40, z = -(1 + 0x1p-39), result = 0;
-        loaded_kernel loaded = mapping_load(&map, x86_targets[t], 1);
-        if (loaded.entry) loaded.entry((void *[]){&x, &z, &result}, 0, 1, NULL);
-        cr_assert(!loaded.entry || result == 0x1p-80);
-        unload_kernel(&loaded);
-    }
+    double x = 1 + 0x1p-40, z = -(1 + 0x1p-39), result = 0;
+    loaded_kernel loaded = mapping_load(&map, target, 1);
+    loaded.entry((void *[]){&x, &z, &result}, 0, 1, NULL);
+    cr_assert_eq(result, 0x1p-80);
+    unload_kernel(&loaded);
     arena_release(memory);
 }
 

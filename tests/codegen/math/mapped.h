@@ -10,8 +10,6 @@
 
 #include <string.h>
 
-static const char *const x86_targets[] = {"x86-64", "x86-64-v3", "x86-64-v4"};
-
 /* The kernel's buffers are the two inputs, and then one for each output. */
 typedef struct {
     ir_builder builder;
