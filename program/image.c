@@ -1,8 +1,8 @@
 /* Format 2: a header, a directory of tables, and the tables, each aligned to PROGRAM_ALIGNMENT. */
 #include "program/image.h"
 
+#include "program/format1.h"
 #include "program/records.h"
-#include "program/x86/format1.h"
 
 #include <string.h>
 

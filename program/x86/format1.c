@@ -1,6 +1,6 @@
 /* Format 1 was that release's structs as they lay in memory. The copies of them here are frozen.
  * But for the steps, its arrays have the records that format 2 began with. */
-#include "program/x86/format1.h"
+#include "program/format1.h"
 
 #include "program/records.h"
 #include "program/x86/features.h"

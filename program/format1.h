@@ -1,6 +1,6 @@
-/* Reads the objects that release 0.1.0 exported, as image.h says. They were all for x86. */
-#ifndef WEFT_PROGRAM_X86_FORMAT1_H
-#define WEFT_PROGRAM_X86_FORMAT1_H
+/* Reads the objects that release 0.1.0 exported, as image.h says. */
+#ifndef WEFT_PROGRAM_FORMAT1_H
+#define WEFT_PROGRAM_FORMAT1_H
 
 #include "program/image.h"
 
