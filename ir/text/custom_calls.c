@@ -172,6 +172,12 @@ static const spectral_call *read_spectral_call(scanner *in, const syntax_op *op,
     return call;
 }
 
+/* The reader itself makes calls of built-in functions, and what it makes must read back. */
+static bool has_function(const syntax_module *source, const char *name) {
+    if (source->can_call) return source->can_call(name);
+    return !strncmp(name, "weft.", strlen("weft."));
+}
+
 static span scan_target(scanner *in) {
     const char *position = scan_position(in);
     bool is_symbol = *position == '@' && position + 1 < in->end;
@@ -198,8 +204,7 @@ void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request)
         request->data = read_spectral_call(in, op, name);
         return;
     }
-    if (!is_whole || !source->can_call || !source->can_call(name))
-        refuse_target(in, position, name);
+    if (!is_whole || !has_function(source, name)) refuse_target(in, position, name);
     request->data = read_named_call(in, op, name);
 }
 

@@ -13,7 +13,7 @@
 ir_module *ir_read(arena *memory, const char *file, const char *source, size_t size);
 
 /* The same, but a custom call that Weft does not know is read as an IR_CALL if `can_call` says that
- * there is a function of its name. */
+ * there is a function of its name. Without it, only names that start with "weft." are. */
 ir_module *ir_read_with_calls(arena *memory, const char *file, const char *source, size_t size,
                               bool (*can_call)(const char *name));
 

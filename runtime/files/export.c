@@ -104,10 +104,11 @@ static void write_list(text *out, const char *name, int count) {
     text_format(out, "NULL};\n");
 }
 
-static text make_header(const ir_module *module, const program *compiled, const char *name) {
+static text make_header(const ir_module *module, const program *compiled, const char *name,
+                        const char *target_name) {
     text out = {.memory = module->memory};
     text_format(&out,
-                "/* Written by Weft %2$s. Link %1$s.o and libweft_rt.a. */\n"
+                "/* Written by Weft %2$s for %3$s. Link %1$s.o and libweft_rt.a. */\n"
                 "#ifndef WEFT_PROGRAM_%1$s_H\n"
                 "#define WEFT_PROGRAM_%1$s_H\n\n"
                 "#include <weft/exported.h>\n\n"
@@ -120,7 +121,7 @@ static text make_header(const ir_module *module, const program *compiled, const 
                 "static inline size_t %1$s_workspace_bytes(const wf_threads *threads) {\n"
                 "    return wf_exported_workspace_bytes(&%1$s_program, threads);\n"
                 "}\n\n",
-                name, wf_version());
+                name, wf_version(), target_name);
     write_called_names(&out, compiled);
     text_format(&out, "static inline wf_status %s_run(\n", name);
     write_parameters(&out, module, compiled);
@@ -159,7 +160,7 @@ static const char *export_to(pipeline *line, const void *path) {
                     line->key->jit->name);
     pipeline_run(line, PHASE_LAST);
     const program *compiled = line->compiled;
-    text header = make_header(module, compiled, name);
+    text header = make_header(module, compiled, name, line->options.target.name);
     write_files(line->memory, path, compiled->code.at, (size_t)compiled->code.count, header);
     return "";
 }
