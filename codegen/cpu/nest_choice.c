@@ -9,8 +9,7 @@
 
 #include <string.h>
 
-/* Sizes of a stage's body, as its `cost`. From CHAIN_BODY on, its steps mostly wait for each other.
- */
+/* Sizes of a stage's body, as its `cost`. From CHAIN_BODY on, its steps wait for each other. */
 enum { SHORT_BODY = 4, CHAIN_BODY = 16, MEDIUM_BODY = 24, LONG_BODY = 160 };
 
 static bool is_op(const stage *s, ir_op op) {

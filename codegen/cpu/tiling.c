@@ -94,8 +94,7 @@ static double tiling_cycles(const tiling *t, const tile_costs *costs, int64_t la
     return cycles + packing_cycles(t, costs, lanes);
 }
 
-/* The sums, a step's vectors, one broadcast element, and a product if it cannot be added at once.
- */
+/* The sums, a step's vectors, one broadcast element, and without FMA one product. */
 static int64_t registers_needed(const codegen_target *target, int64_t rows, int64_t vectors) {
     return rows * vectors + vectors + 1 + !target_has(target, HAS_FMA);
 }

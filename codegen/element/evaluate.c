@@ -136,9 +136,7 @@ static k_value *evaluate_elementwise(evaluator *e, const ir_node *node, const af
     EACH (i, node->operands) elements[i] = evaluate(e, operands[i], index, guard);
     if (!e->skips_arithmetic || !dtype_is(operands[0]->type.dtype, KIND_FLOAT))
         return emit_elementwise(node, elements);
-    /* An analysis needs to know only which values are equal, and a float's math is slow to
-     * emit.
-     */
+    /* An analysis asks only which values are equal, and a float's math is slow to emit. */
     return k_pure(K_UNKNOWN, node->results.at[0]->type.dtype, elements[0], elements[1], elements[2],
                   node->op);
 }

@@ -1,5 +1,5 @@
-/* For writing the access analysis of an op's kernel. It evaluates one point
- * of the stage with a counter for each loop, and fusion reads off the offset of each access. */
+/* For writing the access analysis of an op's kernel. It evaluates one point of the stage, with a
+ * counter for each loop, and fusion reads off the offset of each access. */
 #ifndef WEFT_CODEGEN_FUSE_ANALYSIS_H
 #define WEFT_CODEGEN_FUSE_ANALYSIS_H
 

@@ -8,8 +8,7 @@ bool gpu_can_chain(const stage *s) {
     return s->kind == STAGE_LOOPS && !s->node;
 }
 
-/* Whether neighbouring threads that take neighbouring points of a row read neighbouring elements.
- */
+/* Whether neighbouring threads of a row read neighbouring elements. */
 static bool is_coalesced(const stage *s) {
     return !s->reduced || s->reduced >> (s->domain.count - 1);
 }

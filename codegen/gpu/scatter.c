@@ -9,12 +9,17 @@
 #include "support/integer.h"
 
 static bool find_atomic(const ir_node *node, k_op *op) {
-    static const k_op ops[IR_OP_COUNT + 1] = {
-        [IR_ADD] = K_ADD, [IR_MINIMUM] = K_MIN, [IR_MAXIMUM] = K_MAX,
-        [IR_AND] = K_AND, [IR_OR] = K_OR,       [IR_XOR] = K_XOR};
+    switch (ir_combiner_op(node->regions[0])) {
+    case IR_ADD: *op = K_ADD; break;
+    case IR_MINIMUM: *op = K_MIN; break;
+    case IR_MAXIMUM: *op = K_MAX; break;
+    case IR_AND: *op = K_AND; break;
+    case IR_OR: *op = K_OR; break;
+    case IR_XOR: *op = K_XOR; break;
+    default: return false;
+    }
     wf_dtype dtype = node->results.at[0]->type.dtype;
-    *op = ops[ir_combiner_op(node->regions[0])];
-    return *op && dtype_size(dtype) >= 4 && (*op == K_ADD || dtype_is(dtype, KIND_INTEGER));
+    return dtype_size(dtype) >= 4 && (*op == K_ADD || dtype_is(dtype, KIND_INTEGER));
 }
 
 static void apply_atomically(const grid *g, k_op op, const affine *point) {
@@ -32,7 +37,7 @@ static void apply_atomically(const grid *g, k_op op, const affine *point) {
 
 static stage_kernel emit_updates(arena *memory, const fusion *fused, const stage *s) {
     uint32_t in_order = colliding_dimensions(s->node);
-    k_op op;
+    k_op op = K_ADD;
     bool is_atomic = find_atomic(s->node, &op) &&
                      points_in(s, in_order) > fused->target->costs.grid.ordered_updates;
     if (is_atomic) in_order = 0;

@@ -42,7 +42,7 @@ LLVMValueRef llvm_emit_access(emitter *e, const k_value *value);
 
 /* Accesses. In memory a bool is a byte, and these take and give it so. */
 LLVMTypeRef llvm_stored_type(const emitter *e, wf_dtype dtype, int lanes);
-LLVMValueRef llvm_address(emitter *e, const k_value *access);
+LLVMValueRef llvm_address(emitter *e, const k_value *value);
 LLVMValueRef llvm_unmasked_load(emitter *e, const k_value *load, LLVMValueRef address);
 LLVMValueRef llvm_aligned_store(emitter *e, LLVMValueRef x, LLVMValueRef address, int alignment);
 LLVMValueRef llvm_masked_load(emitter *e, const k_value *load, LLVMValueRef address);
