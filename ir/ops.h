@@ -66,6 +66,9 @@ enum { TOP_K_COUNT, TOP_K_ATTRS };
 enum { FFT_KIND, FFT_LENGTHS, FFT_ATTRS };
 enum { SOLVE_LEFT_SIDE, SOLVE_LOWER, SOLVE_UNIT_DIAGONAL, SOLVE_TRANSPOSE, SOLVE_ATTRS };
 enum { CHOLESKY_LOWER, CHOLESKY_ATTRS };
+/* Whether it is by the adjoint of Q, and whether x counts as zero below its diagonal. */
+enum { REFLECT_ADJOINT, REFLECT_TRIANGULAR, REFLECT_ATTRS };
+enum { TRIDIAGONAL_PERTURBS, TRIDIAGONAL_ATTRS }; /* whether pivots near zero are raised */
 /* Empty, unless the function sees other types than the values have: see ir_call_signature. */
 enum { CALL_SIGNATURE, CALL_ATTRS };
 enum { SPECTRUM_VECTORS, SPECTRUM_ATTRS }; /* an ir_vectors */

@@ -19,7 +19,7 @@ hash128 ir_hash(const ir_module *module);
 ir_module *ir_simplify(const ir_module *module);
 
 /* Writes in terms of the core what no backend generates: complex numbers, resizing bitcasts, FFTs,
- * solves, Cholesky, select_and_scatter and random bits. A complex argument or result becomes a real
+ * linear algebra, select_and_scatter and random bits. A complex argument or result becomes a real
  * one with the same bytes. */
 ir_module *ir_expand(const ir_module *module);
 

@@ -104,7 +104,7 @@ digit_list rule_digits_with_role(const op_rule *rule, const split *choice, facto
 /* The families of ops, which rule_of_node chooses among. */
 typedef void rule_writer(op_rule *rule);
 rule_writer rule_for_iota, rule_for_broadcast, rule_for_transpose, rule_for_reshape,
-    rule_for_batched, rule_for_solve, rule_for_collective;
+    rule_for_batched, rule_for_solve, rule_for_reflect, rule_for_tridiagonal, rule_for_collective;
 rule_writer rule_for_call;
 rule_writer rule_for_dot, rule_for_reduce, rule_for_top_k;
 rule_writer rule_for_slice, rule_for_pad, rule_for_reverse, rule_for_concatenate;

@@ -175,8 +175,12 @@ static expansion *expansion_of(const ir_node *node) {
     case IR_RANDOM_BITS: return expand_random_bits;
     case IR_SELECT_AND_SCATTER: return expand_select_and_scatter;
     case IR_FFT: return expand_fft;
-    case IR_TRIANGULAR_SOLVE: return expand_triangular_solve;
-    case IR_CHOLESKY: return expand_cholesky;
+    case IR_TRIANGULAR_SOLVE:
+    case IR_CHOLESKY:
+    case IR_LU:
+    case IR_QR:
+    case IR_REFLECT: return expand_factorization;
+    case IR_TRIDIAGONAL_SOLVE: return expand_tridiagonal_solve;
     case IR_EIGH: return expand_eigh;
     case IR_SVD: return expand_svd;
     case IR_ALL_REDUCE:

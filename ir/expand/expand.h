@@ -9,7 +9,7 @@
 typedef void expansion(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                        ir_value **results);
 
-expansion expand_fft, expand_triangular_solve, expand_cholesky;
+expansion expand_fft, expand_factorization, expand_tridiagonal_solve;
 expansion expand_eigh, expand_svd;
 
 ir_module *split_complex(const ir_module *module);

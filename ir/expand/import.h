@@ -24,6 +24,7 @@ typedef enum {
     IMPORT_HINT,              /* gives its operand */
     IMPORT_TOKEN,             /* gives a token, an empty array, whatever its operands */
     IMPORT_SPECTRAL_CALL,     /* its data is a spectral_call */
+    IMPORT_FACTOR_CALL,       /* see linalg/calls.h */
     IMPORT_KIND_LIMIT
 } import_kind;
 

@@ -72,6 +72,8 @@ evaluator evaluate_iota, evaluate_broadcast, evaluate_transpose, evaluate_slice,
     evaluate_partition_id, evaluate_all_reduce, evaluate_all_gather, evaluate_reduce_scatter,
     evaluate_all_to_all, evaluate_permute, evaluate_spectrum;
 
+evaluator evaluate_lu, evaluate_qr, evaluate_reflect, evaluate_tridiagonal_solve;
+
 /* Raises unless, with each of the devices, all of its group have reached the collective. */
 void check_groups_present(const machine *state, const ir_node *node, device_list devices);
 

@@ -234,36 +234,6 @@ void rule_fft(typing *check) {
                       ir_dims_view(is_inverse ? &signal : &spectrum));
 }
 
-/* Returns the order of the matrices. */
-static int64_t check_square(const typing *check) {
-    ir_type a = operand_type(check, 0);
-    REQUIRE(check, a.rank >= 2 && a.dims[a.rank - 1] == a.dims[a.rank - 2],
-            "the last two dimensions must be square");
-    return a.dims[a.rank - 1];
-}
-
-void rule_triangular_solve(typing *check) {
-    int64_t order = check_square(check);
-    bool left = typing_number(check, SOLVE_LEFT_SIDE, "left_side", 0, 1);
-    typing_number(check, SOLVE_LOWER, "lower", 0, 1);
-    typing_number(check, SOLVE_UNIT_DIAGONAL, "unit_diagonal", 0, 1);
-    typing_number(check, SOLVE_TRANSPOSE, "transpose_a", SOLVE_PLAIN, SOLVE_ADJOINT);
-    ir_type a = operand_type(check, 0), b = operand_type(check, 1);
-    REQUIRE(check, a.dtype == b.dtype && a.rank == b.rank,
-            "the operands must have one element type and rank");
-    REQUIRE(check, ir_ints_equal((ir_ints){a.rank - 2, a.dims}, (ir_ints){b.rank - 2, b.dims}),
-            "the batch dimensions differ");
-    REQUIRE(check, b.dims[b.rank - (left ? 2 : 1)] == order,
-            "the right-hand side must have %" PRId64 " %s", order, left ? "rows" : "columns");
-    typing_give(check, b);
-}
-
-void rule_cholesky(typing *check) {
-    check_square(check);
-    typing_number(check, CHOLESKY_LOWER, "lower", 0, 1);
-    rule_identity(check);
-}
-
 void rule_random_bits(typing *check) {
     ir_type bits = typing_stated(check, 1);
     REQUIRE(check, ir_type_equal(operand_type(check, 0), ir_tensor(WF_U64, IR_INTS(2))),

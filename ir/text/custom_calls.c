@@ -1,5 +1,6 @@
 /* Reads stablehlo.custom_call, which is whatever its target's name makes it. */
 #include "ir/call.h"
+#include "ir/expand/linalg/calls.h"
 #include "ir/expand/spectral.h"
 #include "ir/text/spelling.h"
 #include "support/integer.h"
@@ -178,6 +179,26 @@ static bool has_function(const syntax_module *source, const char *name) {
     return !strncmp(name, "weft.", strlen("weft."));
 }
 
+static const factor_call *read_factor_call(scanner *in, const syntax_op *op, const char *name) {
+    factor_call *call = NEW(in->scratch, factor_call);
+    *call = (factor_call){.target = find_factor_target(name), .name = name};
+    syntax_op config = {op->kind, op->position, .location = NULL};
+    if (seek_attribute(in, &op->attributes, "mhlo.backend_config") ||
+        seek_attribute(in, &op->attributes, "backend_config"))
+        parse_dictionary(in, &config.attributes);
+    for (int i = 0; i < MOST_FACTOR_SETTINGS && call->target->settings[i]; i++) {
+        require_attribute(in, &config, call->target->settings[i], NULL);
+        if (scan_accept(in, "true"))
+            call->settings[i] = true;
+        else if (!scan_accept(in, "false"))
+            call->settings[i] = scan_integer(in);
+    }
+    seek_attribute(in, &op->attributes, "output_operand_aliases"); /* the planner decides that */
+    call->operand_orders = read_orders(in, op, false);
+    call->result_orders = read_orders(in, op, true);
+    return call;
+}
+
 static span scan_target(scanner *in) {
     const char *position = scan_position(in);
     bool is_symbol = *position == '@' && position + 1 < in->end;
@@ -199,6 +220,11 @@ void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request)
     }
     const char *name = arena_format(in->scratch, "%.*s", target.size, target.at);
     bool is_whole = strlen(name) == (size_t)target.size;
+    if (is_whole && find_factor_target(name)) {
+        request->data = read_factor_call(in, op, name);
+        op->kind = IMPORT_FACTOR_CALL;
+        return;
+    }
     if (is_whole && is_spectral_target(name)) {
         op->kind = IMPORT_SPECTRAL_CALL;
         request->data = read_spectral_call(in, op, name);

@@ -85,6 +85,8 @@ const op_spelling op_spellings[IR_OP_COUNT] = {
                                 SPELL("unit_diagonal", NULL, FLAG, ERROR),
                                 WORD("transpose_a", NULL, ERROR, transposes)},
     [IR_CHOLESKY].at = {SPELL("lower", "lower", FLAG, ZERO)},
+    [IR_REFLECT].at = {SPELL("adjoint", NULL, FLAG, ZERO), SPELL("triangular", NULL, FLAG, ZERO)},
+    [IR_TRIDIAGONAL_SOLVE].at = {SPELL("perturbs", NULL, FLAG, ZERO)},
     [IR_EIGH].at = {SPELL("vectors", NULL, NUMBER, ERROR)},
     [IR_SVD].at = {SPELL("vectors", NULL, NUMBER, ERROR)},
     [IR_ALL_GATHER].at = {SPELL("all_gather_dim", NULL, NUMBER, ERROR)},

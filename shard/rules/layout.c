@@ -75,6 +75,7 @@ static bool is_batch_dim(const ir_node *node, int dim) {
     case IR_SORT: return dim != ir_attr(node, SORT_DIMENSION);
     case IR_FFT: return dim < rank - node->attrs[FFT_LENGTHS].count;
     case IR_BITCAST_RESIZE: return dim < node->results.at[0]->type.rank;
+    case IR_TRIDIAGONAL_SOLVE: return dim < rank - 1;
     default: return dim < rank - 2; /* a batch of matrices */
     }
 }
@@ -95,13 +96,30 @@ void rule_for_call(op_rule *rule) {
     rule_for_batched(rule);
 }
 
-/* Each right-hand side is solved alone. */
+/* Each right-hand side is solved alone. They are the last operand, and give the last result. */
+static void tie_sides(op_rule *rule, bool are_columns) {
+    int operand = rule->input_count - 1;
+    ir_type sides = rule_type(rule, operand);
+    int dim = sides.rank - (are_columns ? 1 : 2);
+    int factor = rule_factor(rule, FACTOR_PASS, sides.dims[dim]);
+    rule_link(rule, operand, dim, factor);
+    rule_link(rule, rule->terms.count - 1, dim, factor);
+}
+
 void rule_for_solve(op_rule *rule) {
     rule_for_batched(rule);
-    ir_type sides = rule_type(rule, 1);
-    int dim = sides.rank - (ir_attr(rule->node, SOLVE_LEFT_SIDE) ? 1 : 2);
-    int factor = rule_factor(rule, FACTOR_PASS, sides.dims[dim]);
-    for (int t = 1; t <= 2; t++) rule_link(rule, t, dim, factor);
+    tie_sides(rule, ir_attr(rule->node, SOLVE_LEFT_SIDE));
+}
+
+/* A block of columns would not know where the diagonal is. */
+void rule_for_reflect(op_rule *rule) {
+    rule_for_batched(rule);
+    if (!ir_attr(rule->node, REFLECT_TRIANGULAR)) tie_sides(rule, true);
+}
+
+void rule_for_tridiagonal(op_rule *rule) {
+    rule_for_batched(rule);
+    tie_sides(rule, true);
 }
 
 /* A collective that the user wrote, in a region that leaves some axes to us. */

@@ -99,7 +99,7 @@ Test(expand_ops, triangular_solves_agree_in_every_form) {
         expect_agreement(IR_VALUES(solution(WF_BF16, options % 3, options)), 1);
     }
     expect_agreement(IR_VALUES(solution(WF_F64, 70, 0)), 4);
-    cr_expect_eq(expanded_size(solution(WF_F32, 70, 3)), expanded_size(solution(WF_F32, 300, 3)));
+    cr_expect_eq(expanded_size(solution(WF_F32, 384, 3)), expanded_size(solution(WF_F32, 768, 3)));
 }
 
 Test(expand_ops, cholesky_agrees_whole_and_in_blocks) {

@@ -65,8 +65,8 @@ Test(reader_errors, wrong_types_give_the_place_in_the_text_whatever_loc_says) {
 
 Test(reader_errors, what_is_not_supported_is_named) {
     static const bad_program programs[] = {
-        {"%r = stablehlo.custom_call @lapack_sgetrf_ffi(%x)" UNARY_TYPE, "2:28",
-         "lapack_sgetrf_ffi"},
+        {"%r = stablehlo.custom_call @no_such_target_ffi(%x)" UNARY_TYPE, "2:28",
+         "no_such_target_ffi"},
         {"%r = \"stablehlo.custom_call\"(%x) {call_target_name = \"cu_qr\"}" UNARY_TYPE, "2:54",
          "cu_qr"},
         {"%r = stablehlo.dynamic_reshape %x, %x : " T, "2:6", "stablehlo.dynamic_reshape"},
