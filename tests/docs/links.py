@@ -1,0 +1,79 @@
+"""Checks that the README and the pages of docs/ refer only to what exists.
+
+    links.py SOURCE_DIR
+
+A link must reach its file and its heading, a source file or folder that is named in code quotes
+must be in the tree, and the README must link to every page.
+"""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+SOURCE_NAME = re.compile(r"[a-z_.][\w./-]*(/|\.(c|h|def|py|sh|md))")
+PLACEHOLDER = re.compile(r"[A-Z]{2}")  # as in `rt/NAME/`
+
+
+def prose(page):
+    """The page with its blocks of code blanked, and its lines where they were."""
+    text = page.read_text()
+    return re.sub(r"(?ms)^```.*?^```", lambda block: "\n" * block[0].count("\n"), text)
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def tree_names(root):
+    """Every way to name a file or a folder by the end of its path."""
+    names = set()
+    for folder, folders, files in os.walk(root):
+        if Path(folder) == root:
+            folders[:] = [name for name in folders if not name.startswith(("build", ".git"))]
+        for entry in files + [f"{name}/" for name in folders]:
+            parts = [*Path(folder).relative_to(root).parts, entry]
+            names.update("/".join(parts[start:]) for start in range(len(parts)))
+    return names
+
+
+def links(line):
+    found = re.findall(r"\]\(([^)\s]+)\)", re.sub(r"`[^`]*`", "", line))
+    return [link for link in found if "://" not in link]
+
+
+def faults_of_page(page, names):
+    known_anchors = {}
+    for number, line in enumerate(prose(page).splitlines(), 1):
+        for link in links(line):
+            file, _, anchor = link.partition("#")
+            target = page.parent / file if file else page
+            if not target.exists():
+                yield f"{page}:{number}: there is no {file}"
+            elif anchor:
+                if target not in known_anchors:
+                    known_anchors[target] = anchors(target)
+                if anchor not in known_anchors[target]:
+                    yield f"{page}:{number}: {target.name} has no heading #{anchor}"
+        for name in re.findall(r"`([^`]+)`", line):
+            is_generated = name.startswith("build") or PLACEHOLDER.search(name)
+            if SOURCE_NAME.fullmatch(name) and not is_generated and name not in names:
+                yield f"{page}:{number}: there is no {name} in the sources"
+
+
+def main(source_dir):
+    root = Path(source_dir)
+    readme, pages = root / "README.md", sorted(root.glob("docs/*.md"))
+    names = tree_names(root)
+    faults = [fault for page in [readme, *pages] for fault in faults_of_page(page, names)]
+    listed = {link.partition("#")[0] for link in links(prose(readme))}
+    for page in pages:
+        if f"docs/{page.name}" not in listed:
+            faults.append(f"{readme}: nothing links to docs/{page.name}")
+    print(*faults, f"{len(pages)} pages, {len(faults)} faults", sep="\n")
+    return 1 if faults or not pages else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
