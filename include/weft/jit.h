@@ -12,7 +12,8 @@ typedef struct wf_jit wf_jit;
 /* `fn` is traced on the thread that meets a new signature. `user` is no part of the signature. */
 WF_API wf_jit *wf_jit_create(wf_context *context, wf_fn *fn, int n_in, int n_out, void *user);
 
-/* From `size` bytes of StableHLO, which are read at once. `file`, or NULL, names them in errors. */
+/* From `size` bytes of StableHLO, which are read at once: text, portable bytecode, or what
+ * jax.export serialises. `file`, or NULL, names them in errors. */
 WF_API wf_jit *wf_jit_from_text(wf_context *context, const char *source, size_t size,
                                 const char *file);
 

@@ -12,6 +12,13 @@ typedef struct {
 /* Takes one element, nested lists, or the bytes in hexadecimal. */
 dense_elements read_dense(scanner *in, arena *memory, ir_type type);
 
+/* Copies all the elements, or one for all. `data` is NULL if the size fits neither. */
+dense_elements dense_from_bytes(arena *memory, ir_type type, const char *bytes, size_t byte_count);
+
+/* After "dense<bytes": OFFSET SIZE>, in the scanner's binary. The result is in the module's arena.
+ */
+dense_elements read_referenced_bytes(scanner *in, ir_type type);
+
 /* Reads back to the same bits. */
 void print_dense(text *out, ir_type type, const void *data);
 

@@ -107,7 +107,7 @@ static void add_value(scanner *in, syntax_attributes *attributes, span name) {
     scan_skip_value(in);
 }
 
-static void parse_fields(scanner *in, syntax_attributes *attributes, const char *closing) {
+void parse_fields(scanner *in, syntax_attributes *attributes, const char *closing) {
     for (int i = 0; scan_more(in, i, closing); i++) {
         span name = scan_word(in);
         scan_expect(in, "=");

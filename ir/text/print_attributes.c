@@ -13,13 +13,17 @@ void print_integers(text *out, ir_ints list) {
 }
 
 void print_string(text *out, const char *bytes, size_t size) {
-    text_format(out, "\"");
+    size_t written = 0;
+    text_append(out, "\"", 1);
     for (size_t i = 0; i < size; i++) {
         unsigned char byte = (unsigned char)bytes[i];
-        bool plain = byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\';
-        text_format(out, plain ? "%c" : "\\%02X", byte);
+        if (byte >= ' ' && byte <= '~' && byte != '"' && byte != '\\') continue;
+        text_append(out, bytes + written, i - written);
+        text_format(out, "\\%02X", byte);
+        written = i + 1;
     }
-    text_format(out, "\"");
+    if (written < size) text_append(out, bytes + written, size - written);
+    text_append(out, "\"", 1);
 }
 
 const char *symbol_name(arena *memory, const char *name) {

@@ -122,9 +122,30 @@ static void skip_parts(scanner *in, int count) {
     }
 }
 
+/* raw input_batch_dimension = 0, ..., which gives each role's dimension as the IR does. */
+static ir_ints read_raw_layout(scanner *in, int part) {
+    static const char *const roles[][3] = {
+        {"input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions"},
+        {"kernel_output_feature_dimension", "kernel_input_feature_dimension",
+         "kernel_spatial_dimensions"},
+        {"output_batch_dimension", "output_feature_dimension", "output_spatial_dimensions"}};
+    const char *start = scan_position(in);
+    syntax_attributes fields = {0};
+    parse_fields(in, &fields, ">");
+    integer_list dimensions = {0};
+    for (int role = 0; role < 3; role++) {
+        if (!seek_attribute(in, &fields, roles[part][role]))
+            scan_fail(in, start, WF_ERROR_PARSE, "this layout needs %s", roles[part][role]);
+        ir_ints given = role < 2 ? *read_one_integer(in) : read_integers(in);
+        EACH (i, given) PUSH(in->scratch, dimensions, given.at[i]);
+    }
+    return view_of(dimensions);
+}
+
 /* The text gives each dimension's role, and the IR each role's dimension. */
 static ir_ints read_layout(scanner *in, int part) {
     scan_accept(in, "#stablehlo.conv<");
+    if (scan_accept(in, "raw")) return read_raw_layout(in, part);
     skip_parts(in, part);
     integer_list roles = {0}, dimensions = {0};
     const char *start = scan_position(in);

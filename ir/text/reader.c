@@ -15,6 +15,7 @@ typedef struct {
     ir_location fallback;  /* the user's line of the call that is being inlined, if there is one */
     ir_location own_line;  /* the same, for the innermost call that is not in a Python package */
     int conditional_depth; /* of the branches and loops that are open */
+    ir_location failed_line; /* the user's, of the innermost op that could not be built */
     ir_module *module;
 } reader;
 
@@ -22,7 +23,9 @@ static void read_constant(scanner *in, const syntax_op *op, ir_request *request)
     if (op->result_count != 1) error_raise(WF_ERROR_TYPE, "a constant has one result");
     ir_type type = request->types[0];
     require_attribute(in, op, "value", "");
-    dense_elements elements = read_dense(in, in->memory, type);
+    bool is_reference = in->binary && scan_accept(in, "dense<bytes");
+    dense_elements elements =
+        is_reference ? read_referenced_bytes(in, type) : read_dense(in, in->memory, type);
     request->data = elements.data;
     request->data_size = (size_t)(elements.splat ? dtype_size(type.dtype) : ir_bytes(type));
 }
@@ -266,6 +269,9 @@ static bool build_unless_refused(reader *state, syntax_op *op) {
         op->refusal_count = in->refusals.count - op->first_refusal;
         return false;
     }
+    const char *place = in->cursor;
+    if (in->binary && !state->failed_line.file) state->failed_line = python_line(state, op);
+    in->cursor = place;
     /* After a refusal, an error may come only from what stands in for it. */
     if (!had_refusals || status == WF_ERROR_MEMORY || status == WF_ERROR_LIMIT) error_raise_last();
     op->kind = SYNTAX_UNKNOWN;
@@ -449,27 +455,37 @@ static void read_module(void *data) {
 }
 
 ir_module *ir_read(arena *memory, const char *file, const char *source, size_t size) {
-    return ir_read_with_calls(memory, file, source, size, NULL);
+    return ir_read_source(memory, &(ir_source){file, source, size, NULL, NULL});
 }
 
-ir_module *ir_read_with_calls(arena *memory, const char *file, const char *source, size_t size,
-                              bool (*can_call)(const char *name)) {
+/* Refusals name their own lines of Python. */
+static _Noreturn void raise_with_place(reader *state, wf_status status) {
+    scanner *in = &state->source.in;
+    if (!in->binary || in->refusals.count)
+        ir_raise(scan_location(in, in->cursor), status, "%s", wf_last_error());
+    ir_location place = state->failed_line;
+    if (!place.file) place.file = in->file;
+    ir_raise(place, status, "%s (in the op at byte %zu)", wf_last_error(),
+             scan_binary_offset(in, in->cursor));
+}
+
+ir_module *ir_read_source(arena *memory, const ir_source *source) {
     static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    const char *end = source + size;
-    if (size >= 3 && !memcmp(source, byte_order_mark, 3)) source += 3;
+    const char *start = source->text, *end = start + source->size;
+    if (source->size >= 3 && !memcmp(start, byte_order_mark, 3)) start += 3;
     arena *scratch = arena_child(memory);
     table empty = {.memory = scratch};
-    reader state = {.source = {.in = {memory, scratch, arena_format(memory, "%s", file), source,
-                                      source, end, .types = empty},
-                               .functions = empty,
-                               .meshes = empty,
-                               .locations = empty,
-                               .can_call = can_call,
-                               .kinds = empty,
-                               .values = empty}};
+    reader state = {
+        .source = {.in = {memory, scratch, arena_format(memory, "%s", source->file), start, start,
+                          end, .types = empty, .binary = source->binary, .constants = empty},
+                   .functions = empty,
+                   .meshes = empty,
+                   .locations = empty,
+                   .can_call = source->can_call,
+                   .kinds = empty,
+                   .values = empty}};
     wf_status status = stack_try(STACK_FOR_PASSES, read_module, &state);
     arena_release(scratch);
-    scanner *in = &state.source.in;
-    if (status) ir_raise(scan_location(in, in->cursor), status, "%s", wf_last_error());
+    if (status) raise_with_place(&state, status);
     return state.module;
 }

@@ -70,7 +70,7 @@ static int list_groups(scanner *in, text *out, group_list groups, bool is_brief)
     EACH (i, groups) {
         size_t before = out->size;
         if (i) text_format(out, "\n");
-        if (i && !is_brief) {
+        if (i && !is_brief && !in->binary) {
             ir_location place = scan_location(in, groups.at[i]->position);
             text_format(out, "%s:%d:%d: ", place.file, place.line, place.column);
         }

@@ -33,7 +33,7 @@ static span since(const scanner *in, const char *start) {
     return (span){start, size < INT_MAX ? (int)size : INT_MAX};
 }
 
-ir_location scan_location(scanner *in, const char *position) {
+static ir_location count_lines(scanner *in, const char *position) {
     if (!in->line || position < in->counted) {
         in->counted = in->line_start = in->start;
         in->line = 1;
@@ -46,6 +46,16 @@ ir_location scan_location(scanner *in, const char *position) {
     in->counted = position;
     ptrdiff_t before = position - in->line_start;
     return (ir_location){in->file, in->line, before < INT_MAX ? (int)before + 1 : INT_MAX};
+}
+
+ir_location scan_location(scanner *in, const char *position) {
+    if (in->binary) return (ir_location){in->file, 0, 0};
+    return count_lines(in, position);
+}
+
+size_t scan_binary_offset(scanner *in, const char *position) {
+    int line = count_lines(in, position).line;
+    return line <= in->binary->line_count ? in->binary->line_offsets[line - 1] : 0;
 }
 
 void scan_note_refusal(scanner *in, refusal noted) {

@@ -3,7 +3,7 @@
 #ifndef WEFT_IR_TEXT_SCANNER_H
 #define WEFT_IR_TEXT_SCANNER_H
 
-#include "ir/ir.h"
+#include "ir/text/text.h"
 #include "support/hash.h"
 
 #include <string.h>
@@ -37,9 +37,13 @@ typedef struct {
     int line;
     table types; /* by their spelling */
     LIST(refusal) refusals;
+    const ir_stored_bytes *binary; /* may be NULL */
+    table constants;               /* by their place in it */
 } scanner;
 
+/* With a binary, the location is its file alone, and the offset is that of the op in it. */
 ir_location scan_location(scanner *in, const char *position);
+size_t scan_binary_offset(scanner *in, const char *position);
 
 _Noreturn void scan_fail(scanner *in, const char *position, wf_status status, const char *format,
                          ...) PRINTF_LIKE(4, 5);

@@ -91,7 +91,7 @@ typedef struct {
     LIST(const ir_mesh *) mesh_list;
     const ir_mesh *largest_used; /* of the meshes that ops and ports have named so far */
     syntax_function *first_function;
-    bool (*can_call)(const char *name); /* as for ir_read_with_calls */
+    bool (*can_call)(const char *name); /* as in ir_source */
     /* While parsing. */
     table kinds, values;
     syntax_function *function;
@@ -112,6 +112,7 @@ bool find_own_location(syntax_module *source, const char *position, ir_location 
 /* parse_op.c */
 const char *syntax_kind_name(int kind);
 void parse_dictionary(scanner *in, syntax_attributes *attributes); /* an optional {...} */
+void parse_fields(scanner *in, syntax_attributes *attributes, const char *closing); /* a = 1, ... */
 void parse_function_type(scanner *in, syntax_types *inputs, syntax_types *outputs);
 syntax_block *open_block(syntax_module *source);
 void add_parameter(syntax_module *source, span name, const ir_type *type);

@@ -12,10 +12,26 @@
  * line for each. */
 ir_module *ir_read(arena *memory, const char *file, const char *source, size_t size);
 
-/* The same, but a custom call that Weft does not know is read as an IR_CALL if `can_call` says that
- * there is a function of its name. Without it, only names that start with "weft." are. */
-ir_module *ir_read_with_calls(arena *memory, const char *file, const char *source, size_t size,
-                              bool (*can_call)(const char *name));
+/* The bytecode that a text spells. A constant may then be dense<bytes OFFSET SIZE>. No user sees
+ * such a text, so errors give the user's line and the op's byte in place of its lines. */
+typedef struct {
+    const char *bytes;
+    size_t size;
+    const size_t *line_offsets; /* of the op on each of the text's first lines */
+    int line_count;
+} ir_stored_bytes;
+
+typedef struct {
+    const char *file, *text;
+    size_t size;
+    /* A custom call that Weft does not know is read as an IR_CALL if this says that there is a
+     * function of its name. Without it, only names that start with "weft." are. */
+    bool (*can_call)(const char *name);
+    const ir_stored_bytes *binary; /* NULL for a text that is the program itself */
+} ir_source;
+
+/* ir_read, with all that can be said of a source. */
+ir_module *ir_read_source(arena *memory, const ir_source *source);
 
 /* The module as text in its own arena, without locations. Raises only for want of memory. */
 const char *ir_print(const ir_module *module);

@@ -1,7 +1,7 @@
 /* Making a jit and setting it up. */
 #include "runtime/jit/jit.h"
 
-#include "ir/text/text.h"
+#include "ir/bytecode/bytecode.h"
 #include "rt/float_mode.h"
 #include "runtime/cpu/bind.h"
 #include "runtime/sharded/jit.h"
@@ -61,8 +61,8 @@ wf_jit *wf_jit_create(wf_context *context, wf_fn *fn, int n_in, int n_out, void 
 static void read_text(void *data) {
     const jit_change *change = data;
     wf_jit *jit = change->jit;
-    const ir_module *module = ir_read_with_calls(jit->memory, change->first, change->second,
-                                                 change->size, can_call_on_host);
+    const ir_module *module =
+        ir_read_any(jit->memory, change->first, change->second, change->size, can_call_on_host);
     jit->module = module;
     jit->name = module->name ? module->name : "main";
     jit->function.input_count = module->main->parameters.count;

@@ -1,6 +1,6 @@
 # Under the fuzz preset these are libFuzzer programs. Otherwise each replays its seeds as a test.
 add_custom_target(fuzzers)
-foreach(name program npy spec checkpoint)
+foreach(name program bytecode npy spec checkpoint)
   add_executable(fuzz_${name} ${name}.c)
   target_link_libraries(fuzz_${name} PRIVATE weft_internal)
   set_target_properties(fuzz_${name} PROPERTIES OUTPUT_NAME ${name})

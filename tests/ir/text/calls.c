@@ -12,7 +12,8 @@ static bool is_mine(const char *name) {
 static const ir_module *read_module;
 
 static void read_with_calls(void *source) {
-    read_module = ir_read_with_calls(text_memory(), "p.mlir", source, strlen(source), is_mine);
+    read_module = ir_read_source(text_memory(),
+                                 &(ir_source){"p.mlir", source, strlen(source), is_mine, NULL});
 }
 
 static wf_status try_with_calls(const char *source) {
