@@ -33,6 +33,24 @@ static void begin_measuring(scanner *in, syntax_function *function, syntax_funct
     function->caller = caller;
 }
 
+/* Serialising turns CHLO's ops, and elementwise ones newer than its target, into composites. */
+static syntax_op *find_named_op(scanner *in, const syntax_op *composite) {
+    const syntax_attributes *attributes = &composite->attributes;
+    if (seek_attribute(in, attributes, "version") && scan_integer(in) > 1) return NULL;
+    if (!seek_attribute(in, attributes, "name") && !seek_attribute(in, attributes, "")) return NULL;
+    span name = scan_quoted(in);
+    int kind = syntax_kind_named(name);
+    if (kind < 0) return NULL;
+    bool is_elementwise = kind < IR_OP_COUNT && ir_ops[kind].op_class == CLASS_ELEMENTWISE;
+    if (!is_elementwise && strncmp(name.at, "chlo.", 5) != 0) return NULL;
+    syntax_op *op = COPY_ARRAY(in->scratch, syntax_op, composite, 1);
+    op->kind = kind;
+    op->attributes = (syntax_attributes){0};
+    if (seek_attribute(in, attributes, "composite_attributes"))
+        parse_dictionary(in, &op->attributes);
+    return op;
+}
+
 static void link_call(syntax_module *source, syntax_op *call) {
     scanner *in = &source->in;
     bool composite = call->kind == SYNTAX_COMPOSITE;
@@ -48,6 +66,7 @@ static void link_call(syntax_module *source, syntax_op *call) {
     EACH (i, callee->results)
         check_port(in, call->position, "result", i, call->results[i].type, callee,
                    &callee->results);
+    if (composite) call->named = find_named_op(in, call);
     call->callee = callee;
 }
 

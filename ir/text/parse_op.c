@@ -58,7 +58,7 @@ const char *syntax_kind_name(int kind) {
     return ir_ops[kind == IMPORT_PHILOX ? IR_RANDOM_BITS : IR_CALL].name;
 }
 
-static int kind_named(span name) {
+int syntax_kind_named(span name) {
     for (int op = 0; op < IR_OP_COUNT; op++)
         if (span_is(name, ir_ops[op].name) && !is_internal_op((ir_op)op)) return op;
     for (int i = 0; i < COUNT_OF(other_ops); i++)
@@ -73,7 +73,7 @@ static int parse_kind(syntax_module *source) {
     span name = scan_word_or_quoted(in);
     void **known = table_slot(&source->kinds, name.at, (size_t)name.size);
     if (!*known) {
-        int kind = kind_named(name);
+        int kind = syntax_kind_named(name);
         if (kind < 0) {
             scan_refuse(in, position, "the op %.*s is not supported", SHOWN(name));
             return SYNTAX_UNKNOWN;

@@ -12,6 +12,7 @@ typedef struct {
     int64_t devices;     /* that the module says it is for */
     const ir_mesh *mesh; /* in force: the open manual computation's, else one of `devices` */
     bool in_manual;
+    bool is_unreachable;   /* in a branch that is never taken, where no op need be refused */
     ir_location fallback;  /* the user's line of the call that is being inlined, if there is one */
     ir_location own_line;  /* the same, for the innermost call that is not in a Python package */
     int conditional_depth; /* of the branches and loops that are open */
@@ -152,6 +153,27 @@ static void add_parameters(reader *state, const syntax_block *block) {
     }
 }
 
+/* A program for several platforms picks its code by a constant index, through a case that gives
+ * another. `steps` bounds the search. */
+static bool find_known_index(const ir_value *value, int steps, int64_t *index) {
+    if (ir_splat_int(value, index)) return true;
+    bool is_narrowed = ir_is(value, IR_CONVERT) && value->type.dtype == WF_I32;
+    if (!steps || (!is_narrowed && !ir_is(value, IR_CASE))) return false;
+    const ir_node *node = value->node;
+    if (!find_known_index(node->operands.at[0], steps - 1, index)) return false;
+    if (is_narrowed) return *index >= 0 && *index <= INT32_MAX;
+    return *index >= 0 && *index < node->region_count &&
+           find_known_index(node->regions[*index]->results.at[value->index], steps - 1, index);
+}
+
+static bool is_never_taken(const syntax_op *op, int branch) {
+    enum { MOST_STEPS = 2 };
+    int64_t index;
+    return op->kind == IR_CASE && op->operands.count == 1 &&
+           find_known_index(op->operands.at[0]->built, MOST_STEPS, &index) && index >= 0 &&
+           index < op->regions.count && index != branch;
+}
+
 static ir_region **build_regions(reader *state, const syntax_op *op) {
     if (!op->regions.count) return NULL;
     ir_region **regions = NEW_ARRAY(state->source.in.scratch, ir_region *, op->regions.count);
@@ -165,9 +187,12 @@ static ir_region **build_regions(reader *state, const syntax_op *op) {
     state->conditional_depth += is_conditional;
     EACH (i, op->regions) {
         state->source.in.cursor = op->position;
+        bool was_unreachable = state->is_unreachable;
+        state->is_unreachable |= is_never_taken(op, i);
         ir_begin_region(&state->builder);
         add_parameters(state, op->regions.at[i]);
         regions[i] = ir_end_region(&state->builder, build_block(state, op->regions.at[i]));
+        state->is_unreachable = was_unreachable;
     }
     state->conditional_depth -= is_conditional;
     state->mesh = outer;
@@ -261,8 +286,11 @@ static void try_to_build(void *data) {
 static bool build_unless_refused(reader *state, syntax_op *op) {
     scanner *in = &state->source.in;
     bool had_refusals = in->refusals.count;
+    bool is_unreachable = state->is_unreachable;
     wf_status status = error_try(try_to_build, &(op_build){state, op});
+    state->is_unreachable = is_unreachable;
     if (!status) return true;
+    if (status == WF_ERROR_UNSUPPORTED && is_unreachable) return false;
     if (status == WF_ERROR_UNSUPPORTED) {
         op->first_refusal = in->refusals.count;
         scan_refuse(in, in->cursor, "%s", wf_last_error());
@@ -295,6 +323,22 @@ static void build_or_refuse(reader *state, syntax_op *op) {
         op->results[i].built = ir_fill_int(&state->builder, *op->results[i].type, 0);
 }
 
+/* Returns whether a composite was built as the op that it names. With types or attributes that
+ * the op does not take, it is left to its decomposition. */
+static bool build_as_named(reader *state, syntax_op *composite) {
+    if (!composite->named) return false;
+    ir_region *region = state->builder.region;
+    int first_value = state->builder.module->value_count;
+    wf_status status = error_try(try_to_build, &(op_build){state, composite->named});
+    if (status == WF_ERROR_MEMORY) error_raise_last();
+    state->builder.region = region;
+    if (status)
+        composite->named = NULL;
+    else
+        apply_result_shardings(state, composite, first_value);
+    return !status;
+}
+
 static void pass_value(reader *state, const syntax_op *call, const syntax_port *port,
                        const syntax_value *from, syntax_value *to) {
     to->built = from->built;
@@ -306,6 +350,7 @@ static ir_values build_block(reader *state, const syntax_block *block) {
     syntax_function *inlining = NULL;
     for (int next = 0;;) {
         syntax_op *op = block->ops.at[next++];
+        if (build_as_named(state, op)) continue;
         if (op->callee) {
             syntax_function *callee = op->callee;
             EACH (i, op->operands)

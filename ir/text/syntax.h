@@ -55,6 +55,7 @@ struct syntax_op {
     syntax_attributes attributes;
     LIST(syntax_block *) regions;
     syntax_function *callee;
+    syntax_op *named;    /* of a composite: the op that it may be built as, or NULL */
     ir_request *request; /* what its attributes say, once they have been read */
     /* Those of the scanner's refusals that were met in the op's text, or in its attributes. */
     int first_refusal, refusal_count;
@@ -111,6 +112,7 @@ bool find_own_location(syntax_module *source, const char *position, ir_location 
 
 /* parse_op.c */
 const char *syntax_kind_name(int kind);
+int syntax_kind_named(span name);                                  /* or -1 */
 void parse_dictionary(scanner *in, syntax_attributes *attributes); /* an optional {...} */
 void parse_fields(scanner *in, syntax_attributes *attributes, const char *closing); /* a = 1, ... */
 void parse_function_type(scanner *in, syntax_types *inputs, syntax_types *outputs);
