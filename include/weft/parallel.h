@@ -8,12 +8,12 @@
 
 #include "weft/trace.h"
 
-/* x, which the partitioner must lay out as the spec says. */
+/* x, which the partitioner must lay out as the spec says. Refused inside the next two. */
 WF_API wf_value wf_constrain(wf_value x, const char *mesh, const char *spec);
 
 /* Runs the function on each device's block of the arguments, and joins the results' blocks. What
  * has no spec is whole on every device. It is an error if a result may differ along a mesh axis
- * that its spec leaves out. */
+ * that its spec leaves out, or if the function calls wf_shard_map or wf_pmap. */
 WF_API void wf_shard_map(wf_fn *function, void *user, int n_in, const wf_value *in, int n_out,
                          wf_value *out, const char *mesh, const char *in_specs,
                          const char *out_specs);
@@ -34,8 +34,8 @@ WF_API wf_value wf_pmean(wf_value x, const char *axes);
 WF_API wf_value wf_pmax(wf_value x, const char *axes);
 WF_API wf_value wf_pmin(wf_value x, const char *axes);
 
-/* x, counted from here on as each device's own, so that the gradient for it is each device's own.
- */
+/* x, marked as a value that may differ along `axes`. The gradient for the marked value is not
+ * summed over them: each device gets that of its own loss. */
 WF_API wf_value wf_pvary(wf_value x, const char *axes);
 
 /* The devices' blocks joined along `axis`; and their sum, of which each keeps its part of `axis`.
