@@ -84,6 +84,14 @@ typedef struct {
     double most_blocks;
 } block_costs;
 
+/* For choosing between Jacobi's rotations and LAPACK. */
+typedef struct {
+    double even_side_elements; /* of a real square matrix on which one lane is as quick as LAPACK */
+    double extra_vector_squares; /* the square of a full SVD's extra vectors, worth one more side */
+    double values_only_factor, complex_factor; /* of the kernel's time over LAPACK's */
+    int64_t work_bytes, paired_bytes; /* the most for one register's matrices, and for two's */
+} jacobi_costs;
+
 /* For grids of threads. */
 typedef struct {
     int64_t shared_bytes;   /* of a block's shared memory that chained stages may use */
@@ -103,6 +111,7 @@ typedef struct {
     nest_costs nest;
     chain_costs chain;
     block_costs block;
+    jacobi_costs jacobi;
     grid_costs grid;
 } target_costs;
 

@@ -87,5 +87,15 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
         .worth_a_block_cycles = 3000,
         .most_blocks = 64,
     };
+    /* Zen 5 beside OpenBLAS 0.3.21, on eigh and SVDs of random matrices with sides of 3 to 3,000.
+     */
+    costs.jacobi = (jacobi_costs){
+        .even_side_elements = 6,
+        .extra_vector_squares = 16,
+        .values_only_factor = 1.5,
+        .complex_factor = 1.25,
+        .work_bytes = l2_bytes,
+        .paired_bytes = l1_bytes / 2,
+    };
     return costs;
 }

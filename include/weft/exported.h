@@ -20,7 +20,8 @@ WF_API void wf_threads_release(wf_threads *threads);
 WF_API size_t wf_exported_workspace_bytes(const wf_exported *program, const wf_threads *threads);
 
 /* Buffers are as for wf_executable_run, but the workspace must be given. Without `threads`, a
- * program that does not print makes no allocation, takes no lock and makes no system call. */
+ * program that neither prints nor needs LAPACK makes no allocation, takes no lock and makes no
+ * system call. */
 WF_API wf_status wf_exported_run(const wf_exported *program, wf_threads *threads,
                                  void *const *arguments, void *const *results, void *workspace);
 

@@ -222,6 +222,14 @@ enum { WF_LOWER = 0, WF_UPPER = 1, WF_TRANSPOSED = 2, WF_UNIT_DIAGONAL = 4 };
  * a vector if it has fewer axes than a. */
 WF_API wf_value wf_solve_triangular(wf_value a, wf_value b, int flags);
 
+/* The ascending eigenvalues of (a + a^H) / 2, and their vectors as columns. Here and in the SVD, a
+ * pointer may be NULL, and a large matrix needs LAPACK when the program runs. */
+WF_API wf_value wf_eigh(wf_value a, wf_value *vectors);
+/* The descending s with a = u diag(s) vh. There is a column of u and a row of vh for each, or in
+ * the full SVD both are square. */
+WF_API wf_value wf_svd(wf_value a, wf_value *u, wf_value *vh);
+WF_API wf_value wf_svd_full(wf_value a, wf_value *u, wf_value *vh);
+
 /* Over the last 1, 2 or 3 axes. `length` is the size of the last axis of wf_irfft's result. */
 WF_API wf_value wf_fft(wf_value x, int axis_count);
 WF_API wf_value wf_ifft(wf_value x, int axis_count);

@@ -57,41 +57,49 @@ static void *open_library(const char *name) {
     return handle;
 }
 
-static void *load(const char *routine, const wf_call_frame *frame) {
+static void *open_chosen_library(void) {
     const char *named = setting("WEFT_LAPACK");
-    void *handle = named ? open_library(named) : NULL;
-    for (size_t i = 0; !named && !handle && i < sizeof usual_names / sizeof *usual_names; i++)
+    if (named) return open_library(named);
+    void *handle = NULL;
+    for (size_t i = 0; !handle && i < sizeof usual_names / sizeof *usual_names; i++)
         handle = open_library(usual_names[i]);
-    if (!handle)
+    return handle;
+}
+
+static void *find_in(void *handle, const char *routine, const wf_call_frame *frame) {
+    char symbol[24];
+    snprintf(symbol, sizeof symbol, "%s_", routine);
+    void *function = dlsym(handle, symbol);
+    if (!function)
+        snprintf(frame->message, frame->message_capacity,
+                 "the library loaded as LAPACK has no %s; give the path of one with 32-bit "
+                 "integers in WEFT_LAPACK",
+                 symbol);
+    return function;
+}
+
+/* A library is kept only once it has served, so that the user can mend a failure and call again. */
+static void *load_and_find(const char *routine, const wf_call_frame *frame) {
+    void *handle = library ? library : open_chosen_library();
+    if (!handle) {
         snprintf(frame->message, frame->message_capacity,
                  "the program needs LAPACK, for %s; install one (on Debian, libopenblas0-pthread), "
                  "or give its path in WEFT_LAPACK: %s",
                  routine, dlerror());
-    return handle;
-}
-
-/* A failure is not remembered, so that the user can mend it and call again. */
-static void *loaded_library(const char *routine, const wf_call_frame *frame) {
-    if (library) return library;
-    pthread_mutex_lock(&loading);
-    if (!library) library = load(routine, frame);
-    pthread_mutex_unlock(&loading);
-    return library;
+        return NULL;
+    }
+    void *function = find_in(handle, routine, frame);
+    if (function) library = handle;
+    return function;
 }
 
 void *weft_lapack_find(const char *routine, const wf_call_frame *frame) {
     lapack_finder *find = provided;
     void *function = find && !setting("WEFT_LAPACK") ? find(routine) : NULL;
     if (function) return function;
-    void *handle = loaded_library(routine, frame);
-    if (!handle) return NULL;
-    char symbol[24];
-    snprintf(symbol, sizeof symbol, "%s_", routine);
-    function = dlsym(handle, symbol);
-    if (!function)
-        snprintf(frame->message, frame->message_capacity,
-                 "the library loaded as LAPACK has no %s; give the path of one with 32-bit "
-                 "integers in WEFT_LAPACK",
-                 symbol);
+    if (library) return find_in(library, routine, frame);
+    pthread_mutex_lock(&loading);
+    function = load_and_find(routine, frame);
+    pthread_mutex_unlock(&loading);
     return function;
 }

@@ -19,6 +19,20 @@ static void identity(const wf_value *in, wf_value *out, void *user) {
     out[0] = in[0];
 }
 
+static void eigenvalues(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_eigh(in[0], NULL);
+}
+
+static wf_status export_eigh(wf_context *context, int64_t order, const char *name) {
+    wf_array *a = wf_array_placeholder(context, WF_F64, WF_DIMS(order, order));
+    wf_jit *jit = wf_jit_create(context, eigenvalues, 1, 1, NULL);
+    wf_status status = wf_jit_export(jit, &a, NULL, 0, name);
+    wf_jit_release(jit);
+    wf_array_release(a);
+    return status;
+}
+
 int main(void) {
     enum { SIDE = 200 };
     float offsets[SIDE];
@@ -30,7 +44,8 @@ int main(void) {
     wf_jit *copier = wf_jit_create(context, identity, 1, 1, NULL);
     int failed = wf_jit_donate(trainer, "0") ||
                  wf_jit_export(trainer, (wf_array *[]){square, square}, NULL, 0, "train") ||
-                 wf_jit_export(copier, &constant, NULL, 0, "./identity");
+                 wf_jit_export(copier, &constant, NULL, 0, "./identity") ||
+                 export_eigh(context, 4, "small_eigh") || export_eigh(context, 40, "large_eigh");
     if (failed) fprintf(stderr, "%s\n", wf_last_error());
     wf_jit_release(copier);
     wf_jit_release(trainer);

@@ -46,6 +46,7 @@ bool is_scaling(const ir_node *node);
 ir_value *elementwise_term(site at, int operand, ir_value *tangent);
 
 ir_values result_tangents(site at, ir_values tangents);
+ir_values spectrum_tangents(site at, ir_value *tangent); /* of eigh or an SVD */
 
 /* Whether operand_cotangent serves the node when the operands that have marks are differentiated.
  */

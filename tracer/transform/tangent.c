@@ -286,6 +286,8 @@ static ir_value *first_result_tangent(site at, ir_values tangents) {
 
 ir_values result_tangents(site at, ir_values tangents) {
     if (is_linear(at.node)) return linear_tangents(at, tangents);
+    if (at.node->op == IR_EIGH || at.node->op == IR_SVD)
+        return spectrum_tangents(at, tangents.at[0]);
     if (at.node->op == IR_SORT) return sort_tangents(at, tangents);
     ir_value **results = NEW_ARRAY(scratch(), ir_value *, at.out.count);
     results[0] = first_result_tangent(at, tangents);
