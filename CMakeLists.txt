@@ -71,10 +71,13 @@ weft_publish(weft_rt weft_rt rt)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
 add_executable(weft ${cli_sources})
-target_link_libraries(weft PRIVATE weft_static)
+# A wheel has the shared library anyway, and is to hold LLVM only once.
+target_link_libraries(weft PRIVATE $<IF:$<BOOL:${SKBUILD}>,weft_shared,weft_static>)
 
 add_subdirectory(runtime/cluster/mpi)
+add_subdirectory(pjrt)
 include(cmake/install.cmake)
+add_subdirectory(python)
 if(WEFT_DEVELOP)
   enable_testing()
   include(cmake/develop.cmake)

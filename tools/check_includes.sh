@@ -15,13 +15,13 @@ broken() {
 
 # may_include FOLDER 'OTHER|OTHER'. The public headers, under weft/, are open to all.
 may_include() {
-    including '(support|program|rt|ir|tracer|shard|codegen|runtime|cli|tests|\.\.)/' "$1" |
+    including '(support|program|rt|ir|tracer|shard|codegen|runtime|cli|pjrt|tests|\.\.)/' "$1" |
         grep -vE "[\"<]($1|$2)/" && broken "$1/ may include only $2"
 }
 
 # only_in FOLDER PATTERN
 only_in() {
-    including "$2" include support program rt ir tracer shard codegen runtime cli | grep -v "^$1/" &&
+    including "$2" include support program rt ir tracer shard codegen runtime cli pjrt | grep -v "^$1/" &&
         broken "only $1/ may include $2"
 }
 
@@ -36,6 +36,7 @@ may_include shard 'support|ir'
 may_include codegen 'support|program|ir|rt'
 may_include runtime 'support|program|rt|ir|tracer|shard|codegen'
 may_include cli weft
+may_include pjrt weft
 may_include examples weft
 
 only_in codegen llvm

@@ -15,6 +15,11 @@ typedef struct wf_device wf_device; /* borrowed: it lasts as long as its context
 /* Of the library in use, such as "0.1.0". */
 WF_API const char *wf_version(void);
 
+/* For a host that has a LAPACK already, in the whole process. `find` gives the address of a routine
+ * such as "dsyevd", with 32-bit integers, or NULL to have the usual library loaded. WEFT_LAPACK
+ * wins over it. */
+WF_API void wf_provide_lapack(void *(*find)(const char *routine));
+
 /* How a report is written. A function that returns `char *` gives a string for the caller to pass
  * to wf_string_release. */
 typedef enum { WF_FORMAT_TEXT = 0, WF_FORMAT_JSON = 1, WF_FORMAT_DOT = 2 } wf_format;

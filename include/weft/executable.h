@@ -32,6 +32,18 @@ WF_API int wf_executable_donates(const wf_executable *executable, int index);
 WF_API wf_device *wf_executable_device(const wf_executable *executable); /* NULL if sharded */
 WF_API wf_mesh *wf_executable_mesh(const wf_executable *executable);     /* NULL if not */
 WF_API size_t wf_executable_workspace_bytes(const wf_executable *executable);
+WF_API const char *wf_executable_name(const wf_executable *executable); /* its jit's; borrowed */
+
+/* For one device. Each loop's body and each branch counts once. */
+typedef enum {
+    WF_FLOPS = 0,
+    WF_ACCESSED_BYTES = 1, /* that kernels read and write */
+    WF_CODE_BYTES = 2,
+    WF_REUSED_BYTES = 3 /* of the results that are left in donated arguments */
+} wf_executable_figure;
+
+/* 0 if the program is interpreted, and -1 on failure. */
+WF_API int64_t wf_executable_measure(const wf_executable *executable, wf_executable_figure figure);
 
 /* As wf_jit_call on a jit that is pinned to the executable's device or mesh. Unless `done` is NULL
  * it receives a new event for the end of the call, or NULL after a failure. */

@@ -74,3 +74,26 @@ size_t wf_executable_workspace_bytes(const wf_executable *executable) {
     if (executable->sharded) loaded = executable->sharded->loaded[0];
     return loaded ? (size_t)loaded->workspace_bytes : 0;
 }
+
+const char *wf_executable_name(const wf_executable *executable) {
+    if (!executable) return FAIL_NULL(NULL_ERROR("executable"));
+    return executable->name;
+}
+
+int64_t wf_executable_measure(const wf_executable *executable, wf_executable_figure figure) {
+    if (!executable) return FAIL_NEGATIVE(NULL_ERROR("executable"));
+    if (figure < WF_FLOPS || figure > WF_REUSED_BYTES)
+        return FAIL_NEGATIVE(
+            error_set(WF_ERROR_ARGUMENT, "an executable has no figure %d", (int)figure));
+    const program *compiled = executable->compiled;
+    if (!compiled) return 0;
+    int64_t figures[WF_REUSED_BYTES + 1] = {[WF_CODE_BYTES] = compiled->code.count};
+    EACH (i, compiled->steps) {
+        figures[WF_FLOPS] += compiled->steps.at[i].flops;
+        figures[WF_ACCESSED_BYTES] += compiled->steps.at[i].bytes;
+    }
+    for (int i = 0; i < executable->result_count; i++)
+        if (executable_alias(executable, i) >= 0)
+            figures[WF_REUSED_BYTES] += ir_bytes(executable->results[i]->type);
+    return figures[figure];
+}

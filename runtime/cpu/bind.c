@@ -2,7 +2,9 @@
  * that it calls. */
 #include "runtime/cpu/bind.h"
 
+#include "rt/builtin/lapack.h"
 #include "support/integer.h"
+#include "weft/context.h"
 #include "weft/exported.h"
 
 #include <string.h>
@@ -35,4 +37,8 @@ wf_status call_on_host(const char *name, const char *source, wf_call_frame *fram
     call_binding binding;
     wf_status status = bind_host_call(name, &binding);
     return status ? status : call_invoke(binding, source, frame);
+}
+
+void wf_provide_lapack(void *(*find)(const char *routine)) {
+    weft_lapack_provide(find);
 }
