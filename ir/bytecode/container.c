@@ -171,7 +171,7 @@ static const dialect *take_dialect(dialect_list dialects, byte_range *in) {
 }
 
 static dialect_kind kind_of_dialect(span name) {
-    static const char *const names[] = {"builtin", "vhlo", "sdy"};
+    static const char *const names[] = {"builtin", "vhlo", "sdy", "stablehlo"};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (span_is(name, names[i])) return (dialect_kind)i;
     return DIALECT_OTHER;

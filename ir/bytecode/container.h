@@ -12,7 +12,13 @@ typedef struct {
     const unsigned char *origin; /* of the whole file, from which errors count */
 } byte_range;
 
-typedef enum { DIALECT_BUILTIN, DIALECT_VHLO, DIALECT_SDY, DIALECT_OTHER } dialect_kind;
+typedef enum {
+    DIALECT_BUILTIN,
+    DIALECT_VHLO,
+    DIALECT_SDY,
+    DIALECT_STABLEHLO,
+    DIALECT_OTHER
+} dialect_kind;
 
 typedef struct {
     span name;

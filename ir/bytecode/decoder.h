@@ -25,19 +25,34 @@ typedef struct {
     const export_signature *signature; /* NULL for bare bytecode */
 } decoder;
 
-/* entries.c: attributes and types. */
+/* The codes of the entries that are looked into, and not only spelled. */
+enum { VHLO_ARRAY = 1, VHLO_INTEGER = 9, VHLO_STRING = 14, VHLO_TENSOR = 15, VHLO_TYPE = 17 };
+enum { VHLO_FUNCTION_TYPE = 8, VHLO_TENSOR_TYPE = 20 };
+enum { BUILTIN_DENSE = 18, BUILTIN_TENSOR_TYPE = 13 };
+
+/* output.c. These raise when the room is spent. */
 void spend_room(decoder *state, size_t bytes);
 void put_span(decoder *state, text *out, span piece);
 void put(decoder *state, text *out, const char *string);
 void put_number(decoder *state, text *out, int64_t number);
+
+/* numbers.c. These read their fields from `in`, where all but the first start with a type. */
+void put_double(decoder *state, text *out, byte_range *in);
+void put_typed_number(decoder *state, text *out, byte_range *in);
+void put_array(decoder *state, text *out, byte_range *in);
+void put_dense(decoder *state, text *out, byte_range *in);
+
+/* Any attribute, but an integer as 1 and a vector as [1, 2]. */
+void put_plain(decoder *state, text *out, entry *attribute);
+void put_constant(decoder *state, text *out, entry *attribute); /* as a reference to its bytes */
+
+/* entries.c. A spelling is followed by a zero byte. */
 span spell_attribute(decoder *state, entry *attribute);
 span spell_type(decoder *state, entry *type);
+void put_symbols(decoder *state, text *out, entry *attribute); /* @"f", or a list of them */
 
-/* The short forms that an op's own attributes have: 1 for an integer and [1, 2] for a vector, @"f"
- * for a string or a list of them that names functions, and a reference for a constant's value. */
-void put_plain(decoder *state, text *out, entry *attribute);
-void put_symbols(decoder *state, text *out, entry *attribute);
-void put_constant(decoder *state, text *out, entry *attribute);
+/* Whether the entry has that code in that dialect. If so, `fields` is what follows the code. */
+bool has_code(const entry *item, dialect_kind owner, uint64_t code, byte_range *fields);
 
 /* VHLO writes every attribute of an op, and these stand for one that is left out. */
 bool is_left_out(decoder *state, entry *attribute);

@@ -6,22 +6,16 @@
  *     %n  a number after its type             %e  a dense tensor after its type
  *     %v  array<...> after its element type   %w  an integer type's width and sign
  *     %h  a dimension's sharding              %_  an attribute, of which nothing is written
+ *     %r  axes, and the reduction that is left to do over them
  *     %*X       a count, and so many of %X with commas between
  *     %(x|y|z)  a number, which picks one of these patterns
  *     %[x]      an attribute that may be absent, after x
  *
  * Fields past a pattern's end are not read. */
 #include "ir/bytecode/decoder.h"
-#include "ir/text/dense.h"
 #include "ir/text/spelling.h"
 
-#include <stdlib.h>
-
 enum { MOST_NESTING = 64 };
-
-enum { VHLO_ARRAY = 1, VHLO_INTEGER = 9, VHLO_STRING = 14, VHLO_TENSOR = 15, VHLO_TYPE = 17 };
-enum { VHLO_FUNCTION_TYPE = 8, VHLO_TENSOR_TYPE = 20 };
-enum { BUILTIN_DENSE = 18, BUILTIN_TENSOR_TYPE = 13 };
 
 static const char *const vhlo_attributes[] = {
     [VHLO_ARRAY] = "[%*a]",
@@ -132,7 +126,22 @@ static const char *const builtin_types[] = {
     [14] = "tensor<%_%d%t>",
     [15] = "tuple<%*t>",
     [18] = "tensor<*x%t>",
+    [21] = "tf32",
+    "f8E5M2",
+    "f8E4M3",
+    "f8E4M3FN",
+    "f8E5M2FNUZ",
+    "f8E4M3FNUZ",
+    "f8E4M3B11FNUZ",
+    "f8E3M4",
+    "f4E2M1FN",
+    [30] = "f6E2M3FN",
+    "f6E3M2FN",
+    "f8E8M0FNU",
 };
+
+/* Shardy's ops keep these, as they do the builtin types. */
+static const char *const stablehlo_types[] = {"!stablehlo.token"};
 
 static const char *const sdy_attributes[] = {
     "#sdy<manual_axes{%*a}>",
@@ -150,6 +159,7 @@ static const char *const sdy_attributes[] = {
     [14] = "[%*a]",
     [15] = "#sdy.sharding<%a, [%*a], replicated={%*a}, unreduced={%*a}>",
     [16] = "#sdy.sharding_per_value<[%*a]>",
+    [17] = "#sdy.sharding<%a, [%*a], replicated={%*a}, unreduced=%r>",
 };
 
 typedef struct {
@@ -158,210 +168,20 @@ typedef struct {
 } pattern_table;
 
 #define PATTERNS(list) {list, COUNT_OF(list)}
-static const pattern_table attribute_patterns[DIALECT_OTHER] = {
-    PATTERNS(builtin_attributes), PATTERNS(vhlo_attributes), PATTERNS(sdy_attributes)};
-static const pattern_table type_patterns[DIALECT_OTHER] = {PATTERNS(builtin_types),
-                                                           PATTERNS(vhlo_types)};
+static const pattern_table attribute_patterns[DIALECT_OTHER + 1] = {
+    [DIALECT_BUILTIN] = PATTERNS(builtin_attributes),
+    [DIALECT_VHLO] = PATTERNS(vhlo_attributes),
+    [DIALECT_SDY] = PATTERNS(sdy_attributes),
+};
+static const pattern_table type_patterns[DIALECT_OTHER + 1] = {
+    [DIALECT_BUILTIN] = PATTERNS(builtin_types),
+    [DIALECT_VHLO] = PATTERNS(vhlo_types),
+    [DIALECT_STABLEHLO] = PATTERNS(stablehlo_types),
+};
 
-void spend_room(decoder *state, size_t bytes) {
-    if (bytes > state->room)
-        error_raise(WF_ERROR_LIMIT, "the program's attributes repeat past the limit for its size");
-    state->room -= bytes;
-}
-
-void put_span(decoder *state, text *out, span piece) {
-    spend_room(state, (size_t)piece.size);
-    text_append(out, piece.at, (size_t)piece.size);
-}
-
-void put(decoder *state, text *out, const char *string) {
-    put_span(state, out, (span){string, (int)strlen(string)});
-}
-
-/* Much of the text is numbers, and printf takes several times as long. */
-void put_number(decoder *state, text *out, int64_t number) {
-    char digits[20], *end = digits + sizeof digits, *first = end;
-    uint64_t rest = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
-    do *--first = (char)('0' + rest % 10);
-    while (rest /= 10);
-    if (number < 0) *--first = '-';
-    put_span(state, out, (span){first, (int)(end - first)});
-}
-
-/* Whether the entry has that code in that dialect. If so, `fields` is what follows the code. */
-static bool has_code(const entry *item, dialect_kind owner, uint64_t code, byte_range *fields) {
+bool has_code(const entry *item, dialect_kind owner, uint64_t code, byte_range *fields) {
     *fields = item->bytes;
     return item->is_encoded && item->dialect->kind == owner && take_number(fields) == code;
-}
-
-/* Returns whether Weft has the element type. An index is an i64. */
-static bool find_dtype(span name, wf_dtype *dtype) {
-    *dtype = WF_I64;
-    for (int i = 0; i < DTYPE_COUNT; i++) {
-        if (!span_is(name, dtypes[i].mlir_name)) continue;
-        *dtype = (wf_dtype)i;
-        return true;
-    }
-    return span_is(name, "index");
-}
-
-/* A type of integers or floats has its width as the first number in its name. */
-static int bit_width(const byte_range *in, span type) {
-    if (span_is(type, "index")) return 64;
-    long width = strtol(type.at + strcspn(type.at, "0123456789"), NULL, 10);
-    if (width < 1 || width > 64) fail_damaged(in, "a number cannot be of type %.*s", SHOWN(type));
-    return (int)width;
-}
-
-/* `bits` may be narrower than 64 bits, with any high ones. */
-static void put_scalar(decoder *state, text *out, span type, int width, uint64_t bits) {
-    bool is_signed = type.at[0] == 'i' || type.at[0] == 's';
-    uint64_t top_aligned = bits << (64 - width);
-    size_t before = out->size;
-    wf_dtype dtype;
-    if (is_signed && width > 1) {
-        put_number(state, out, (int64_t)top_aligned >> (64 - width));
-        return;
-    }
-    bits = top_aligned >> (64 - width);
-    if (find_dtype(type, &dtype) && !dtype_is(dtype, KIND_COMPLEX)) {
-        text dense = {.memory = out->memory};
-        print_dense(&dense, (ir_type){dtype, 0, NULL}, &bits);
-        text_append(out, dense.data + strlen("dense<"), dense.size - strlen("dense<>"));
-    } else {
-        text_format(out, "0x%llX", (unsigned long long)bits);
-    }
-    spend_room(state, out->size - before);
-}
-
-/* Returns its type. */
-static span put_bare_number(decoder *state, text *out, byte_range *in) {
-    span type = spell_type(state, take_type(&state->file, in));
-    int width = bit_width(in, type);
-    put_scalar(state, out, type, width, width <= 8 ? take_byte(in) : (uint64_t)take_signed(in));
-    return type;
-}
-
-static void put_typed_number(decoder *state, text *out, byte_range *in) {
-    span type = put_bare_number(state, out, in);
-    if (span_is(type, "i1")) return;
-    put(state, out, " : ");
-    put_span(state, out, type);
-}
-
-static void put_array(decoder *state, text *out, byte_range *in) {
-    span type = spell_type(state, take_type(&state->file, in));
-    int width = bit_width(in, type), count = take_count(in);
-    byte_range data = take_blob(in);
-    put(state, out, "array<");
-    put_span(state, out, type);
-    for (int i = 0; i < count; i++) {
-        byte_range element = take_bytes(&data, (uint64_t)(width + 7) / 8);
-        uint64_t bits = 0;
-        memcpy(&bits, element.at, bytes_left(&element));
-        put(state, out, i ? ", " : ": ");
-        put_scalar(state, out, type, width, bits);
-    }
-    put(state, out, ">");
-}
-
-typedef struct {
-    span type_name;
-    byte_range data;
-    bool is_ours; /* its shape is static, and Weft has its element type: so `type` is set */
-    ir_type type;
-} tensor_attribute;
-
-static tensor_attribute take_tensor(decoder *state, byte_range *in) {
-    entry *type = take_type(&state->file, in);
-    tensor_attribute tensor = {spell_type(state, type), .is_ours = false};
-    tensor.data = take_blob(in);
-    byte_range fields;
-    if (!has_code(type, DIALECT_VHLO, VHLO_TENSOR_TYPE, &fields) &&
-        !has_code(type, DIALECT_BUILTIN, BUILTIN_TENSOR_TYPE, &fields))
-        return tensor;
-    int rank = take_count(&fields);
-    if (rank > WF_MAX_RANK) return tensor;
-    int64_t *dims = NEW_ARRAY(state->file.memory, int64_t, rank);
-    for (int i = 0; i < rank; i++) dims[i] = take_signed(&fields);
-    tensor.type = (ir_type){WF_I64, rank, dims};
-    span element = spell_type(state, take_type(&state->file, &fields));
-    tensor.is_ours = find_dtype(element, &tensor.type.dtype) && !ir_type_check(tensor.type);
-    return tensor;
-}
-
-static dense_elements elements_of(decoder *state, const tensor_attribute *tensor) {
-    size_t size = bytes_left(&tensor->data);
-    spend_room(state, size);
-    dense_elements elements =
-        dense_from_bytes(state->file.memory, tensor->type, (const char *)tensor->data.at, size);
-    if (!elements.data)
-        fail_damaged(&tensor->data, "%.*s cannot be %zu bytes", SHOWN(tensor->type_name), size);
-    return elements;
-}
-
-static void put_reference(decoder *state, text *out, const byte_range *data) {
-    put(state, out, "dense<bytes ");
-    put_number(state, out, (int64_t)byte_offset(data));
-    put(state, out, " ");
-    put_number(state, out, (int64_t)bytes_left(data));
-    put(state, out, ">");
-}
-
-static void put_dense(decoder *state, text *out, byte_range *in) {
-    tensor_attribute tensor = take_tensor(state, in);
-    if (tensor.is_ours) {
-        dense_elements elements = elements_of(state, &tensor);
-        bool is_one_element = elements.splat || ir_elements(tensor.type) == 1;
-        if (is_one_element) tensor.type.rank = 0;
-        size_t before = out->size;
-        print_dense(out, tensor.type, elements.data);
-        spend_room(state, out->size - before);
-    } else {
-        put_reference(state, out, &tensor.data);
-    }
-    put(state, out, " : ");
-    put_span(state, out, tensor.type_name);
-}
-
-void put_constant(decoder *state, text *out, entry *attribute) {
-    byte_range fields;
-    if (has_code(attribute, DIALECT_VHLO, VHLO_TENSOR, &fields) ||
-        has_code(attribute, DIALECT_BUILTIN, BUILTIN_DENSE, &fields)) {
-        take_type(&state->file, &fields); /* the op's result has it too */
-        byte_range data = take_blob(&fields);
-        put_reference(state, out, &data);
-    } else {
-        put_span(state, out, spell_attribute(state, attribute));
-    }
-}
-
-/* Returns whether the tensor is a vector of integers or flags; if not, nothing is written. */
-static bool put_vector(decoder *state, text *out, byte_range *in) {
-    tensor_attribute tensor = take_tensor(state, in);
-    wf_dtype dtype = tensor.type.dtype;
-    if (!tensor.is_ours || tensor.type.rank != 1 || !dtype_is(dtype, KIND_BOOL | KIND_SIGNED))
-        return false;
-    dense_elements elements = elements_of(state, &tensor);
-    int64_t stride = elements.splat ? 0 : dtype_size(dtype);
-    put(state, out, "[");
-    for (int64_t i = 0; i < tensor.type.dims[0]; i++) {
-        if (i) put(state, out, ", ");
-        put_number(state, out, dtype_load_bits(dtype, (const char *)elements.data + i * stride));
-    }
-    put(state, out, "]");
-    return true;
-}
-
-void put_plain(decoder *state, text *out, entry *attribute) {
-    byte_range fields;
-    if (has_code(attribute, DIALECT_VHLO, VHLO_INTEGER, &fields)) {
-        put_bare_number(state, out, &fields);
-        return;
-    }
-    if (has_code(attribute, DIALECT_VHLO, VHLO_TENSOR, &fields) && put_vector(state, out, &fields))
-        return;
-    put_span(state, out, spell_attribute(state, attribute));
 }
 
 static void put_symbol(decoder *state, text *out, entry *attribute) {
@@ -416,13 +236,31 @@ static void put_integer_type(decoder *state, text *out, byte_range *in) {
     put_number(state, out, (int64_t)(width_and_sign / 4));
 }
 
-static void put_dimension_sharding(decoder *state, text *out, byte_range *in) {
+static void put_field(decoder *state, text *out, char letter, byte_range *in);
+
+/* Returns the count. */
+static int put_fields(decoder *state, text *out, char letter, byte_range *in) {
     int count = take_count(in);
-    put(state, out, "{");
     for (int i = 0; i < count; i++) {
         if (i) put(state, out, ", ");
-        put_span(state, out, spell_attribute(state, take_attribute(&state->file, in)));
+        put_field(state, out, letter, in);
     }
+    return count;
+}
+
+static void put_unreduced_axes(decoder *state, text *out, byte_range *in) {
+    static const char *const openings[] = {"{", "max{", "min{"};
+    text axes = {.memory = out->memory};
+    put_fields(state, &axes, 'a', in);
+    uint64_t reduction = (uint64_t)take_signed(in);
+    put(state, out, openings[check_index(in, reduction, COUNT_OF(openings), "reduction")]);
+    put(state, out, text_string(&axes));
+    put(state, out, "}");
+}
+
+static void put_dimension_sharding(decoder *state, text *out, byte_range *in) {
+    put(state, out, "{");
+    int count = put_fields(state, out, 'a', in);
     bool is_closed = take_byte(in), has_priority;
     if (!is_closed) put(state, out, count ? ", ?" : "?");
     put(state, out, "}");
@@ -448,13 +286,14 @@ static void put_field(decoder *state, text *out, char letter, byte_range *in) {
     case 'u': put_number(state, out, (int64_t)take_number(in)); break;
     case 'y': put_symbol(state, out, take_attribute(file, in)); break;
     case 'k': put_key_and_value(state, out, in); break;
-    case 'f': put_scalar(state, out, (span){"f64", 3}, 64, (uint64_t)take_signed(in)); break;
+    case 'f': put_double(state, out, in); break;
     case 'd': put_shape(state, out, in); break;
     case 'n': put_typed_number(state, out, in); break;
     case 'e': put_dense(state, out, in); break;
     case 'v': put_array(state, out, in); break;
     case 'w': put_integer_type(state, out, in); break;
     case 'h': put_dimension_sharding(state, out, in); break;
+    case 'r': put_unreduced_axes(state, out, in); break;
     case '_': take_attribute(file, in); break;
     default: ENSURE(false);
     }
@@ -477,11 +316,7 @@ static void put_pattern(decoder *state, text *out, span pattern, byte_range *in)
         put_span(state, out, (span){next, (int)(field - next)});
         next = field + 2;
         if (field[1] == '*') {
-            for (int i = 0, count = take_count(in); i < count; i++) {
-                if (i) put(state, out, ", ");
-                put_field(state, out, *next, in);
-            }
-            next++;
+            put_fields(state, out, *next++, in);
         } else if (field[1] == '(') {
             put_pattern(state, out, take_choice(next, in), in);
             next = strchr(next, ')') + 1;
@@ -501,6 +336,13 @@ static void put_pattern(decoder *state, text *out, span pattern, byte_range *in)
 static void put_encoded(decoder *state, text *out, const entry *item, bool is_type) {
     byte_range in = item->bytes;
     pattern_table patterns = (is_type ? type_patterns : attribute_patterns)[item->dialect->kind];
+    if (!patterns.count) {
+        /* It is an error only if the importer has a use for it. */
+        put(state, out, is_type ? "!" : "#");
+        put_span(state, out, item->dialect->name);
+        put(state, out, ".unknown");
+        return;
+    }
     uint64_t code = take_number(&in);
     if (code >= (uint64_t)patterns.count || !patterns.at[code])
         error_raise(WF_ERROR_UNSUPPORTED, "%.*s's %s of kind %llu, at byte %zu, is not supported",
@@ -509,7 +351,6 @@ static void put_encoded(decoder *state, text *out, const entry *item, bool is_ty
     put_pattern(state, out, (span){patterns.at[code], (int)strlen(patterns.at[code])}, &in);
 }
 
-/* The result is followed by a zero byte. */
 static span spell(decoder *state, entry *item, bool is_type) {
     if (item->spelling.at) return item->spelling;
     if (state->entry_depth++ == MOST_NESTING)
@@ -520,11 +361,6 @@ static span spell(decoder *state, entry *item, bool is_type) {
         byte_range in = item->bytes;
         while (take_byte(&in)) continue;
         put(state, &out, (const char *)item->bytes.at);
-    } else if (item->dialect->kind == DIALECT_OTHER) {
-        /* It is an error only if the importer has a use for it. */
-        put(state, &out, is_type ? "!" : "#");
-        put_span(state, &out, item->dialect->name);
-        put(state, &out, ".unknown");
     } else {
         put_encoded(state, &out, item, is_type);
     }

@@ -221,6 +221,21 @@ static void say_operands(walker *walk, const stored_op *op, int hidden, bool as_
     say(walk, ")");
 }
 
+/* The importer knows the operands' types, and takes one result's type without them. */
+static void say_signature(walker *walk, const stored_op *op, int hidden) {
+    say(walk, " : ");
+    if (op->result_count != 1) {
+        say_operands(walk, op, hidden, true);
+        say(walk, " -> ");
+    }
+    say(walk, "(");
+    for (int i = 0; i < op->result_count; i++) {
+        if (i) say(walk, ", ");
+        say_type(walk, walk->values.at[op->first_result + i].type);
+    }
+    say(walk, ")");
+}
+
 static void spell_generic(walker *walk, const stored_op *op, op_role role, byte_range *regions,
                           int inner_first_visible) {
     int hidden = role == ROLE_RETURN ? walk->hidden_results : 0;
@@ -238,14 +253,7 @@ static void spell_generic(walker *walk, const stored_op *op, op_role role, byte_
     spell_regions(walk, op, regions);
     walk->first_visible = first_visible;
     say_attribute(walk, " ", op->attributes);
-    say(walk, " : ");
-    say_operands(walk, op, hidden, true);
-    say(walk, " -> (");
-    for (int i = 0; i < op->result_count; i++) {
-        if (i) say(walk, ", ");
-        say_type(walk, walk->values.at[op->first_result + i].type);
-    }
-    say(walk, ")");
+    say_signature(walk, op, hidden);
     put_location(walk->state, op->location);
 }
 

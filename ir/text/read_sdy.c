@@ -150,6 +150,7 @@ static const ir_sharding *read_one_sharding(syntax_module *source, int rank, boo
                         "unreduced axes are not supported in a shard_map's specs");
         if (!unreduced) scan_expect(in, "replicated");
         scan_expect(in, "=");
+        if (unreduced && scan_at_word(in)) scan_word(in); /* max or min, in place of a sum */
         ir_axes axes = read_axes(in, sharding->mesh, NULL);
         if (!unreduced) sharding->replicated = axes;
     }

@@ -13,7 +13,7 @@ typedef struct {
 } input;
 
 static bool is_mine(const char *name) {
-    return !strcmp(name, "mine");
+    return !strcmp(name, "mine") || !strncmp(name, "weft.", 5);
 }
 
 static void read_and_print(arena *memory, void *data) {

@@ -7,13 +7,16 @@ and the text that jaxlib itself reads in the others, for the tests to compare wi
 ones are from JAX 0.12.2, with the package flatbuffers. The tests name lines of this file.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax._src import effects
 from jax._src.interpreters import mlir
+from jax.extend.core import Primitive
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxlib import _jax
@@ -70,6 +73,27 @@ def exported(unused, x, key, y):
 
 
 
+def ordered(x):
+    return -EFFECTFUL.bind(x)
+
+
+def pass_token(context, x):
+    context.set_tokens_out(context.tokens_in)
+    return [x]
+
+
+@dataclass(frozen=True)
+class Ordered(effects.Effect):
+    """JAX's own ordered effects are callbacks, which it does not export."""
+
+
+effects.lowerable_effects.add_type(Ordered)
+effects.ordered_effects.add_type(Ordered)
+EFFECTFUL = Primitive("effectful")
+EFFECTFUL.def_effectful_abstract_eval(lambda x: (x, {Ordered()}))
+mlir.register_lowering(EFFECTFUL, pass_token)
+
+
 def serialize(traced, version):
     lowered = traced.lower(lowering_platforms=("cuda",))
     return _jax.mlir.serialize_portable_artifact(lowered.compiler_ir(), version, True)
@@ -95,9 +119,11 @@ def main():
     write_bytecode("arrays", donating.trace(f32(1, 4, 5, 1), f32(3, 5)), "1.0.0")
     write_bytecode("newer", jax.jit(newer).trace(f32(3, 3), f32(3, 3)), newest)
     write_bytecode("sharded", sharded(mesh).trace(f32(4, 4)), "1.13.7")
+    write_bytecode("mesh_groups", sharded(mesh).trace(f32(4, 4)), newest)
     (HERE / "refused.mlirbc").write_bytes(serialize(jax.jit(refused).trace(f32(2)), "1.13.7"))
     arguments = f32(5), f32(2), jax.random.key(0), f32(2)
     write_export(SEEDS / "kept.jaxexport", exported, *arguments, platforms=("tpu", "cpu"))
+    write_export(SEEDS / "ordered.jaxexport", ordered, f32(2))
     write_export(HERE / "symbolic.jaxexport", jnp.sin, f32(*jax.export.symbolic_shape("batch, 2")))
 
 

@@ -78,7 +78,7 @@ static const ir_node *find_node(const ir_region *region, ir_op op) {
 }
 
 Test(bytecode, gives_the_module_that_its_text_gives) {
-    static const char *const names[] = {"arrays", "newer", "sharded"};
+    static const char *const names[] = {"arrays", "newer", "sharded", "mesh_groups"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         contents bytes = load(arena_format(text_memory(), SEEDS "%s.mlirbc", names[i]));
         contents written = load(arena_format(text_memory(), HERE "%s.mlir", names[i]));
@@ -90,9 +90,9 @@ Test(bytecode, keeps_lines_names_and_donation) {
     const ir_module *module = read_contents(load(SEEDS "arrays.mlirbc"));
     ir_location convolution = find_node(module->main, IR_CONVOLUTION)->location;
     cr_assert_str_eq(convolution.file, "make.py");
-    cr_assert_eq(convolution.line, 37);
+    cr_assert_eq(convolution.line, 40);
     const ir_region *body = find_node(module->main, IR_WHILE)->regions[1];
-    cr_assert_eq(find_node(body, IR_EXP)->location.line, 41);
+    cr_assert_eq(find_node(body, IR_EXP)->location.line, 44);
     cr_assert_str_eq(module->arguments[1].name, "rows");
     cr_assert_str_eq(module->results[2].name, "result['sorted']");
     cr_assert(!module->arguments[0].donated && module->arguments[1].donated);
@@ -100,12 +100,12 @@ Test(bytecode, keeps_lines_names_and_donation) {
 
 Test(bytecode, a_refusal_names_the_python_line) {
     assert_refused(load(HERE "refused.mlirbc"), WF_ERROR_UNSUPPORTED, "@theirs is not supported");
-    cr_assert_not_null(strstr(wf_last_error(), "(from make.py:64)"), "%s", wf_last_error());
+    cr_assert_not_null(strstr(wf_last_error(), "(from make.py:67)"), "%s", wf_last_error());
 }
 
 Test(bytecode, a_wrong_op_is_named_by_its_python_line_and_its_byte) {
     contents source = replaced(load(SEEDS "arrays.mlirbc"), "negate_v1", "popcnt_v1");
-    assert_refused(source, WF_ERROR_TYPE, "make.py:42:");
+    assert_refused(source, WF_ERROR_TYPE, "make.py:45:");
     cr_assert_not_null(strstr(wf_last_error(), "in the op at byte "), "%s", wf_last_error());
 }
 
@@ -164,6 +164,13 @@ Test(bytecode, an_export_takes_all_its_arguments_and_runs_the_code_for_the_cpu) 
     wf_array_release(out);
     wf_jit_release(jit);
     wf_context_release(context);
+}
+
+Test(bytecode, an_export_neither_takes_nor_gives_its_tokens) {
+    const ir_region *main = read_contents(load(SEEDS "ordered.jaxexport"))->main;
+    cr_assert(main->parameters.count == 1 && main->results.count == 1);
+    cr_assert(ir_is(main->results.at[0], IR_NEGATE));
+    cr_assert_eq(main->results.at[0]->node->operands.at[0], main->parameters.at[0]);
 }
 
 Test(bytecode, a_symbolic_size_is_refused_by_name) {
