@@ -166,6 +166,17 @@ static void read_strings(container *file, byte_range in) {
     }
 }
 
+/* Of a dialect or an op, with a flag. Such a name goes into the text as it is. */
+static span take_name(const container *file, byte_range *in, bool *flag) {
+    enum { LONGEST_NAME = 100 };
+    span name = string_at(file, in, take_flagged(in, flag));
+    bool is_word = name.size <= LONGEST_NAME;
+    for (int i = 0; is_word && i < name.size; i++)
+        is_word = name.at[i] && strchr(WORD_CHARACTERS, name.at[i]);
+    if (!is_word) fail_damaged(in, "the name of a dialect or an op is not a word");
+    return name;
+}
+
 static const dialect *take_dialect(dialect_list dialects, byte_range *in) {
     return &dialects.at[check_index(in, take_number(in), dialects.count, "dialect")];
 }
@@ -182,7 +193,7 @@ static dialect_list read_dialects(container *file, byte_range in) {
     dialect_list dialects = {0};
     for (int count = take_count(&in); count > 0; count--) {
         bool has_version;
-        span name = string_at(file, &in, take_flagged(&in, &has_version));
+        span name = take_name(file, &in, &has_version);
         PUSH(file->memory, dialects, {name, kind_of_dialect(name)});
         if (has_version) take_section(&in, &(unsigned){0});
     }
@@ -191,7 +202,7 @@ static dialect_list read_dialects(container *file, byte_range in) {
         const dialect *owner = take_dialect(dialects, &in);
         for (int count = take_count(&in); count > 0; count--) {
             bool was_registered;
-            span name = string_at(file, &in, take_flagged(&in, &was_registered));
+            span name = take_name(file, &in, &was_registered);
             PUSH(file->memory, file->op_names, {owner, name});
         }
     }

@@ -6,6 +6,8 @@
 #include "ir/text/scanner.h"
 #include "support/integer.h"
 
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789.$"
+
 /* Bytes still to be read. */
 typedef struct {
     const unsigned char *at, *end;

@@ -206,11 +206,9 @@ void put_symbols(decoder *state, text *out, entry *attribute) {
 
 /* A key has quotes only where it needs them, as a custom call's function will expect. */
 static void put_key_and_value(decoder *state, text *out, byte_range *in) {
-    static const char in_word[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789.$";
     span key = spell_attribute(state, take_attribute(&state->file, in));
     bool is_word = key.size > 2 && key.at[0] == '"' && key.at[1] > '9' &&
-                   strspn(key.at + 1, in_word) == (size_t)key.size - 2;
+                   strspn(key.at + 1, WORD_CHARACTERS) == (size_t)key.size - 2;
     put_span(state, out, is_word ? (span){key.at + 1, key.size - 2} : key);
     span value = spell_attribute(state, take_attribute(&state->file, in));
     if (span_is(value, "unit")) return;

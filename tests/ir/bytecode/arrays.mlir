@@ -50,7 +50,7 @@ module @jit_arrays attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas 
   } loc(#loc)
 } loc(#loc)
 #loc = loc(unknown)
-#loc3 = loc("make.py":98:14)
+#loc3 = loc("make.py":96:14)
 #loc4 = loc("make.py":40:15)
 #loc5 = loc("make.py":41:13)
 #loc6 = loc("make.py":42:70)

@@ -2,7 +2,7 @@
 
     python tests/ir/bytecode/make.py
 
-Those that Weft accepts go into tests/fuzz/seeds/bytecode. Beside this file go those that it refuses,
+Those that Weft accepts go into tests/fuzz/seeds/bytecode. Beside this file go those it refuses,
 and the text that jaxlib itself reads in the others, for the tests to compare with. The checked-in
 ones are from JAX 0.12.2, with the package flatbuffers. The tests name lines of this file.
 """
@@ -69,8 +69,6 @@ def refused(x):
 
 def exported(unused, x, key, y):
     return x - y + lax.platform_dependent(cpu=lambda: 10.0, default=lambda: 20.0)
-
-
 
 
 def ordered(x):

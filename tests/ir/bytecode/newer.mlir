@@ -73,7 +73,7 @@ module @jit_newer attributes {mhlo.num_partitions = 1 : i32, mhlo.num_replicas =
 #loc = loc(unknown)
 #loc3 = loc("make.py":49:14 to :75)
 #loc4 = loc("make.py":50:13 to :95)
-#loc7 = loc("make.py":98:14 to :56)
+#loc7 = loc("make.py":96:14 to :56)
 #loc8 = loc("newer"(#loc3))
 #loc9 = loc("newer"(#loc4))
 #loc12 = loc("serialize"(#loc7))

@@ -124,6 +124,11 @@ Test(bytecode, other_containers_and_producers_are_refused) {
                    WF_ERROR_UNSUPPORTED, "serialize_portable_artifact");
 }
 
+Test(bytecode, a_name_cannot_pass_for_syntax) {
+    assert_refused(replaced(load(SEEDS "arrays.mlirbc"), "negate_v1", "abs\"//_v1"), WF_ERROR_PARSE,
+                   "not a word");
+}
+
 Test(bytecode, a_file_that_is_cut_short_is_refused) {
     contents whole = load(SEEDS "sharded.mlirbc");
     for (size_t size = 4; size < whole.size; size++)
