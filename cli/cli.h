@@ -51,7 +51,7 @@ bool print_report(char *report);
 void print_json_string(const char *string);
 
 typedef struct {
-    char text[16 + 21 * WF_MAX_RANK];
+    char text[24 + 21 * WF_MAX_RANK];
 } type_name;
 
 type_name name_type(const wf_array *array); /* f32[8,4] */

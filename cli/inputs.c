@@ -60,6 +60,17 @@ static bool is_token(const wf_array *declared) {
            !wf_array_bytes(declared);
 }
 
+static bool is_narrow(wf_dtype dtype) {
+    return dtype > WF_C128;
+}
+
+/* A file does not say which narrow type it holds, so the program does. */
+static wf_array *load_argument(const invocation *call, int index, const char *path) {
+    wf_dtype dtype = wf_array_dtype(wf_jit_argument(call->jit, index));
+    return is_narrow(dtype) ? wf_array_load_as(call->context, path, dtype)
+                            : wf_array_load(call->context, path);
+}
+
 /* Tokens hold nothing, so their files may be left out, all together. */
 bool load_arguments(invocation *call) {
     int count = wf_jit_argument_count(call->jit), needed = 0;
@@ -75,7 +86,7 @@ bool load_arguments(invocation *call) {
             continue;
         }
         const char *path = *next_path++;
-        call->arguments[i] = wf_array_load(call->context, path);
+        call->arguments[i] = load_argument(call, i, path);
         if (!call->arguments[i]) return fail_in_library();
         type_name found = name_type(call->arguments[i]);
         type_name expected = name_type(wf_jit_argument(call->jit, i));
@@ -101,6 +112,10 @@ static uint64_t random_element(wf_dtype dtype, uint32_t bits) {
         uint64_t bits;
     } number = {.bits = 0};
     double uniform = (int32_t)bits * 0x1p-31;
+    if (is_narrow(dtype)) { /* from 1 to 3, or as near as the type has */
+        wf_element_set(dtype, &number, 2 + uniform);
+        return number.bits;
+    }
     switch (dtype) {
     case WF_BOOL: return bits >> 31;
     case WF_F16: return (bits >> 16 & 0x87FF) + 0x3400;

@@ -48,33 +48,14 @@ type_name name_type(const wf_array *array) {
     return name;
 }
 
-static double half_value(unsigned bits, int mantissa_bits) {
-    unsigned mantissa = bits & ((1U << mantissa_bits) - 1);
-    int exponent = (int)((bits & 0x7FFF) >> mantissa_bits), largest = 0x7FFF >> mantissa_bits;
-    double magnitude = exponent == largest
-                           ? (mantissa ? NAN : INFINITY)
-                           : ldexp(exponent ? mantissa + (1U << mantissa_bits) : 2 * mantissa,
-                                   exponent - largest / 2 - mantissa_bits);
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
 /* A long double holds every element exactly. Complex arrays count as twice as many reals. */
 static long double element_at(wf_dtype dtype, const void *data, size_t i) {
     switch (dtype) {
-    case WF_I8: return ((const int8_t *)data)[i];
-    case WF_I16: return ((const int16_t *)data)[i];
-    case WF_I32: return ((const int32_t *)data)[i];
     case WF_I64: return (long double)((const int64_t *)data)[i];
-    case WF_U16: return ((const uint16_t *)data)[i];
-    case WF_U32: return ((const uint32_t *)data)[i];
     case WF_U64: return (long double)((const uint64_t *)data)[i];
-    case WF_F16: return half_value(((const uint16_t *)data)[i], 10);
-    case WF_BF16: return half_value(((const uint16_t *)data)[i], 7);
-    case WF_F32:
     case WF_C64: return ((const float *)data)[i];
-    case WF_F64:
     case WF_C128: return ((const double *)data)[i];
-    default: return ((const uint8_t *)data)[i];
+    default: return wf_element_get(dtype, (const char *)data + i * wf_dtype_size(dtype));
     }
 }
 

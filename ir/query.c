@@ -149,7 +149,7 @@ static __int128 count_steps(ir_direction direction, __int128 distance, __int128 
 }
 
 static bool is_in_range(wf_dtype dtype, __int128 number) {
-    __int128 span = (__int128)1 << 8 * dtype_size(dtype);
+    __int128 span = (__int128)1 << dtype_bits(dtype);
     __int128 lowest = dtype_is(dtype, KIND_SIGNED) ? -span / 2 : 0;
     return lowest <= number && number < lowest + span;
 }

@@ -18,7 +18,7 @@ double scalar_to_double(wf_dtype dtype, const void *element) {
 
 static uint64_t saturate(wf_dtype dtype, double number) {
     bool is_signed = dtype_is(dtype, KIND_SIGNED);
-    int bits = 8 * dtype_size(dtype) - is_signed;
+    int bits = dtype_bits(dtype) - is_signed;
     uint64_t largest = UINT64_MAX >> (64 - bits);
     if (isnan(number)) return 0;
     if (number >= ldexp(1, bits)) return largest;
@@ -34,7 +34,18 @@ void scalar_from_double(wf_dtype dtype, void *element, double number) {
         return;
     }
     uint64_t bits = dtype == WF_BOOL ? number != 0 : saturate(dtype, number);
-    memcpy(element, &bits, (size_t)dtype_size(dtype));
+    dtype_store_bits(dtype, element, bits);
+}
+
+double wf_element_get(wf_dtype dtype, const void *element) {
+    return wf_dtype_name(dtype) && element ? scalar_to_double(dtype, element) : (double)NAN;
+}
+
+wf_status wf_element_set(wf_dtype dtype, void *element, double number) {
+    if (!element) return error_set(WF_ERROR_ARGUMENT, "wf_element_set: the element is NULL");
+    wf_status status = ir_type_check((ir_type){.dtype = dtype});
+    if (!status) scalar_from_double(dtype, element, number);
+    return status;
 }
 
 /* A double that rounds to `dtype` as the integer would: bits that it cannot hold leave a mark in
@@ -46,7 +57,7 @@ static double for_rounding(wf_dtype dtype, uint64_t size) {
 
 void scalar_from_unsigned(wf_dtype dtype, void *element, uint64_t number) {
     if (dtype_is(dtype, KIND_INTEGER))
-        memcpy(element, &number, (size_t)dtype_size(dtype));
+        dtype_store_bits(dtype, element, number);
     else
         scalar_from_double(dtype, element, for_rounding(dtype, number));
 }

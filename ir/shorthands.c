@@ -2,8 +2,6 @@
 #include "ir/builder.h"
 #include "ir/scalar.h"
 
-#include <math.h>
-
 #define ATTRS(...) ((const ir_ints[]){__VA_ARGS__})
 
 static ir_value *build(ir_builder *builder, ir_op op, ir_values operands, const ir_ints *attrs) {
@@ -83,7 +81,7 @@ ir_value *ir_convert(ir_builder *builder, ir_value *x, wf_dtype dtype) {
 
 ir_value *ir_bitcast(ir_builder *builder, ir_value *x, wf_dtype dtype) {
     if (x->type.dtype == dtype) return x;
-    bool resizes = wf_dtype_size(dtype) != wf_dtype_size(x->type.dtype);
+    bool resizes = wf_dtype_name(dtype) && dtype_bits(dtype) != dtype_bits(x->type.dtype);
     return build_typed(builder, resizes ? IR_BITCAST_RESIZE : IR_BITCAST, IR_VALUES(x), NULL,
                        ir_tensor(dtype, IR_NO_INTS));
 }
@@ -190,7 +188,7 @@ ir_value *ir_identity(ir_builder *builder, ir_op op, wf_dtype dtype) {
     scalar_bytes extreme;
     wf_dtype part = dtype_part(dtype);
     for (int offset = 0; offset < dtype_size(dtype); offset += dtype_size(part))
-        scalar_from_double(part, extreme.bytes + offset, op == IR_MINIMUM ? INFINITY : -INFINITY);
+        scalar_from_double(part, extreme.bytes + offset, dtype_extreme(part, op == IR_MINIMUM));
     return ir_constant(builder, type, &extreme);
 }
 

@@ -58,7 +58,7 @@ wf_status ir_type_check(ir_type type);
 
 /* "f32[8,4]", for messages: error_set(..., "%s", ir_type_name(type).text). */
 typedef struct {
-    char text[16 + 21 * WF_MAX_RANK];
+    char text[24 + 21 * WF_MAX_RANK];
 } ir_type_text;
 
 ir_type_text ir_type_name(ir_type type);

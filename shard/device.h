@@ -101,8 +101,4 @@ bool is_harmless_seed(ir_op combiner, const ir_value *seed);
 /* The op of a reducing region that a collective can apply too, or IR_OP_COUNT. */
 ir_op collective_combiner(const ir_region *region);
 
-static inline bool is_narrow_float(wf_dtype dtype) {
-    return dtype == WF_F16 || dtype == WF_BF16;
-}
-
 #endif

@@ -242,12 +242,17 @@ static void write_manual(partitioner *pass, const ir_node *node) {
     pass_edges(pass, node->results);
 }
 
-/* What a partition that skips an effect gives for its results: it leaves any sum as it is. */
+static ir_op sharing_combiner(wf_dtype dtype) {
+    return dtype_has_zero(dtype) ? IR_ADD : IR_MAXIMUM;
+}
+
+/* What a partition that skips an effect gives for its results: it leaves the first's as they are.
+ */
 static ir_values neutral_results(partitioner *pass, const ir_node *node) {
     ir_value **fills = NEW_ARRAY(pass->out.graph->memory, ir_value *, node->results.count);
     EACH (i, node->results) {
         ir_type type = node->results.at[i]->type;
-        ir_value *neutral = device_neutral(&pass->out, IR_ADD, type.dtype);
+        ir_value *neutral = device_neutral(&pass->out, sharing_combiner(type.dtype), type.dtype);
         fills[i] = ir_broadcast(pass->out.builder, neutral, ir_shape(type), IR_NO_INTS);
     }
     return (ir_values){node->results.count, fills};
@@ -286,7 +291,8 @@ static void write_effect(partitioner *pass, const ir_node *node) {
     EACH (i, on_first) {
         ir_value *result = on_first.at[i];
         if (ir_elements(result->type))
-            result = device_collective(&pass->out, IR_ALL_REDUCE, all, result, NULL, IR_ADD);
+            result = device_collective(&pass->out, IR_ALL_REDUCE, all, result, NULL,
+                                       sharing_combiner(result->type.dtype));
         define(pass, node->results.at[i], result);
     }
 }

@@ -123,8 +123,17 @@ void rule_tie_all(op_rule *rule) {
     for (int d = 0; d < rule_type(rule, 0).rank; d++) rule_tie(rule, FACTOR_PASS, d);
 }
 
+/* Padding and the devices that miss a lookup add zeros, which a type may lack. */
+static bool can_be_partial(const op_rule *rule) {
+    EACH (t, rule->terms)
+        if (!dtype_has_zero(rule_type(rule, t).dtype)) return rule->combiner != IR_ADD;
+    return true;
+}
+
 bool rule_accepts(const op_rule *rule, int factor, int64_t shards) {
     const op_factor *cut = &rule->factors.at[factor];
+    bool is_partial = shards > 1 && (cut->role == FACTOR_REDUCE || cut->role == FACTOR_LOOKUP);
+    if (is_partial && !can_be_partial(rule)) return false;
     return (!cut->most || shards <= cut->most) && (!cut->even || cut->size % shards == 0);
 }
 

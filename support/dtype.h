@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-enum { DTYPE_COUNT = WF_C128 + 1 };
+enum { DTYPE_COUNT = WF_F8E8M0FNU + 1 };
 
 typedef enum {
     KIND_BOOL = 1,
@@ -23,11 +23,23 @@ typedef enum {
     KIND_ANY = KIND_BITS | KIND_INEXACT,
 } dtype_kind;
 
+/* Which codes of a float are not numbers. */
+typedef enum {
+    SPECIALS_NONE,
+    SPECIALS_IEEE,           /* those with the highest exponent: infinities, then NaNs */
+    SPECIALS_NAN_AT_TOP,     /* the last of each sign */
+    SPECIALS_NAN_MINUS_ZERO, /* the one that would be -0 */
+} dtype_specials;
+
 typedef struct {
     const char *name, *mlir_name; /* "u8", "ui8" */
     int size;                     /* bytes */
+    int bits;                     /* of them, the low ones that hold the value */
     dtype_kind kind;
-    int exponent_bits, mantissa_bits; /* of floats; the mantissa's leading 1 is not counted */
+    /* Of floats. The mantissa's leading 1 is not counted, and a bit left over is the sign. */
+    int exponent_bits, mantissa_bits, bias;
+    dtype_specials specials;
+    int dlpack_code; /* a DLDataTypeCode */
 } dtype_info;
 
 extern const dtype_info dtypes[DTYPE_COUNT];
@@ -40,16 +52,48 @@ static inline int dtype_size(wf_dtype dtype) {
     return dtypes[dtype].size;
 }
 
-/* The type of that single kind and size, which must exist. Two-byte floats give f16. */
+static inline int dtype_bits(wf_dtype dtype) {
+    return dtypes[dtype].bits;
+}
+
+/* A number in a byte or less that is not i8 or u8. No target computes on these. */
+static inline bool dtype_is_narrow(wf_dtype dtype) {
+    return dtype_is(dtype, KIND_FLOAT) ? dtype_size(dtype) == 1
+                                       : dtype != WF_BOOL && dtype_bits(dtype) < 8;
+}
+
+/* A float of fewer bits than f32, in which its sums are taken. */
+static inline bool dtype_is_short_float(wf_dtype dtype) {
+    return dtype_is(dtype, KIND_FLOAT) && dtype_size(dtype) < 4;
+}
+
+/* A float without a mantissa has no subnormals, and so no zero. */
+static inline bool dtype_has_zero(wf_dtype dtype) {
+    return !dtype_is(dtype, KIND_FLOAT) || dtypes[dtype].mantissa_bits > 0;
+}
+
+/* Of a float: its sign bit, or 0 if it has none; and the bits of its largest finite number. */
+uint64_t dtype_sign_bit(wf_dtype dtype);
+uint64_t dtype_largest_code(wf_dtype dtype);
+
+/* The highest or the lowest value of a real type, which is an infinity where it has them. */
+double dtype_extreme(wf_dtype dtype, bool highest);
+
+/* The first type of that single kind and size, which must exist. Two-byte floats give f16. */
 wf_dtype dtype_of(dtype_kind kind, int size);
+
+/* The bool or unsigned integer with as many bits, which must exist. */
+wf_dtype dtype_unsigned_like(wf_dtype dtype);
 
 /* The type of a complex number's parts; other types are returned as they are. */
 wf_dtype dtype_part(wf_dtype dtype);
 
-/* A bool or an integer, extended by its sign if it has one. */
+/* An element's bits, extended by the sign of a signed integer. Storing keeps the low ones. */
 int64_t dtype_load_bits(wf_dtype dtype, const void *element);
+void dtype_store_bits(wf_dtype dtype, void *element, uint64_t bits);
 
-/* For floats. Storing rounds to nearest. */
+/* For floats. Storing rounds to nearest; docs/numerics.md says what becomes of a number that the
+ * type has no code for. */
 double dtype_load_float(wf_dtype dtype, const void *element);
 void dtype_store_float(wf_dtype dtype, void *element, double number);
 

@@ -15,6 +15,7 @@ enum { LONG_ARRAY = 1000, EDGE = 3, MOST_DIGITS = 17 };
 /* With the fewest digits that read back as the same number, and a point in any locale. */
 static void append_float(text *out, wf_dtype dtype, double number) {
     char digits[48] = "nan", rounded[sizeof(double)];
+    if (dtype_is_narrow(dtype)) dtype = WF_F32; /* as which compiled code prints it */
     int whole_digits = fabs(number) >= 1 && fabs(number) < 1e9 ? (int)log10l(fabs(number)) + 1 : 1;
     for (int count = whole_digits; count <= MOST_DIGITS && !isnan(number); count++) {
         snprintf(digits, sizeof digits, "%.*g", count, number);

@@ -6,7 +6,7 @@ int64_t least_of(wf_dtype dtype) {
 }
 
 int64_t greatest_of(wf_dtype dtype) {
-    int bits = 8 * dtype_size(dtype) - dtype_is(dtype, KIND_SIGNED);
+    int bits = dtype_bits(dtype) - dtype_is(dtype, KIND_SIGNED);
     return bits >= 63 ? INT64_MAX : ((int64_t)1 << bits) - 1;
 }
 

@@ -32,7 +32,21 @@ wf_dtype settled_dtype(promotion type) {
     return type.weak ? defaults[category(type.dtype)] : type.dtype;
 }
 
+/* As in JAX, a narrow type takes in bools and plain numbers of its own kind, and a narrow float
+ * takes in ordinary integers too. Nothing widens it unasked. */
+static bool takes_in(promotion narrow, promotion other) {
+    if (narrow.weak || !dtype_is_narrow(narrow.dtype)) return false;
+    if (other.weak) return category(other.dtype) <= category(narrow.dtype);
+    if (dtype_is_narrow(other.dtype)) return other.dtype == narrow.dtype;
+    return category(other.dtype) < category(narrow.dtype);
+}
+
 static promotion join(promotion a, promotion b) {
+    if (takes_in(a, b)) return a;
+    if (takes_in(b, a)) return b;
+    if ((!a.weak && dtype_is_narrow(a.dtype)) || (!b.weak && dtype_is_narrow(b.dtype)))
+        error_raise(WF_ERROR_TYPE, "%s and %s have no common type; cast one of them with wf_cast",
+                    dtypes[settled_dtype(a)].name, dtypes[settled_dtype(b)].name);
     promotion high = category(a.dtype) >= category(b.dtype) ? a : b;
     promotion low = category(a.dtype) >= category(b.dtype) ? b : a;
     if (!high.weak) return low.weak ? high : (promotion){join_strong(high.dtype, low.dtype), false};
@@ -116,20 +130,16 @@ ir_values unwrap_promoted(int count, const wf_value *values) {
     return unwrap_all_as(count, values, settled_dtype(promote(count, values)));
 }
 
-bool is_half(wf_dtype dtype) {
-    return dtype == WF_F16 || dtype == WF_BF16;
-}
-
 wf_dtype working_dtype(wf_dtype dtype) {
-    return is_half(dtype) ? WF_F32 : dtype;
+    return dtype_is_short_float(dtype) ? WF_F32 : dtype;
 }
 
 wf_value to_working(wf_value x) {
-    return is_half(wf_dtype_of(x)) ? wf_cast(x, WF_F32) : x;
+    return dtype_is_short_float(wf_dtype_of(x)) ? wf_cast(x, WF_F32) : x;
 }
 
 wf_value from_working(wf_value result, wf_dtype dtype) {
-    return is_half(dtype) ? wf_cast(result, dtype) : result;
+    return dtype_is_short_float(dtype) ? wf_cast(result, dtype) : result;
 }
 
 ir_value *require_kind(ir_value *x, dtype_kind kinds, const char *what) {

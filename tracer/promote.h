@@ -29,9 +29,8 @@ ir_values unwrap_all(int count, const wf_value *values);
 ir_values unwrap_all_as(int count, const wf_value *values, wf_dtype dtype);
 ir_values unwrap_promoted(int count, const wf_value *values);
 
-/* An op of several steps works on 16-bit floats in f32 and rounds once, at its end: a sum, a count
+/* An op of several steps works on short floats in f32 and rounds once, at its end: a sum, a count
  * or a square on the way may not fit where the answer does. Other types are left as they are. */
-bool is_half(wf_dtype dtype);
 wf_dtype working_dtype(wf_dtype dtype);
 wf_value to_working(wf_value x);
 wf_value from_working(wf_value result, wf_dtype dtype); /* `dtype` is what to_working was given */

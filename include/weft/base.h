@@ -44,8 +44,25 @@ typedef enum {
     WF_BF16 = 10,
     WF_F32 = 11,
     WF_F64 = 12,
-    WF_C64 = 13, /* two f32 */
-    WF_C128 = 14 /* two f64 */
+    WF_C64 = 13,  /* two f32 */
+    WF_C128 = 14, /* two f64 */
+    /* The narrow types, named as ml_dtypes names them. An element takes one byte: its bits are the
+     * low ones, and the others are ignored. */
+    WF_I2 = 15,
+    WF_I4 = 16,
+    WF_U2 = 17,
+    WF_U4 = 18,
+    WF_F4E2M1FN = 19,
+    WF_F6E2M3FN = 20,
+    WF_F6E3M2FN = 21,
+    WF_F8E3M4 = 22,
+    WF_F8E4M3 = 23,
+    WF_F8E4M3B11FNUZ = 24,
+    WF_F8E4M3FN = 25,
+    WF_F8E4M3FNUZ = 26,
+    WF_F8E5M2 = 27,
+    WF_F8E5M2FNUZ = 28,
+    WF_F8E8M0FNU = 29
 } wf_dtype;
 
 /* This thread's latest failure, and its message, which is valid until the next one. */
@@ -59,6 +76,11 @@ WF_API void wf_clear_error(void);
 /* "f32", "u8" and so on, and the bytes an element takes; NULL and 0 for an unknown type. */
 WF_API const char *wf_dtype_name(wf_dtype dtype);
 WF_API size_t wf_dtype_size(wf_dtype dtype);
+
+/* Read and write one element in host memory, converting as wf_cast does: for the types that C
+ * lacks. With NULL or an unknown type the first gives NaN, and the second WF_ERROR_ARGUMENT. */
+WF_API double wf_element_get(wf_dtype dtype, const void *element);
+WF_API wf_status wf_element_set(wf_dtype dtype, void *element, double number);
 
 /* Two arguments, a count and a list: WF_DIMS(8, 4). The list lives until the end of the statement.
  * A scalar's shape is written 0, NULL. */

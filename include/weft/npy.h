@@ -1,4 +1,5 @@
-/* Arrays in NumPy's .npy files. A bf16 array is saved as two-byte voids, as NumPy saves it. */
+/* Arrays in NumPy's .npy files. bf16 and the narrow types are saved as voids of their size, as
+ * NumPy saves those of ml_dtypes. */
 #ifndef WEFT_NPY_H
 #define WEFT_NPY_H
 
@@ -7,6 +8,10 @@
 /* A new array on the default device, not committed. Takes versions 1 to 3, either byte order and
  * Fortran order. */
 WF_API wf_array *wf_array_load(wf_context *context, const char *path);
+
+/* The same for a file that must hold `dtype`. One-byte voids do not say which narrow type they are,
+ * so only this loads them. */
+WF_API wf_array *wf_array_load_as(wf_context *context, const char *path, wf_dtype dtype);
 
 /* Replaces the file in one step, so that after a failure it is as it was. It keeps its mode, and a
  * symbolic link is followed. A device or a pipe is written into, and a read-only file refused. */

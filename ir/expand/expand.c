@@ -7,31 +7,29 @@
 #include "ir/query.h"
 #include "ir/threefry.h"
 
-static wf_dtype unsigned_like(wf_dtype dtype) {
-    return dtype_of(KIND_UNSIGNED, dtype_size(dtype));
-}
-
 static ir_value *shifted(ir_builder *builder, ir_op shift, ir_value *x, int64_t bits) {
     return bits ? ir_binary(builder, shift, x, ir_fill_int(builder, x->type, bits)) : x;
 }
 
 /* Both take and give unsigned integers, least significant first. */
 static ir_value *split_words(ir_builder *builder, ir_value *x, wf_dtype narrow) {
-    int64_t count = ir_elements(x->type), pieces = dtype_size(x->type.dtype) / dtype_size(narrow);
+    int64_t count = ir_elements(x->type), pieces = dtype_bits(x->type.dtype) / dtype_bits(narrow);
     x = ir_broadcast(builder, ir_reshape(builder, x, IR_INTS(count)), IR_INTS(count, pieces),
                      IR_INTS(0));
-    ir_value *width = ir_fill_int(builder, x->type, 8 * dtype_size(narrow));
+    ir_value *width = ir_fill_int(builder, x->type, dtype_bits(narrow));
     ir_value *bits = ir_binary(builder, IR_MULTIPLY, ir_iota(builder, x->type, 1), width);
-    return ir_convert(builder, ir_binary(builder, IR_SHIFT_RIGHT_LOGICAL, x, bits), narrow);
+    x = ir_binary(builder, IR_SHIFT_RIGHT_LOGICAL, x, bits);
+    if (narrow == WF_BOOL) x = ir_binary(builder, IR_AND, x, ir_fill_int(builder, x->type, 1));
+    return ir_convert(builder, x, narrow);
 }
 
 static ir_value *join_words(ir_builder *builder, ir_value *x, wf_dtype wide) {
-    int64_t size = dtype_size(x->type.dtype), pieces = dtype_size(wide) / size;
+    int64_t bits = dtype_bits(x->type.dtype), pieces = dtype_bits(wide) / bits;
     x = ir_reshape(builder, x, IR_INTS(ir_elements(x->type) / pieces, pieces));
     ir_value *whole = NULL;
     for (int64_t i = 0; i < pieces; i++) {
         ir_value *piece = ir_convert(builder, ir_slice_along(builder, x, 1, i, i + 1), wide);
-        piece = shifted(builder, IR_SHIFT_LEFT, piece, 8 * size * i);
+        piece = shifted(builder, IR_SHIFT_LEFT, piece, bits * i);
         whole = i ? ir_binary(builder, IR_OR, whole, piece) : piece;
     }
     return whole;
@@ -40,10 +38,10 @@ static ir_value *join_words(ir_builder *builder, ir_value *x, wf_dtype wide) {
 /* The same bytes as another type, whatever the two shapes. */
 static ir_value *reinterpret(ir_builder *builder, ir_value *x, ir_type type) {
     if (is_complex(x)) x = interleave(builder, parts_of(builder, x));
-    wf_dtype part = dtype_part(type.dtype), words = unsigned_like(part);
-    x = ir_bitcast(builder, x, unsigned_like(x->type.dtype));
-    if (dtype_size(words) < dtype_size(x->type.dtype)) x = split_words(builder, x, words);
-    if (dtype_size(words) > dtype_size(x->type.dtype)) x = join_words(builder, x, words);
+    wf_dtype part = dtype_part(type.dtype), words = dtype_unsigned_like(part);
+    x = ir_bitcast(builder, x, dtype_unsigned_like(x->type.dtype));
+    if (dtype_bits(words) < dtype_bits(x->type.dtype)) x = split_words(builder, x, words);
+    if (dtype_bits(words) > dtype_bits(x->type.dtype)) x = join_words(builder, x, words);
     x = ir_bitcast(builder, x, part);
     if (part == type.dtype) return ir_reshape(builder, x, ir_shape(type));
     return join_parts(builder, deinterleave(builder, x, ir_shape(type)));
@@ -76,8 +74,9 @@ static void expand_random_bits(ir_rewriter *rewriter, const ir_node *node, ir_va
     ir_threefry(builder, key, words);
 
     for (int i = 0; i < 2; i++)
-        words[i] = ir_reshape(builder, ir_convert(builder, words[i], unsigned_like(type.dtype)),
-                              IR_INTS(layout.outer, layout.blocks, 1, layout.inner));
+        words[i] =
+            ir_reshape(builder, ir_convert(builder, words[i], dtype_unsigned_like(type.dtype)),
+                       IR_INTS(layout.outer, layout.blocks, 1, layout.inner));
     ir_value *bits = layout.words == 2 ? ir_concatenate(builder, (ir_values){2, words}, 2)
                                        : ir_binary(builder, IR_OR, words[0],
                                                    shifted(builder, IR_SHIFT_LEFT, words[1], 32));
@@ -216,25 +215,28 @@ static bool expand_node(ir_rewriter *rewriter, const ir_node *node, ir_values op
 }
 
 typedef struct {
-    bool expansions, complex_values;
+    bool expansions, narrow_values, complex_values;
 } findings;
 
 static void survey(const ir_region *region, findings *found) {
     found->complex_values |= any_complex(ir_parameters(region));
+    found->narrow_values |= any_narrow(ir_parameters(region));
     EACH (n, region->nodes) {
         const ir_node *node = region->nodes.at[n];
         found->expansions |= expansion_of(node) != NULL;
         found->complex_values |= any_complex(node->results);
+        found->narrow_values |= any_narrow(node->results);
         for (int i = 0; i < node->region_count; i++) survey(node->regions[i], found);
     }
 }
 
 ir_module *ir_expand_except(const ir_module *module, ir_rule *keep, void *user) {
-    findings found = {false, false};
+    findings found = {0};
     survey(module->main, &found);
     ir_module *expanded = found.expansions ? ir_rewrite(drop_unused_vectors(module), expand_node,
                                                         &(exceptions){keep, user})
                                            : (ir_module *)module;
+    if (found.narrow_values) expanded = encode_narrow_values(expanded);
     return found.complex_values ? split_complex(expanded) : expanded;
 }
 

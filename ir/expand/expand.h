@@ -1,5 +1,6 @@
-/* What the expansions share. They come in two rounds: the first replaces whole ops and may use
- * complex values, and the second splits every complex value into two real ones. */
+/* What the expansions share. They come in three rounds: the first replaces whole ops and may use
+ * any type, the second holds each narrow value in a u8, and the third splits every complex value
+ * into two real ones. */
 #ifndef WEFT_IR_EXPAND_EXPAND_H
 #define WEFT_IR_EXPAND_EXPAND_H
 
@@ -12,7 +13,14 @@ typedef void expansion(ir_rewriter *rewriter, const ir_node *node, ir_values ope
 expansion expand_fft, expand_factorization, expand_tridiagonal_solve;
 expansion expand_eigh, expand_svd;
 
+ir_module *encode_narrow_values(const ir_module *module);
 ir_module *split_complex(const ir_module *module);
+
+static inline bool any_narrow(ir_values values) {
+    EACH (i, values)
+        if (dtype_is_narrow(values.at[i]->type.dtype)) return true;
+    return false;
+}
 
 typedef struct {
     ir_value *real, *imaginary;

@@ -31,7 +31,7 @@ static ir_value *power_of_two(ir_builder *builder, ir_value *x) {
 /* Exact at powers of two, where a rounded quotient would send floor(log2(x)) astray. */
 static ir_value *binary_logarithm(ir_builder *builder, ir_value *x) {
     wf_dtype dtype = x->type.dtype;
-    if (dtype == WF_F16 || dtype == WF_BF16)
+    if (dtype_is_short_float(dtype))
         return ir_convert(builder, binary_logarithm(builder, ir_convert(builder, x, WF_F32)),
                           dtype);
     ir_value *natural = ir_unary(builder, IR_LOG, x);
@@ -45,7 +45,7 @@ static ir_value *binary_logarithm(ir_builder *builder, ir_value *x) {
 
 /* Long multiplication on halves, where the upper halves carry the sign. */
 static ir_value *multiply_high(ir_builder *builder, ir_value *x, ir_value *y) {
-    int half_bits = 4 * dtype_size(x->type.dtype);
+    int half_bits = dtype_bits(x->type.dtype) / 2;
     if (!dtype_is(x->type.dtype, KIND_INTEGER))
         error_raise(WF_ERROR_TYPE, "chlo.mulhi takes integers, not %s", ir_type_name(x->type).text);
     ir_op shift =
@@ -160,9 +160,15 @@ static void widen_operands(ir_builder *builder, const ir_request *request, ir_va
             continue;
         int slot = (request->op == IR_SCATTER && i > count ? i - 1 : i) % count;
         wf_dtype wide = combiner->parameters.at[slot]->type.dtype, own = operands[i]->type.dtype;
-        if (dtypes[wide].kind == dtypes[own].kind && dtype_size(wide) > dtype_size(own))
+        if (dtypes[wide].kind == dtypes[own].kind && dtype_bits(wide) > dtype_bits(own))
             operands[i] = ir_convert(builder, operands[i], wide);
     }
+}
+
+/* A product's operands of two types meet in the result's, or in f32 where that would round them. */
+static void unify_factors(ir_builder *builder, ir_value **operands, wf_dtype result) {
+    wf_dtype common = dtype_is_short_float(result) ? WF_F32 : result;
+    for (int i = 0; i < 2; i++) operands[i] = ir_convert(builder, operands[i], common);
 }
 
 static void adapt_operands(ir_builder *builder, ir_request *request, ir_value **operands) {
@@ -175,11 +181,11 @@ static void adapt_operands(ir_builder *builder, ir_request *request, ir_value **
     wf_dtype result = request->types[0].dtype;
     if (op == IR_SELECT && count == 3)
         operands[0] = spread(builder, operands[0], operands[1]->type);
-    if (op == IR_BITCAST && count == 1 && dtype_size(operands[0]->type.dtype) != dtype_size(result))
+    if (op == IR_BITCAST && count == 1 && dtype_bits(operands[0]->type.dtype) != dtype_bits(result))
         request->op = IR_BITCAST_RESIZE;
     if ((op == IR_DOT || op == IR_CONVOLUTION) && count == 2 &&
         operands[0]->type.dtype != operands[1]->type.dtype)
-        for (int i = 0; i < 2; i++) operands[i] = ir_convert(builder, operands[i], result);
+        unify_factors(builder, operands, result);
 }
 
 /* Branch 1 is the true one. */

@@ -59,7 +59,6 @@ static void check_types(const ir_request *request) {
 }
 
 ir_values build_philox(ir_builder *builder, const ir_request *request) {
-    static const wf_dtype of_size[] = {[1] = WF_U8, [2] = WF_U16, [4] = WF_U32, [8] = WF_U64};
     check_types(request);
     ir_value *given = request->operands.at[0], *state[3], *states[3], *words[4];
     ir_type type = request->types[1];
@@ -76,7 +75,7 @@ ir_values build_philox(ir_builder *builder, const ir_request *request) {
     ir_value *bits = ir_concatenate(builder, (ir_values){per_block, words}, 1);
     bits = ir_reshape(builder, bits, IR_INTS(blocks * per_block));
     bits = ir_slice_along(builder, bits, 0, 0, ir_elements(type));
-    bits = ir_convert(builder, bits, of_size[dtype_size(type.dtype)]);
+    bits = ir_convert(builder, bits, dtype_unsigned_like(type.dtype));
     advance(builder, state, ir_fill_int(builder, state[1]->type, blocks));
 
     ir_value **results = NEW_ARRAY(builder->module->memory, ir_value *, 2);

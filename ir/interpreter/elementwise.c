@@ -5,12 +5,12 @@
 #include <complex.h>
 #include <math.h>
 
-static int bit_width(tensor x) {
-    return 8 * dtype_size(x.type.dtype);
+static uint64_t sign_bit(tensor x) {
+    return dtype_sign_bit(x.type.dtype);
 }
 
-static uint64_t sign_bit(tensor x) {
-    return UINT64_C(1) << (bit_width(x) - 1);
+static bool lacks_minus_zero(tensor x) {
+    return dtypes[x.type.dtype].specials == SPECIALS_NAN_MINUS_ZERO;
 }
 
 /* A negative power of an integer truncates to 0, unless the base is 1 or -1. */
@@ -33,7 +33,7 @@ static uint64_t integer_divide(ir_op op, uint64_t x, uint64_t y, bool is_signed)
 static uint64_t integer_result(ir_op op, wf_dtype dtype, uint64_t x, uint64_t y) {
     bool is_signed = dtype_is(dtype, KIND_SIGNED), negative = is_signed && (int64_t)x < 0;
     bool less = is_signed ? (int64_t)x < (int64_t)y : x < y;
-    uint64_t width = 8 * (uint64_t)dtype_size(dtype), mask = UINT64_MAX >> (64 - width);
+    uint64_t width = (uint64_t)dtype_bits(dtype), mask = UINT64_MAX >> (64 - width);
     uint64_t low = x & mask, filling = low >> (width - 1) ? mask : 0;
     switch (op) {
     case IR_ABS: return negative ? -x : x;
@@ -179,7 +179,8 @@ static uint64_t next_after(tensor from, tensor toward, int64_t i) {
     if (isnan(x)) return bits;
     if (isnan(y) || x == y) return target;
     if (x == 0) return (target & sign_bit(from)) | 1;
-    return (x < y) == (x > 0) ? bits + 1 : bits - 1;
+    if ((x < y) == (x > 0)) return bits + 1;
+    return bits - 1 == sign_bit(from) && lacks_minus_zero(from) ? 0 : bits - 1;
 }
 
 /* Rounds to the mantissa bits, half to even. With fewer exponent bits, what is then too large
@@ -189,7 +190,7 @@ static long double reduce_precision(const ir_node *node, wf_dtype dtype, long do
     int64_t mantissa_bits = ir_attr(node, PRECISION_MANTISSA_BITS);
     if (x == 0 || !isfinite(x)) return x;
     if (mantissa_bits < dtypes[dtype].mantissa_bits) {
-        int lowest = 2 - (1 << (dtypes[dtype].exponent_bits - 1));
+        int lowest = 1 - dtypes[dtype_is_narrow(dtype) ? WF_F32 : dtype].bias;
         int unit = (ilogbl(x) > lowest ? ilogbl(x) : lowest) - (int)mantissa_bits;
         long double units = ldexpl(x, -unit);
         /* With no mantissa left, the last bit to keep even is the biased exponent's. */
@@ -213,9 +214,12 @@ static ordering order_complex(wide_number x, wide_number y) {
 }
 
 uint64_t total_order_key(tensor x, int64_t position) {
-    uint64_t bits = load_bits(x, position), sign = sign_bit(x);
+    uint64_t bits = load_bits(x, position);
     if (dtype_is(x.type.dtype, KIND_SIGNED)) return bits ^ (UINT64_C(1) << 63);
     if (!dtype_is(x.type.dtype, KIND_FLOAT)) return bits;
+    uint64_t sign = sign_bit(x);
+    /* The NaN that has the place of -0 is negative, and so the least. */
+    if (lacks_minus_zero(x) && bits & sign) return -bits & (sign - 1);
     return bits & sign ? ~bits & (sign - 1) : bits | sign;
 }
 
@@ -271,10 +275,19 @@ static wide_number complex_result(ir_op op, wide_number x, wide_number y) {
     }
 }
 
+/* A narrow type may lack the negative of a number. In the others a NaN keeps its payload. */
+static void change_sign(ir_op op, tensor x, tensor out, int64_t i) {
+    uint64_t bits = load_bits(x, i);
+    if (dtype_is_narrow(x.type.dtype))
+        store_real(out, i, op == IR_ABS ? fabsl(load_real(x, i)) : -load_real(x, i));
+    else
+        store_bits(out, i, op == IR_ABS ? bits & ~sign_bit(x) : bits ^ sign_bit(x));
+}
+
 static void float_element(const ir_node *node, tensor x, tensor y, tensor out, int64_t i) {
     switch (node->op) {
-    case IR_ABS: store_bits(out, i, load_bits(x, i) & ~sign_bit(x)); break;
-    case IR_NEGATE: store_bits(out, i, load_bits(x, i) ^ sign_bit(x)); break;
+    case IR_ABS:
+    case IR_NEGATE: change_sign(node->op, x, out, i); break;
     case IR_NEXT_AFTER: store_bits(out, i, next_after(x, y, i)); break;
     case IR_REDUCE_PRECISION:
         store_real(out, i, reduce_precision(node, x.type.dtype, load_real(x, i)));

@@ -139,10 +139,28 @@ static void evaluate_call(const evaluation *run) {
     if (run->state->sink.call(call.name, source, &frame)) error_raise_last();
 }
 
+/* The elements' bits in a row, least significant first, whatever room they take in memory. */
+static void evaluate_resizing_bitcast(const evaluation *run) {
+    tensor from = run->in[0], to = run->out[0];
+    int from_bits = dtype_bits(from.type.dtype), to_bits = dtype_bits(to.type.dtype);
+    if (from_bits >= 8 && to_bits >= 8) {
+        tensor_copy(to, from);
+        return;
+    }
+    for (int64_t i = 0, count = ir_elements(to.type); i < count; i++) {
+        uint64_t bits = 0;
+        for (int bit = 0; bit < to_bits; bit++) {
+            int64_t place = i * to_bits + bit;
+            bits |= (load_bits(from, place / from_bits) >> place % from_bits & 1) << bit;
+        }
+        store_bits(to, i, bits);
+    }
+}
+
 static evaluator *const evaluators[IR_OP_COUNT] = {
     [IR_CONSTANT] = evaluate_constant,
     [IR_IOTA] = evaluate_iota,
-    [IR_BITCAST_RESIZE] = evaluate_copy,
+    [IR_BITCAST_RESIZE] = evaluate_resizing_bitcast,
     [IR_BROADCAST] = evaluate_broadcast,
     [IR_RESHAPE] = evaluate_copy,
     [IR_TRANSPOSE] = evaluate_transpose,

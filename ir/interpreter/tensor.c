@@ -27,7 +27,7 @@ uint64_t load_bits(tensor x, int64_t position) {
     const char *at = tensor_at(x, position);
     bool extend = dtype_is(x.type.dtype, KIND_SIGNED);
     switch (dtype_size(x.type.dtype)) {
-    case 1: return extend ? (uint64_t)LOAD(int8_t, at) : LOAD(uint8_t, at);
+    case 1: return (uint64_t)dtype_load_bits(x.type.dtype, at);
     case 2: return extend ? (uint64_t)LOAD(int16_t, at) : LOAD(uint16_t, at);
     case 4: return extend ? (uint64_t)LOAD(int32_t, at) : LOAD(uint32_t, at);
     default: return LOAD(uint64_t, at);
@@ -37,7 +37,7 @@ uint64_t load_bits(tensor x, int64_t position) {
 void store_bits(tensor x, int64_t position, uint64_t bits) {
     char *at = tensor_at(x, position);
     switch (dtype_size(x.type.dtype)) {
-    case 1: STORE(uint8_t, at, x.type.dtype == WF_BOOL ? bits != 0 : bits); break;
+    case 1: dtype_store_bits(x.type.dtype, at, x.type.dtype == WF_BOOL ? bits != 0 : bits); break;
     case 2: STORE(uint16_t, at, bits); break;
     case 4: STORE(uint32_t, at, bits); break;
     default: STORE(uint64_t, at, bits);
@@ -70,7 +70,7 @@ static double round_to_odd(long double number) {
 
 static uint64_t saturate(wf_dtype dtype, long double number) {
     bool is_signed = dtype_is(dtype, KIND_SIGNED);
-    uint64_t largest = UINT64_MAX >> (64 - 8 * dtype_size(dtype) + is_signed);
+    uint64_t largest = UINT64_MAX >> (64 - dtype_bits(dtype) + is_signed);
     if (isnan(number)) return 0;
     if (number >= largest) return largest;
     if (!is_signed) return number > 0 ? (uint64_t)number : 0;
@@ -80,10 +80,12 @@ static uint64_t saturate(wf_dtype dtype, long double number) {
 void store_real(tensor x, int64_t position, long double number) {
     wf_dtype dtype = x.type.dtype;
     char *at = tensor_at(x, position);
+    if (dtype_is_short_float(dtype)) {
+        scalar_from_double(dtype, at, round_to_odd(number));
+        return;
+    }
     switch (dtype) {
     case WF_BOOL: *at = number != 0; break;
-    case WF_F16:
-    case WF_BF16: scalar_from_double(dtype, at, round_to_odd(number)); break;
     case WF_F32: STORE(float, at, number); break;
     case WF_F64: STORE(double, at, number); break;
     case WF_C64:

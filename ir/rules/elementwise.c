@@ -74,16 +74,14 @@ void rule_reduce_precision(typing *check) {
 
 static wf_dtype bitcast_target(const typing *check) {
     wf_dtype from = operand_type(check, 0).dtype, to = typing_stated(check, 0).dtype;
-    REQUIRE(check,
-            (from == WF_BOOL) == (to == WF_BOOL) &&
-                dtype_is(from, KIND_COMPLEX) == dtype_is(to, KIND_COMPLEX),
+    REQUIRE(check, dtype_is(from, KIND_COMPLEX) == dtype_is(to, KIND_COMPLEX),
             "its bits cannot be read as %s", dtypes[to].name);
     return to;
 }
 
 void rule_bitcast(typing *check) {
     wf_dtype to = bitcast_target(check);
-    REQUIRE(check, dtype_size(to) == dtype_size(operand_type(check, 0).dtype),
+    REQUIRE(check, dtype_bits(to) == dtype_bits(operand_type(check, 0).dtype),
             "%s has another size", dtypes[to].name);
     give_elements(check, to);
 }
@@ -91,8 +89,10 @@ void rule_bitcast(typing *check) {
 void rule_bitcast_resize(typing *check) {
     ir_type type = operand_type(check, 0);
     wf_dtype to = bitcast_target(check);
-    int from_size = dtype_size(type.dtype), to_size = dtype_size(to);
+    int from_size = dtype_bits(type.dtype), to_size = dtype_bits(to);
     REQUIRE(check, from_size != to_size, "%s has the same size", dtypes[to].name);
+    REQUIRE(check, !(from_size & (from_size - 1)) && !(to_size & (to_size - 1)),
+            "its bits cannot be read as %s, since 6 bits do not pack into bytes", dtypes[to].name);
     ir_dims dims = ir_dims_of(ir_shape(type));
     if (from_size > to_size) {
         ir_dims_push(&dims, from_size / to_size);

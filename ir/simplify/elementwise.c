@@ -13,10 +13,11 @@ static const void *splat_of(const simplifier *pass, const ir_value *value) {
 }
 
 /* Whether the element has the bits that `number` gets in its type; an infinity is an integer type's
- * extreme. */
+ * extreme. A float type may have no such number. */
 static bool is_number(wf_dtype dtype, const void *element, double number) {
     scalar_bytes expected;
     scalar_from_double(dtype, &expected, dtype == WF_BOOL ? number > 0 : number);
+    if (dtype_is(dtype, KIND_FLOAT) && scalar_to_double(dtype, &expected) != number) return false;
     return !memcmp(element, &expected, (size_t)dtype_size(dtype));
 }
 
@@ -37,8 +38,8 @@ static bool is_neutral(ir_op op, wf_dtype dtype, const void *element) {
     case IR_MULTIPLY:
     case IR_DIVIDE: return is_number(dtype, element, 1);
     case IR_AND: return is_all_ones(dtype, element);
-    case IR_MAXIMUM: return is_number(dtype, element, -INFINITY);
-    case IR_MINIMUM: return is_number(dtype, element, INFINITY);
+    case IR_MAXIMUM: return is_number(dtype, element, dtype_extreme(dtype, false));
+    case IR_MINIMUM: return is_number(dtype, element, dtype_extreme(dtype, true));
     default: return false;
     }
 }

@@ -49,12 +49,11 @@ static double read_decimal(scanner *in) {
 static void read_bits(scanner *in, wf_dtype dtype, bool negative, char *element) {
     const char *start = in->cursor - negative;
     uint64_t magnitude = scan_magnitude(in);
-    uint64_t most = dtype == WF_BOOL ? 1 : UINT64_MAX >> (64 - 8 * dtype_size(dtype));
+    uint64_t most = UINT64_MAX >> (64 - dtype_bits(dtype));
     if (negative) most = dtype_is(dtype, KIND_SIGNED) ? most / 2 + 1 : 0;
     if (magnitude > most)
         scan_fail(in, start, WF_ERROR_PARSE, "this number does not fit in %s", dtypes[dtype].name);
-    uint64_t bits = negative ? 0 - magnitude : magnitude;
-    memcpy(element, &bits, (size_t)dtype_size(dtype));
+    dtype_store_bits(dtype, element, negative ? 0 - magnitude : magnitude);
 }
 
 static void read_element(scanner *in, wf_dtype dtype, char *element) {
@@ -156,7 +155,7 @@ static void print_decimal(text *out, wf_dtype dtype, const char *element) {
         snprintf(written, sizeof written, "%.*e", decimals, fabs(number));
         scalar_bytes again;
         scalar_from_double(dtype, &again, copysign(strtod(written, NULL), number));
-        if (!memcmp(&again, element, (size_t)dtype_size(dtype))) break;
+        if (scalar_to_double(dtype, &again) == number) break;
     }
     text_format(out, "%s%c.%s", signbit(number) ? "-" : "", written[0],
                 strpbrk(written + 1, "0123456789"));

@@ -6,21 +6,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { DLPACK_BOOL = 6 }; /* kDLBool, which headers before 0.8 lack */
-
 static DLDataType dlpack_type(wf_dtype dtype) {
-    uint8_t code = dtype == WF_BF16                 ? kDLBfloat
-                   : dtype_is(dtype, KIND_FLOAT)    ? kDLFloat
-                   : dtype_is(dtype, KIND_COMPLEX)  ? kDLComplex
-                   : dtype_is(dtype, KIND_SIGNED)   ? kDLInt
-                   : dtype_is(dtype, KIND_UNSIGNED) ? kDLUInt
-                                                    : DLPACK_BOOL;
-    return (DLDataType){code, (uint8_t)(8 * dtype_size(dtype)), 1};
+    return (DLDataType){(uint8_t)dtypes[dtype].dlpack_code, (uint8_t)(8 * dtype_size(dtype)), 1};
+}
+
+/* DLPack packs elements of less than a byte, which Weft does not. */
+static bool has_dlpack_layout(wf_dtype dtype) {
+    return dtype == WF_BOOL || dtype_bits(dtype) >= 8;
 }
 
 static wf_status read_type(const DLTensor *tensor, ir_type *type) {
     DLDataType given = tensor->dtype;
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++) {
+        if (!has_dlpack_layout((wf_dtype)dtype)) continue;
         DLDataType ours = dlpack_type((wf_dtype)dtype);
         *type = (ir_type){(wf_dtype)dtype, tensor->ndim, tensor->shape};
         if (ours.code == given.code && ours.bits == given.bits && given.lanes == 1)
@@ -82,6 +80,11 @@ static void delete_ours(DLManagedTensor *tensor) {
 
 DLManagedTensor *wf_array_to_dlpack(wf_array *array) {
     if (!wf_array_data(array)) return NULL;
+    if (!has_dlpack_layout(array->type.dtype))
+        return FAIL_NULL(error_set(WF_ERROR_UNSUPPORTED,
+                                   "DLPack packs the elements of %s, and Weft gives each a byte; "
+                                   "bitcast or cast it to a wider type",
+                                   ir_type_name(array->type).text));
     exported_tensor *exported = allocate_zeroed(sizeof *exported);
     if (!exported) return NULL;
     int64_t stride = 1;

@@ -15,6 +15,10 @@ static const char *const c_types[DTYPE_COUNT] = {
     [WF_F64] = "double",   [WF_C64] = "float",    [WF_C128] = "double",
 };
 
+static const char *c_type(wf_dtype dtype) {
+    return c_types[dtype_is_narrow(dtype) ? WF_U8 : dtype];
+}
+
 /* Every identifier made from the name has an ending, so a keyword or a macro does no harm. */
 static void check_name_is_free(const char *name) {
     static const char *const included[] = {"stddef", "stdint", "features"}; /* by weft/exported.h */
@@ -83,13 +87,13 @@ static void write_parameters(text *out, const ir_module *module, const program *
     EACH (i, module->main->parameters) {
         ir_type type = module->main->parameters.at[i]->type;
         bool donated = module->arguments[i].donated;
-        text_format(out, "    %s%s *in%d,", donated ? "" : "const ", c_types[type.dtype], i);
+        text_format(out, "    %s%s *in%d,", donated ? "" : "const ", c_type(type.dtype), i);
         describe_port(out, &module->arguments[i], type);
         text_format(out, "%s */\n", donated ? ", donated" : "");
     }
     EACH (i, module->main->results) {
         ir_type type = module->main->results.at[i]->type;
-        text_format(out, "    %s *out%d,", c_types[type.dtype], i);
+        text_format(out, "    %s *out%d,", c_type(type.dtype), i);
         describe_port(out, &module->results[i], type);
         if (compiled->result_aliases.count && compiled->result_aliases.at[i] >= 0)
             text_format(out, "; may be in%d", compiled->result_aliases.at[i]);

@@ -20,6 +20,10 @@ static const char *const codes[DTYPE_COUNT] = {
     [WF_U8] = "u1",   [WF_U16] = "u2", [WF_U32] = "u4", [WF_U64] = "u8", [WF_F16] = "f2",
     [WF_BF16] = "V2", [WF_F32] = "f4", [WF_F64] = "f8", [WF_C64] = "c8", [WF_C128] = "c16"};
 
+static const char *code_of(wf_dtype dtype) {
+    return dtype_is_narrow(dtype) ? "V1" : codes[dtype];
+}
+
 static bool accept_token(const char **next, const char *token) {
     *next += strspn(*next, " \t\r\n");
     if (strncmp(*next, token, strlen(token)) != 0) return false;
@@ -47,14 +51,19 @@ static void parse_element_type(arena *memory, const char **next, npy_header *hea
         error_raise(WF_ERROR_UNSUPPORTED, "expected an array of numbers, but it holds records");
     const char *descr = parse_string(memory, next);
     header->big_endian = *descr == '>';
+    const char *code = descr + (*descr && strchr("<>|=", *descr));
+    header->is_untyped = !strcmp(code, "V1");
+    /* ml_dtypes writes f1 for this one type, and NumPy cannot read it back. */
+    header->type.dtype = !strcmp(code, "f1") ? WF_F8E5M2 : WF_U8;
+    if (header->is_untyped || header->type.dtype == WF_F8E5M2) return;
     for (int i = 0; i < DTYPE_COUNT; i++) {
-        if (strcmp(descr + (*descr && strchr("<>|=", *descr)), codes[i]) != 0) continue;
+        if (strcmp(code, code_of((wf_dtype)i)) != 0) continue;
         header->type.dtype = (wf_dtype)i;
         return;
     }
     error_raise(WF_ERROR_UNSUPPORTED,
                 "the element type is '%.40s'; expected b1, i1 to i8, u1 to u8, f2 to f8, c8, c16, "
-                "or V2 for bf16",
+                "V2 for bf16, or V1 for a narrow type",
                 descr);
 }
 
@@ -145,7 +154,7 @@ void npy_write_header(text *out, ir_type type) {
     text dictionary = {.memory = out->memory};
     bool ordered = dtype_size(type.dtype) > 1 && type.dtype != WF_BF16;
     text_format(&dictionary, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                ordered ? '<' : '|', codes[type.dtype]);
+                ordered ? '<' : '|', code_of(type.dtype));
     for (int i = 0; i < type.rank; i++)
         text_format(&dictionary, "%s%" PRId64, i ? ", " : "", type.dims[i]);
     text_format(&dictionary, "%s), }", type.rank == 1 ? "," : "");
@@ -207,14 +216,26 @@ static char *to_row_major(arena *memory, const char *elements, ir_type type) {
 
 typedef struct {
     wf_context *context;
+    const wf_dtype *expected; /* NULL for whichever the file says */
     FILE *file;
     wf_array *array;
 } loading;
 
+static wf_dtype loaded_dtype(npy_header header, const wf_dtype *expected) {
+    if (!expected && header.is_untyped)
+        error_raise(WF_ERROR_UNSUPPORTED, "the element type is 'V1', which may be any narrow type; "
+                                          "name it with wf_array_load_as");
+    if (!expected) return header.type.dtype;
+    if (header.is_untyped ? !dtype_is_narrow(*expected) : header.type.dtype != *expected)
+        error_raise(WF_ERROR_TYPE, "expected %s, but it holds %s", dtypes[*expected].name,
+                    header.is_untyped ? "a narrow type" : dtypes[header.type.dtype].name);
+    return *expected;
+}
+
 static void load(arena *memory, void *data) {
     loading *job = data;
     npy_header header = npy_read_header(memory, job->file);
-    ir_type type = header.type;
+    ir_type type = ir_tensor(loaded_dtype(header, job->expected), ir_shape(header.type));
     char *elements = read_elements(memory, job->file, type);
     if (header.big_endian) swap_bytes(elements, type);
     if (header.fortran_order) elements = to_row_major(memory, elements, type);
@@ -224,15 +245,23 @@ static void load(arena *memory, void *data) {
     if (!job->array) error_raise_last();
 }
 
-wf_array *wf_array_load(wf_context *context, const char *path) {
+static wf_array *load_file(wf_context *context, const char *path, const wf_dtype *expected) {
     if (!context) return FAIL_NULL(NULL_ERROR("context"));
     if (!path) return FAIL_NULL(error_set(WF_ERROR_ARGUMENT, "wf_array_load: the path is NULL"));
-    loading job = {context, fopen(path, "rbe"), NULL};
+    loading job = {context, expected, fopen(path, "rbe"), NULL};
     if (!job.file) return FAIL_NULL(file_error("read", path));
     wf_status status = with_arena(load, &job);
     fclose(job.file);
     if (status) error_set(status, "%s: %s", path, wf_last_error());
     return job.array;
+}
+
+wf_array *wf_array_load(wf_context *context, const char *path) {
+    return load_file(context, path, NULL);
+}
+
+wf_array *wf_array_load_as(wf_context *context, const char *path, wf_dtype dtype) {
+    return ir_type_check((ir_type){.dtype = dtype}) ? NULL : load_file(context, path, &dtype);
 }
 
 typedef struct {

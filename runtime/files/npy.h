@@ -12,6 +12,7 @@
 typedef struct {
     ir_type type;
     bool big_endian, fortran_order;
+    bool is_untyped; /* one-byte voids, which may be any narrow type; `type` has u8 */
 } npy_header;
 
 /* Leaves the file at the first element. Errors do not name the file. */

@@ -24,7 +24,7 @@ void rule_for_dot(op_rule *rule) {
             rule_link(rule, 2, next++, factor);
         }
     link_dot_pairs(rule, FACTOR_REDUCE, attrs[DOT_LHS_CONTRACT], attrs[DOT_RHS_CONTRACT]);
-    rule->widens = is_narrow_float(rule_type(rule, 2).dtype);
+    rule->widens = dtype_is_short_float(rule_type(rule, 2).dtype);
     rule->work = 2;
     EACH (f, rule->factors) rule->work *= (double)rule->factors.at[f].size;
 }
@@ -95,7 +95,8 @@ void rule_for_reduce(op_rule *rule) {
     }
     rule->combiner = combiner;
     rule->seed = 1;
-    rule->widens = is_narrow_float(type.dtype) && (combiner == IR_ADD || combiner == IR_MULTIPLY);
+    rule->widens =
+        dtype_is_short_float(type.dtype) && (combiner == IR_ADD || combiner == IR_MULTIPLY);
     rule->linear = combiner == IR_ADD && !rule->widens;
     if (rule->widens) rule->local = local_widened_reduce;
 }

@@ -71,7 +71,7 @@ void rule_for_convolution(op_rule *rule) {
         link_across(rule, FACTOR_REDUCE, weights.dims[kernel[1]], IR_INTS(input[1], kernel[1], -1));
     rule->work = 2 * (double)ir_elements(result) * (double)weights.dims[kernel[1]];
     for (int spatial = 0; spatial < result.rank - 2; spatial++) link_spatial(rule, spatial);
-    rule->widens = is_narrow_float(result.dtype);
+    rule->widens = dtype_is_short_float(result.dtype);
     rule->local = local_convolution;
 }
 
@@ -123,7 +123,7 @@ static void local_cumulative(local_op *op) {
         return;
     }
     ir_op combiner = op->rule->combiner;
-    wf_dtype dtype = is_narrow_float(op->types[0].dtype) ? WF_F32 : op->types[0].dtype;
+    wf_dtype dtype = dtype_is_short_float(op->types[0].dtype) ? WF_F32 : op->types[0].dtype;
     ir_value *x = ir_convert(builder, op->inputs[0], dtype);
     ir_value *initial = ir_convert(builder, op->inputs[1], dtype);
     if (reverse)

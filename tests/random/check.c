@@ -27,6 +27,7 @@ static bool agree(wf_dtype dtype, const void *got, const void *expected, error_b
     if (!memcmp(got, expected, (size_t)dtype_size(dtype)) || isinf(tolerance.absolute)) return true;
     double x = scalar_to_double(dtype, got), y = scalar_to_double(dtype, expected);
     if (isnan(x) && isnan(y)) return true;
+    if (dtype_is_narrow(dtype)) return scalar_to_int(dtype, got) == scalar_to_int(dtype, expected);
     return tolerance.absolute > 0 &&
            fabs(x - y) <= tolerance.absolute + tolerance.relative * fabs(y);
 }

@@ -91,13 +91,15 @@ ir_value *step_select(generator *random) {
 
 ir_value *step_convert(generator *random) {
     ir_value *x = pick(random, KIND_ANY, 0);
-    return with_dtype(random, x, (wf_dtype)below(random, DTYPE_COUNT));
+    return with_dtype(random, x, any_dtype(random));
 }
 
 ir_value *step_bitcast(generator *random) {
-    ir_value *x = without_nan(random, pick(random, KIND_INTEGER | KIND_FLOAT, 0));
-    wf_dtype dtype = (wf_dtype)between(random, WF_I8, WF_F64);
-    int ratio = dtype_size(dtype) / dtype_size(x->type.dtype);
+    ir_value *x = without_nan(random, pick(random, KIND_REAL, 0));
+    wf_dtype dtype = any_dtype(random);
+    bool packs = dtype_bits(dtype) != 6 && dtype_bits(x->type.dtype) != 6;
+    if (!packs || dtype_is(dtype, KIND_COMPLEX)) return NULL;
+    int ratio = dtype_bits(dtype) / dtype_bits(x->type.dtype);
     if (ratio > 1) x = fitted(random, x, IR_INTS(ceil_divide(ir_elements(x->type), ratio), ratio));
     return ir_bitcast(random->builder, x, dtype);
 }

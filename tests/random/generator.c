@@ -76,10 +76,15 @@ ir_dims random_subset(generator *random, int count, int percent) {
     return subset;
 }
 
+wf_dtype any_dtype(generator *random) {
+    if (chance(random, 25)) return (wf_dtype)between(random, WF_C128 + 1, DTYPE_COUNT - 1);
+    return (wf_dtype)between(random, WF_BOOL, WF_C128);
+}
+
 wf_dtype random_dtype(generator *random, dtype_kind kinds) {
     wf_dtype dtype = random->usual_dtype;
     while (chance(random, 25) || !dtype_is(dtype, kinds)) {
-        dtype = (wf_dtype)below(random, DTYPE_COUNT);
+        dtype = any_dtype(random);
         if (dtype_is(dtype, kinds)) break;
     }
     return dtype;
@@ -159,7 +164,7 @@ random_program generate_program(arena *memory, uint64_t seed, bool large) {
     generator random = {.memory = memory, .builder = &builder, .state = seed};
     random.state = random_bits(&random);
     choose_sizes(&random, large);
-    random.usual_dtype = chance(&random, 40) ? (wf_dtype)below(&random, DTYPE_COUNT)
+    random.usual_dtype = chance(&random, 40) ? any_dtype(&random)
                                              : ONE_OF(&random, wf_dtype, WF_F32, WF_F32, WF_I32);
     pick(&random, KIND_ANY, 1);
     take_steps(&random, 1 + below(&random, chance(&random, 95) ? USUAL_STEPS : MAX_STEPS));

@@ -49,6 +49,7 @@ int64_t random_size(generator *random, int64_t most);
 ir_dims random_shape(generator *random, int rank, int64_t max_elements);
 ir_dims random_permutation(generator *random, int count);
 ir_dims random_subset(generator *random, int count, int percent); /* ascending */
+wf_dtype any_dtype(generator *random);                            /* a quarter of them are narrow */
 wf_dtype random_dtype(generator *random, dtype_kind kinds);
 ir_dims permuted(ir_ints list, const ir_dims *order);
 int64_t product_of(const ir_dims *shape);

@@ -163,7 +163,7 @@ ir_value *step_stencil(generator *random) {
 }
 
 static wf_dtype index_dtype(generator *random) {
-    return chance(random, 75) ? WF_I32 : (wf_dtype)between(random, WF_I8, WF_U64);
+    return chance(random, 75) ? WF_I32 : random_dtype(random, KIND_INTEGER);
 }
 
 static ir_values random_starts(generator *random, ir_type whole, ir_ints part) {

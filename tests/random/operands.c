@@ -16,8 +16,12 @@ double bound_of(generator *random, const ir_value *value) {
 
 double exact_limit(wf_dtype dtype) {
     dtype = dtype_part(dtype);
-    if (dtype_is(dtype, KIND_FLOAT)) return ldexp(1, dtypes[dtype].mantissa_bits + 1);
-    return dtype == WF_BOOL ? 1 : ldexp(1, (int)min_i64(8 * dtype_size(dtype) - 1, 53)) - 1;
+    if (dtype_is(dtype, KIND_FLOAT)) {
+        uint64_t largest = dtype_largest_code(dtype);
+        return fmin(ldexp(1, dtypes[dtype].mantissa_bits + 1),
+                    floor(scalar_to_double(dtype, &largest)));
+    }
+    return dtype == WF_BOOL ? 1 : ldexp(1, (int)min_i64(dtype_bits(dtype) - 1, 53)) - 1;
 }
 
 double sum_limit(wf_dtype dtype) {
@@ -26,7 +30,9 @@ double sum_limit(wf_dtype dtype) {
 }
 
 ir_value *bounded(generator *random, ir_value *value, double bound) {
-    facts_of(random, value)->bound = bound <= exact_limit(value->type.dtype) ? bound : UNBOUNDED;
+    wf_dtype dtype = value->type.dtype;
+    bool holds = bound <= exact_limit(dtype) && dtype_has_zero(dtype);
+    facts_of(random, value)->bound = holds ? bound : UNBOUNDED;
     return value;
 }
 

@@ -197,6 +197,8 @@ static estimate smooth_chain(generator *random, ir_value *x) {
 ir_value *step_rounded(generator *random) {
     if (random->builder->region->depth) return NULL;
     ir_value *x = tamed(random, pick(random, KIND_FLOAT, 1), START_BOUND);
+    if (dtype_is_narrow(x->type.dtype))
+        x = tamed(random, with_dtype(random, x, WF_F32), START_BOUND);
     if (chance(random, 25)) x = with_dtype(random, x, ONE_OF(random, wf_dtype, WF_F16, WF_BF16));
     bool is_wide = !is_half(x);
     int first = random->builder->region->nodes.count;

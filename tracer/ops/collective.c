@@ -57,7 +57,7 @@ wf_value wf_pmean(wf_value x, const char *axes) {
     BEGIN_OP(NO_VALUE);
     wf_dtype dtype = settled_dtype(promote_inexact(1, &x));
     /* bf16 has the range of f32, so it travels as it is, in half the bytes. */
-    wf_value terms = wf_cast(x, dtype == WF_F16 ? WF_F32 : dtype);
+    wf_value terms = wf_cast(x, dtype == WF_BF16 ? dtype : working_dtype(dtype));
     return wf_cast(wf_div(wf_psum(terms, axes), wf_int(wf_axis_size(axes))), dtype);
 }
 

@@ -148,7 +148,8 @@ wf_value wf_einsum(const char *subscripts, int count, const wf_value *operands) 
     ir_ints result = parse_result(at, all), later = all;
     wf_dtype dtype = values.at[0]->type.dtype;
     /* bf16 has the range of f32, and stays as it is for the sake of tensor cores. */
-    if (dtype == WF_F16 && has_partial_results(terms, count, result))
+    if (dtype_is_short_float(dtype) && dtype != WF_BF16 &&
+        has_partial_results(terms, count, result))
         EACH (i, values) terms[i].value = converted(terms[i].value, WF_F32);
     term product = {0};
     EACH (i, values) {

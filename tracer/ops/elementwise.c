@@ -183,7 +183,7 @@ static wf_value floor_quotient(wf_value x, wf_value y) {
 wf_value wf_floor_div(wf_value x, wf_value y) {
     BEGIN_OP(NO_VALUE);
     wf_dtype dtype = promote(WF_VALUES(x, y)).dtype;
-    if (!is_half(dtype)) return floor_quotient(x, y);
+    if (!dtype_is_short_float(dtype)) return floor_quotient(x, y);
     wf_value quotient =
         floor_quotient(to_working(wf_cast(x, dtype)), to_working(wf_cast(y, dtype)));
     return from_working(quotient, dtype);

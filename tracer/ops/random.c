@@ -112,6 +112,9 @@ wf_value wf_random_fold_in(wf_value key, wf_value data) {
 static ir_type drawn_type(wf_dtype dtype, int rank, const int64_t *dims, dtype_kind kinds) {
     ir_type type = user_type(dtype, rank, dims);
     if (!dtype_is(dtype, kinds)) error_raise(WF_ERROR_TYPE, "cannot draw %s", dtypes[dtype].name);
+    if (dtype_is_narrow(dtype))
+        error_raise(WF_ERROR_TYPE, "cannot draw %s; draw a wider type, and cast it",
+                    dtypes[dtype].name);
     return type;
 }
 
@@ -179,6 +182,7 @@ wf_value wf_random_categorical(wf_value key, wf_value logits, int axis) {
     ir_type type = require_kind(unwrap(logits), KIND_FLOAT, "the logits")->type;
     /* With more classes than the noise has values, the first of many ties would always win. */
     int64_t noise_values = (int64_t)1 << dtypes[type.dtype].mantissa_bits;
+    if (dtype_is_narrow(type.dtype)) logits = wf_cast(logits, type.dtype = WF_F32);
     if (wf_dim(logits, axis) > noise_values) type.dtype = working_dtype(type.dtype);
     double least_normal = ldexp(1, 2 - (1 << (dtypes[type.dtype].exponent_bits - 1)));
     wf_value noise = wf_neg(wf_log(wf_neg(wf_log(uniform_from(least_normal, key, type)))));

@@ -43,7 +43,8 @@ Test(printer, keeps_every_bit_of_constants_of_every_type) {
         wf_dtype dtype = (wf_dtype)(round % DTYPE_COUNT);
         for (size_t i = 0; i < sizeof bytes; i++) {
             state = state * 6364136223846793005U + 1;
-            bytes[i] = (unsigned char)(state >> (dtype == WF_BOOL ? 63 : 56));
+            bytes[i] =
+                (unsigned char)(state >> (dtype_bits(dtype) < 8 ? 64 - dtype_bits(dtype) : 56));
         }
         assert_constant_survives(ir_tensor(dtype, IR_INTS(3, 2, round % 4 ? 16 : 25)), bytes);
     }
