@@ -6,6 +6,7 @@ A link must reach its file and its heading, a source file or folder that is name
 must be in the tree, and the README must link to every page.
 """
 
+import functools
 import os
 import re
 import sys
@@ -21,9 +22,12 @@ def prose(page):
     return re.sub(r"(?ms)^```.*?^```", lambda block: "\n" * block[0].count("\n"), text)
 
 
+@functools.cache
 def anchors(page):
-    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    text = prose(page)
+    headings = re.findall(r"(?m)^#+ (.*)", text)
+    slugs = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return slugs | set(re.findall(r'<a id="(\w+)">', text))
 
 
 def tree_names(root):
@@ -44,18 +48,14 @@ def links(line):
 
 
 def faults_of_page(page, names):
-    known_anchors = {}
     for number, line in enumerate(prose(page).splitlines(), 1):
         for link in links(line):
             file, _, anchor = link.partition("#")
             target = page.parent / file if file else page
             if not target.exists():
                 yield f"{page}:{number}: there is no {file}"
-            elif anchor:
-                if target not in known_anchors:
-                    known_anchors[target] = anchors(target)
-                if anchor not in known_anchors[target]:
-                    yield f"{page}:{number}: {target.name} has no heading #{anchor}"
+            elif anchor and anchor not in anchors(target):
+                yield f"{page}:{number}: {target.name} has no heading #{anchor}"
         for name in re.findall(r"`([^`]+)`", line):
             is_generated = name.startswith("build") or PLACEHOLDER.search(name)
             if SOURCE_NAME.fullmatch(name) and not is_generated and name not in names:
