@@ -37,12 +37,13 @@ include(cmake/sealed_library.cmake)
 set(WEFT_ARCHITECTURE x86)
 file(GLOB rt_sources CONFIGURE_DEPENDS
      support/*.c program/*.c program/*/*.c rt/*.c rt/${WEFT_ARCHITECTURE}/*.c)
-file(GLOB builtin_sources CONFIGURE_DEPENDS rt/builtin/*.c rt/${WEFT_ARCHITECTURE}/builtin/*.c)
+file(GLOB builtin_sources CONFIGURE_DEPENDS rt/builtin/*.c)
+file(GLOB lapack_sources CONFIGURE_DEPENDS rt/lapack/*.c rt/${WEFT_ARCHITECTURE}/lapack/*.c)
 
 # Everything, with its internal symbols, for the tests. The libraries are made of its objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ir/*.c tracer/*.c shard/*.c codegen/*.c runtime/*.c)
 list(FILTER sources EXCLUDE REGEX /runtime/cluster/mpi/)
-add_library(weft_internal STATIC ${rt_sources} ${builtin_sources} ${sources})
+add_library(weft_internal STATIC ${rt_sources} ${builtin_sources} ${lapack_sources} ${sources})
 target_include_directories(weft_internal PUBLIC . include)
 target_include_directories(weft_internal SYSTEM PUBLIC ${llvm_include_dir})
 target_link_libraries(weft_internal PUBLIC ${llvm_libraries} ${system_libraries})
@@ -65,7 +66,10 @@ target_include_directories(weft_rt_objects PRIVATE . include)
 weft_sealed_library(weft_rt weft_rt_objects "wf_*")
 # Members of their own, so that only a program that calls one links it.
 target_sources(weft_rt PRIVATE ${builtin_sources})
-target_include_directories(weft_rt PRIVATE . include)
+target_include_directories(weft_rt PRIVATE include)
+add_library(weft_lapack_objects OBJECT ${lapack_sources})
+target_include_directories(weft_lapack_objects PRIVATE . include)
+weft_add_sealed_member(weft_rt weft_lapack_objects "wf_*")
 target_link_libraries(weft_rt INTERFACE m pthread)
 weft_publish(weft_rt weft_rt rt)
 

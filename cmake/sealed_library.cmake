@@ -2,7 +2,14 @@
 # global, so that none of ours can clash with a user's. AddressSanitizer's one flag must stay shared,
 # or it registers every global twice.
 function(weft_sealed_library target objects pattern)
-  set(sealed ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.o)
+  add_library(${target} STATIC)
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE C)
+  weft_add_sealed_member(${target} ${objects} ${pattern})
+endfunction()
+
+# One more member, which only a program that refers to it links.
+function(weft_add_sealed_member target objects pattern)
+  set(sealed ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${objects}.o)
   add_custom_command(
     OUTPUT ${sealed}
     COMMAND ${CMAKE_LINKER} -r -o ${sealed} $<TARGET_OBJECTS:${objects}>
@@ -10,8 +17,7 @@ function(weft_sealed_library target objects pattern)
             --keep-global-symbol=___asan_globals_registered ${sealed}
     DEPENDS ${objects} $<TARGET_OBJECTS:${objects}>
     COMMAND_EXPAND_LISTS VERBATIM)
-  add_library(${target} STATIC ${sealed})
-  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE C)
+  target_sources(${target} PRIVATE ${sealed})
 endfunction()
 
 # Makes a library lib`file_name`, which users link as weft::`name`, installed or not.

@@ -106,6 +106,7 @@ static wf_status call_out(walker *walk, const program_step *step) {
     const cpu_request *request = ((cpu_walker *)walk)->request;
     wf_buffer *buffers = address_plus(request->workspace, request->layout->call_buffers_at);
     wf_call_frame frame = call_frame_of(walk, step, buffers);
+    frame.user = &(call_threads){pool_run, request->workers, request->threads};
     const char *source = walk->compiled->strings.at + step->source;
     return call_invoke(request->bindings[step->call], source, &frame);
 }

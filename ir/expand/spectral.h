@@ -14,7 +14,7 @@ static inline bool is_lapack_call(const ir_node *node) {
 
 /* spectral.c */
 
-/* `routine` is as rt/builtin/lapack.c has it. The results are the matrix as the routine leaves it,
+/* `routine` is as rt/lapack/call.c has it. The results are the matrix as the routine leaves it,
  * those of `types`, and `info`. */
 ir_values build_lapack_call(ir_builder *builder, const char *routine, ir_values operands,
                             int type_count, const ir_type *types);

@@ -2,7 +2,7 @@
  * that it calls. */
 #include "runtime/cpu/bind.h"
 
-#include "rt/builtin/lapack.h"
+#include "rt/lapack/lapack.h"
 #include "support/integer.h"
 #include "weft/context.h"
 #include "weft/exported.h"
@@ -40,5 +40,5 @@ wf_status call_on_host(const char *name, const char *source, wf_call_frame *fram
 }
 
 void wf_provide_lapack(void *(*find)(const char *routine)) {
-    weft_lapack_provide(find);
+    lapack_provide(find);
 }

@@ -1,9 +1,10 @@
 /* Spectral decompositions on the CPU and in the interpreter, and LAPACK's presence and absence. */
 #include "tests/runtime/spectral_cases.h"
 
-#include "rt/builtin/lapack.h"
+#include "rt/lapack/lapack.h"
 #include "weft/exported.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -124,6 +125,17 @@ Test(spectral, a_missing_lapack_is_an_error_that_can_be_mended) {
     cr_assert_null(getenv("OPENBLAS_THREAD_TIMEOUT"));
 }
 
+Test(spectral, threads_share_a_batch_and_openblas_keeps_its_own_count) {
+    require_lapack();
+    void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_NOLOAD);
+    int (*count)(void) = library ? (int (*)(void))dlsym(library, "openblas_get_num_threads") : NULL;
+    int before = count ? count() : 0;
+    wf_context *context = CONTEXT("threads=40");
+    assert_svd(context, NULL, (batch_type){WF_F32, 3 * MATRIX_KINDS, 48, 2}, true);
+    if (count) cr_assert_eq(count(), before);
+    wf_context_release(context);
+}
+
 static char asked_jobs[4];
 
 /* Fails to converge, after it has been asked for its workspace. */
@@ -143,7 +155,7 @@ static void *find_failing(const char *routine) {
 
 Test(spectral, a_host_provides_routines_and_unused_vectors_are_not_asked_for) {
     unsetenv("WEFT_LAPACK");
-    weft_lapack_provide(find_failing);
+    lapack_provide(find_failing);
     wf_context *context = CONTEXT(NULL);
     wf_array *a = hard_matrices(context, (batch_type){WF_F32, 1, LARGE, LARGE}, true);
     wf_array *out[MOST_RESULTS + 1];

@@ -1,8 +1,8 @@
 /* OpenBLAS picks kernels by the processor's model, and takes old ones for a model that is newer
  * than itself: 0.3.21 uses no AVX-512 on a Zen 5. The instructions are the better guide. */
-#include "rt/builtin/lapack.h"
+#include "rt/lapack/lapack.h"
 
-const char *weft_openblas_kernels(void) {
+const char *openblas_kernels(void) {
     if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw"))
         return "OPENBLAS_CORETYPE=SkylakeX";

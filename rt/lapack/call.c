@@ -4,8 +4,10 @@
  * On a bad argument LAPACK prints and may exit, and some routines never return from a NaN or an
  * infinity. So it is given neither: such a matrix fails here, as one that LAPACK fails on does,
  * with NaN for its results and an `info` other than 0. */
-#include "rt/builtin/lapack.h"
+#include "rt/lapack/lapack.h"
 
+#include "rt/calls.h"
+#include "support/integer.h"
 #include "weft/exported.h"
 
 #include <float.h>
@@ -19,6 +21,10 @@ enum {
     INFO_NOT_FINITE = -4, /* as gesdd has it, whose fourth argument is the matrix */
     WIDEST_PANELS = 256,  /* columns of workspace, above those that any blocked routine asks for */
 };
+
+/* In elements. Both are from eigh, SVDs and eig of f64 on two cores of a Zen 5: a batch with fewer
+ * ends before another thread can help, and OpenBLAS's threads slow a matrix with fewer down. */
+enum { LEAST_SHARED_BATCH = 512, LEAST_THREADED_MATRIX = 200 * 200 };
 
 static wf_dtype real_dtype_of(wf_dtype dtype) {
     if (dtype == WF_C64) return WF_F32;
@@ -182,35 +188,111 @@ static bool allocate(lapack_workspace *space, wf_dtype dtype) {
     return space->data;
 }
 
-static bool allocate_workspaces(const lapack_routine *routine, void *function, lapack_job *job) {
-    if (!allocate(&job->real_work, job->real_dtype) || !allocate(&job->integer_work, WF_I32))
-        return false;
-    job->work.count = ask_for_work(routine, function, job);
-    return allocate(&job->work, job->dtype);
+/* A call's batch, and a job for each thread that shares it. */
+typedef struct {
+    const lapack_routine *routine;
+    void *function;
+    int thread_count;
+    int64_t block_matrices;
+    lapack_job jobs[LAPACK_MOST_CALLERS];
+} batch_run;
+
+static void run_block(void *data, int64_t block, int worker) {
+    batch_run *run = data;
+    lapack_job *job = &run->jobs[worker];
+    int64_t first = block * run->block_matrices;
+    int64_t end = min_i64(first + run->block_matrices, job->batch);
+    for (job->matrix = first; job->matrix < end; job->matrix++)
+        run_matrix(run->routine, run->function, job);
 }
 
-static wf_status run_batch(const lapack_routine *routine, lapack_job *job) {
+static bool allocate_workspaces(batch_run *run) {
+    int64_t work_count = 0;
+    for (int i = 0; i < run->thread_count; i++) {
+        lapack_job *job = &run->jobs[i];
+        if (!allocate(&job->real_work, job->real_dtype) || !allocate(&job->integer_work, WF_I32))
+            return false;
+        if (!i) work_count = ask_for_work(run->routine, run->function, job);
+        job->work.count = work_count;
+        if (!allocate(&job->work, job->dtype)) return false;
+    }
+    return true;
+}
+
+static void free_workspaces(batch_run *run) {
+    for (int i = 0; i < run->thread_count; i++) {
+        free(run->jobs[i].work.data);
+        free(run->jobs[i].real_work.data);
+        free(run->jobs[i].integer_work.data);
+    }
+}
+
+static bool is_large(const lapack_job *job) {
+    return (int64_t)job->rows * job->columns >= LEAST_THREADED_MATRIX;
+}
+
+/* Ours share a batch. But a few large matrices are left to LAPACK's own threads. */
+static int threads_for(const lapack_job *job) {
+    const call_threads *threads = job->frame->user;
+    if (!threads || lapack_elements(&job->frame->operands[0]) < LEAST_SHARED_BATCH) return 1;
+    int64_t count = min_i64(threads->count, LAPACK_MOST_CALLERS);
+    if (is_large(job) && 2 * job->batch <= count) return 1;
+    return (int)min_i64(count, job->batch);
+}
+
+static void run_blocks(batch_run *run) {
+    enum { BLOCKS_A_THREAD = 8 }; /* so that one which is done early can take another's */
+    const lapack_job *job = &run->jobs[0];
+    const call_threads *threads = job->frame->user;
+    if (run->thread_count == 1) {
+        run->block_matrices = job->batch;
+        run_block(run, 0, 0);
+        return;
+    }
+    run->block_matrices = ceil_divide(job->batch, (int64_t)BLOCKS_A_THREAD * run->thread_count);
+    threads->run(threads->workers, run->thread_count, ceil_divide(job->batch, run->block_matrices),
+                 run_block, run);
+}
+
+/* A host's finder may be slow, so each routine is sought once. */
+static void *function_for(const lapack_routine *routine, const lapack_job *job) {
     static const char letters[] = {[WF_F32] = 's', [WF_F64] = 'd', [WF_C64] = 'c', [WF_C128] = 'z'};
+    static void *_Atomic found[LAPACK_ROUTINES][COUNT_OF(letters)];
+    void *_Atomic *function = &found[routine - lapack_routines][job->dtype];
+    if (*function) return *function;
     char name[16];
     snprintf(name, sizeof name, "%c%s", letters[job->dtype],
              job->dtype == job->real_dtype ? routine->name : routine->complex_name);
-    void *function = weft_lapack_find(name, job->frame);
-    if (!function) return WF_ERROR_UNSUPPORTED;
-    bool has_memory = allocate_workspaces(routine, function, job);
-    for (; has_memory && job->matrix < job->batch; job->matrix++)
-        run_matrix(routine, function, job);
-    free(job->work.data);
-    free(job->real_work.data);
-    free(job->integer_work.data);
+    void *sought = lapack_find(name, job->frame);
+    if (sought) *function = sought;
+    return sought;
+}
+
+static wf_status run_batch(const lapack_routine *routine, const lapack_job *job) {
+    const call_threads *threads = job->frame->user;
+    batch_run run; /* its unused jobs are too many to clear for a small matrix */
+    run.routine = routine;
+    run.function = function_for(routine, job);
+    if (!run.function) return WF_ERROR_UNSUPPORTED;
+    run.thread_count = threads_for(job);
+    for (int i = 0; i < run.thread_count; i++) run.jobs[i] = *job;
+    int own_threads = threads ? threads->count : INT_MAX;
+    if (run.thread_count > 1 || !is_large(job)) own_threads = 1;
+
+    lapack_enter(run.thread_count, own_threads);
+    bool has_memory = allocate_workspaces(&run);
+    if (has_memory) run_blocks(&run);
+    free_workspaces(&run);
+    lapack_leave(run.thread_count);
     if (has_memory) return WF_OK;
     snprintf(job->frame->message, job->frame->message_capacity,
-             "out of memory for the workspace of LAPACK's %s", name);
+             "out of memory for the workspace of LAPACK's %s", routine->name);
     return WF_ERROR_MEMORY;
 }
 
 wf_status wf_builtin_lapack(const wf_call_frame *frame) {
     lapack_job job = {.frame = frame};
-    const lapack_routine *routine = weft_lapack_routine(frame->attribute, &job.options);
+    const lapack_routine *routine = lapack_find_routine(frame->attribute, &job.options);
     wf_status status = begin_job(routine, &job);
     if (status) return status;
     if (lapack_elements(&frame->operands[0])) return run_batch(routine, &job);

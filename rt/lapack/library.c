@@ -1,5 +1,5 @@
 /* Finds LAPACK's routines. The library is loaded when it is first needed, and never unloaded. */
-#include "rt/builtin/lapack.h"
+#include "rt/lapack/lapack.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -16,7 +16,7 @@ static lapack_finder *_Atomic provided;
 static void *_Atomic library;
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 
-void weft_lapack_provide(lapack_finder *find) {
+void lapack_provide(lapack_finder *find) {
     provided = find;
 }
 
@@ -28,8 +28,8 @@ static const char *setting(const char *variable) {
 /* The environment, and after it our defaults for OpenBLAS; the first of a name counts. It is never
  * freed, as another thread may be reading it. NULL if memory has run out. */
 static char **environment_with_defaults(void) {
-    enum { MOST_DEFAULTS = 3 };
-    static char **extended, threads[48];
+    enum { MOST_DEFAULTS = 2 };
+    static char **extended;
     size_t count = 0;
     while (environ && environ[count]) count++;
     extended = (char **)calloc(count + MOST_DEFAULTS + 1, sizeof *extended);
@@ -39,11 +39,7 @@ static char **environment_with_defaults(void) {
     /* Its idle threads spin for 2^20 cycles, where by default they would hold the cores that ours
      * need for 2^28. */
     extended[count++] = "OPENBLAS_THREAD_TIMEOUT=20";
-    if (weft_openblas_kernels()) extended[count++] = (char *)weft_openblas_kernels();
-    if (setting("WEFT_THREADS")) {
-        snprintf(threads, sizeof threads, "OPENBLAS_NUM_THREADS=%.20s", setting("WEFT_THREADS"));
-        extended[count] = threads;
-    }
+    extended[count] = (char *)openblas_kernels();
     return extended;
 }
 
@@ -89,11 +85,14 @@ static void *load_and_find(const char *routine, const wf_call_frame *frame) {
         return NULL;
     }
     void *function = find_in(handle, routine, frame);
-    if (function) library = handle;
+    if (function && !library) {
+        lapack_control_threads(handle);
+        library = handle;
+    }
     return function;
 }
 
-void *weft_lapack_find(const char *routine, const wf_call_frame *frame) {
+void *lapack_find(const char *routine, const wf_call_frame *frame) {
     lapack_finder *find = provided;
     void *function = find && !setting("WEFT_LAPACK") ? find(routine) : NULL;
     if (function) return function;

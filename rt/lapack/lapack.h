@@ -1,27 +1,40 @@
-/* What the files of wf_builtin_lapack share. Their symbols are global in libweft_rt.a, and so have
- * Weft's prefix, but they are not public. */
-#ifndef WEFT_RT_BUILTIN_LAPACK_H
-#define WEFT_RT_BUILTIN_LAPACK_H
+/* What the files of wf_builtin_lapack share. Together they are one member of libweft_rt.a, which
+ * may call libc, and nothing of Weft. */
+#ifndef WEFT_RT_LAPACK_LAPACK_H
+#define WEFT_RT_LAPACK_LAPACK_H
 
 #include "weft/call.h"
 
 #include <stdbool.h>
 
-/* lapack_library.c */
+/* library.c */
 
 /* Gives the address of a routine such as "dsyevd", which takes 32-bit integers; or NULL. */
 typedef void *lapack_finder(const char *routine);
 
 /* For a host that has a LAPACK already. No library is loaded then, unless WEFT_LAPACK names one. */
-void weft_lapack_provide(lapack_finder *find);
+void lapack_provide(lapack_finder *find);
 
 /* NULL, with the frame's message written, if there is no LAPACK or it lacks the routine. */
-void *weft_lapack_find(const char *routine, const wf_call_frame *frame);
+void *lapack_find(const char *routine, const wf_call_frame *frame);
 
 /* Each architecture has this: the setting that gives OpenBLAS its best kernels here, or NULL. */
-const char *weft_openblas_kernels(void);
+const char *openblas_kernels(void);
 
-/* lapack_routines.c */
+/* threads.c */
+
+/* At once, in the process. OpenBLAS has buffers for a number that is fixed when it is built, which
+ * is 64 in Debian's and SciPy's, and past that it prints or fails. */
+enum { LAPACK_MOST_CALLERS = 32 };
+
+/* Lets lapack_enter limit that library's threads, if it is OpenBLAS. */
+void lapack_control_threads(void *library);
+
+/* These go round calls from so many threads, each of which may use `own_threads` in all. */
+void lapack_enter(int caller_count, int own_threads);
+void lapack_leave(int caller_count);
+
+/* routines.c */
 
 enum { LAPACK_MOST_ARGUMENTS = 18 }; /* with the lengths that Fortran adds for its letters */
 
@@ -58,8 +71,11 @@ typedef struct {
     void (*list_arguments)(lapack_job *job);
 } lapack_routine;
 
+enum { LAPACK_ROUTINES = 7 };
+extern const lapack_routine lapack_routines[LAPACK_ROUTINES];
+
 /* The one that an attribute such as "geev NV" names, if it takes those options; or NULL. */
-const lapack_routine *weft_lapack_routine(const char *attribute, const char **options);
+const lapack_routine *lapack_find_routine(const char *attribute, const char **options);
 
 static inline size_t lapack_element_bytes(wf_dtype dtype) {
     if (dtype == WF_C128) return 16;

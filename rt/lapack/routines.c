@@ -1,7 +1,7 @@
 /* The routines that wf_builtin_lapack calls, and the arguments of each. A call's results are the
  * arrays that its routine writes, in the routine's order: the matrix first and `info` last.
  * Exported programs rely on that, so a routine's results never change. */
-#include "rt/builtin/lapack.h"
+#include "rt/lapack/lapack.h"
 
 #include <string.h>
 
@@ -181,7 +181,7 @@ static void list_geqp3(lapack_job *job) {
     add_info(job);
 }
 
-static const lapack_routine routines[] = {
+const lapack_routine lapack_routines[LAPACK_ROUTINES] = {
     {"syevd", "heevd", 1, "NV", MATRIX_HERMITIAN, false, 1, list_syevd},
     {"gesdd", "gesdd", 1, "NSA", MATRIX_ANY, false, 4, list_gesdd},
     {"geev", "geev", 2, "NV", MATRIX_SQUARE, false, 0, list_geev},
@@ -191,11 +191,11 @@ static const lapack_routine routines[] = {
     {"geqp3", "geqp3", 0, "", MATRIX_ANY, true, 0, list_geqp3},
 };
 
-const lapack_routine *weft_lapack_routine(const char *attribute, const char **options) {
+const lapack_routine *lapack_find_routine(const char *attribute, const char **options) {
     size_t length = strcspn(attribute, " ");
     *options = attribute + length + (attribute[length] == ' ');
-    for (size_t i = 0; i < sizeof routines / sizeof *routines; i++) {
-        const lapack_routine *routine = &routines[i];
+    for (int i = 0; i < LAPACK_ROUTINES; i++) {
+        const lapack_routine *routine = &lapack_routines[i];
         if (strlen(routine->name) != length || memcmp(routine->name, attribute, length) != 0)
             continue;
         size_t count = strspn(*options, routine->letters);
