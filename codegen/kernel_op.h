@@ -12,7 +12,8 @@ struct kernel_op {
 
     /* Expansion. Of the nodes whose op is `instead_of`, those that the entry `accepts` are kept
      * from ir_expand. If that is not `op` itself, `restate` builds each from nodes of `op`. Those
-     * must be real, so it hands them the parts of a complex value. */
+     * must be real, so it hands them the parts of a complex value. An entry for several ops leaves
+     * `instead_of` out, and is asked about all that would be expanded. */
     ir_op instead_of;
     bool (*accepts)(const codegen_target *target, const ir_node *node);
     ir_rule *restate;

@@ -4,16 +4,13 @@
 #define WEFT_CODEGEN_JACOBI_LANES_H
 
 #include "codegen/jacobi/jacobi.h"
+#include "codegen/kernel/number.h"
 
 #include <math.h>
 
 /* A matrix is scaled so that its largest part is near the fourth root of the largest float, less
  * HEADROOM_BITS. With up to MOST_ELEMENTS, no product of two sums of squares then overflows. */
 enum { HEADROOM_BITS = 10, MOST_ELEMENTS = 1 << 15 };
-
-typedef struct {
-    k_value *real, *imaginary; /* the second is NULL in a real number */
-} number;
 
 /* Column by column, from number `first` of the work area. */
 typedef struct {
@@ -72,19 +69,9 @@ static inline k_value *count_to(const solver *s, int64_t end) {
 
 /* With an imaginary part of zero, if the problem is complex. */
 number number_of(const solver *s, k_value *real);
-number number_scaled(number x, k_value *factor);
-number number_divided(number x, k_value *divisor);
-number number_negated(number x);
-number number_conjugate(number x);
-number number_select(k_value *condition, number yes, number no);
-number number_product(number x, number y);
-number number_multiply_add(number x, number y, number sum);
-k_value *add_square(number x, k_value *sum); /* sum + |x|^2 */
 
 /* A variable for each part, which starts as zero. */
 number number_variable(const solver *s);
-number number_get(number variable);
-void number_set(number variable, number x);
 
 number work_load(const solver *s, work_matrix x, k_value *row, k_value *column);
 void work_store(const solver *s, work_matrix x, k_value *row, k_value *column, number value);

@@ -72,8 +72,8 @@ static bool keep_for_kernel(ir_rewriter *rewriter, const ir_node *node, ir_value
     const codegen_target *target = target_of(rewriter);
     for (const kernel_op *const *at = target->kernel_ops; *at; at++) {
         const kernel_op *entry = *at;
-        if (!entry->accepts || entry->instead_of != node->op || !entry->accepts(target, node))
-            continue;
+        bool is_asked = entry->accepts && (!entry->instead_of || entry->instead_of == node->op);
+        if (!is_asked || !entry->accepts(target, node)) continue;
         if (entry->restate) return entry->restate(rewriter, node, operands, results);
         ir_values kept = ir_rewrite_node(rewriter, node, operands)->results;
         EACH (i, kept) results[i] = kept.at[i];
