@@ -184,6 +184,37 @@ static estimate solve_or_factor(generator *random, ir_value *b) {
                   2 * START_BOUND, START_BOUND * growth);
 }
 
+/* Eigenvalues or singular values, or else the matrices again from their SVD: the vectors alone are
+ * not unique. Past a side of 12 they might need LAPACK. */
+static estimate spectrum(generator *random, ir_value *x) {
+    enum { LONGEST_SIDE = 12 };
+    int last = x->type.rank - 1;
+    ir_op op = chance(random, 50) ? IR_EIGH : IR_SVD;
+    int64_t rows = min_i64(x->type.dims[last - 1], LONGEST_SIDE);
+    int64_t columns = min_i64(x->type.dims[last], LONGEST_SIDE);
+    if (op == IR_EIGH) rows = columns = min_i64(rows, columns);
+    x = ir_slice_along(random->builder, x, last - 1, 0, rows);
+    x = ir_slice_along(random->builder, x, last, 0, columns);
+    double norm = START_BOUND * sqrt((double)(rows * columns));
+    double error = norm * sum_error(x, 2 * (rows + columns));
+    ir_values parts = build_op(random, op, IR_VALUES(x), ATTRS(IR_INTS(VECTORS_THIN)), NULL);
+    if (op == IR_EIGH || chance(random, 50)) return record(random, parts.at[0], norm, error);
+
+    ir_builder *builder = random->builder;
+    ir_dims batch = ir_dims_range(0, last - 1), along_columns = batch;
+    ir_dims_push(&along_columns, last);
+    ir_value *values =
+        ir_broadcast(builder, parts.at[0], ir_shape(parts.at[1]->type), VIEW(along_columns));
+    ir_value *again =
+        ir_dot(builder, ir_binary(builder, IR_MULTIPLY, parts.at[1], values), parts.at[2],
+               VIEW(batch), VIEW(batch), IR_INTS(last), IR_INTS(last - 1));
+    return record(random, again, START_BOUND, error);
+}
+
+static estimate on_matrices(generator *random, ir_value *x) {
+    return chance(random, 40) ? spectrum(random, x) : solve_or_factor(random, x);
+}
+
 static estimate smooth_chain(generator *random, ir_value *x) {
     estimate y = record(random, with_number(random, IR_MULTIPLY, x, 0.3), 0.31 * START_BOUND, 0);
     if (is_half(x)) y.error = 0; /* it is correctly rounded, so every backend has the same bits */
@@ -203,12 +234,15 @@ ir_value *step_rounded(generator *random) {
     bool is_wide = !is_half(x);
     int first = random->builder->region->nodes.count;
     estimate y = is_wide && chance(random, 15)                        ? transform(random, x)
-                 : is_wide && x->type.rank >= 2 && chance(random, 15) ? solve_or_factor(random, x)
+                 : is_wide && x->type.rank >= 2 && chance(random, 25) ? on_matrices(random, x)
                                                                       : smooth_chain(random, x);
     /* The values between those recorded have no bound, so the shrinker must not compare them. */
     for (int i = first; i < random->builder->region->nodes.count; i++) {
-        value_facts *facts = facts_of(random, random->builder->region->nodes.at[i]->results.at[0]);
-        if (facts->tolerance.absolute == 0) facts->tolerance.absolute = UNBOUNDED;
+        ir_values results = random->builder->region->nodes.at[i]->results;
+        EACH (j, results) {
+            value_facts *facts = facts_of(random, results.at[j]);
+            if (facts->tolerance.absolute == 0) facts->tolerance.absolute = UNBOUNDED;
+        }
     }
     PUSH(random->memory, random->rounded_results, y.value);
     return NULL;
