@@ -41,9 +41,18 @@ static void run_simplified(const ir_module *module, const void *const *arguments
     run_interpreted(module, arguments, results);
 }
 
+/* Their expansion is a call of LAPACK, which this machine may lack. */
+static bool keep_spectra(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                         ir_value **results) {
+    if (node->op != IR_EIGH && node->op != IR_SVD) return false;
+    ir_values kept = ir_rewrite_node(rewriter, node, operands)->results;
+    EACH (i, kept) results[i] = kept.at[i];
+    return true;
+}
+
 static void run_expanded(const ir_module *module, const void *const *arguments,
                          void *const *results) {
-    run_simplified(ir_expand(ir_simplify(module)), arguments, results);
+    run_simplified(ir_expand_except(ir_simplify(module), keep_spectra, NULL), arguments, results);
 }
 
 static void run_reread(const ir_module *module, const void *const *arguments,
