@@ -12,7 +12,7 @@ void cpu_complete_target(codegen_target *target, int64_t l1_bytes, int64_t l2_by
 target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes);
 
 extern const kernel_op cpu_contraction, cpu_panels, cpu_scan, cpu_scatter, cpu_sort, cpu_sort_keys;
-extern const kernel_op cpu_eigh, cpu_svd;
+extern const kernel_op cpu_eigh, cpu_svd, cpu_fourier;
 
 /* The schedule's functions. */
 ir_value *cpu_tile(ir_builder *b, const contraction_operand sides[2], const codegen_target *target,

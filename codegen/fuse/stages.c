@@ -59,7 +59,7 @@ static void describe_loops(arena *memory, stage *s, const ir_node *node) {
     if (can_fold(node) || node->op == IR_STORE) {
         s->node = NULL;
         s->domain = ir_shape(node->results.at[0]->type);
-        PUSH(memory, s->maps, node->results.at[0]);
+        EACH (i, node->results) PUSH(memory, s->maps, node->results.at[i]);
     } else if (node->op == IR_DYNAMIC_UPDATE_SLICE) {
         s->domain = ir_shape(node->operands.at[1]->type);
     } else if (node->op == IR_REDUCE) {

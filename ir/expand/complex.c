@@ -28,10 +28,16 @@ static void set_pair(ir_rewriter *rewriter, const ir_value *old, complex_pair pa
     ((ir_value **)rewriter->user)[old->id] = parts.imaginary;
 }
 
+/* In the parts' own shape, so that an index into a broadcast before it needs no division. */
 ir_value *interleave(ir_builder *builder, complex_pair z) {
-    ir_ints column = IR_INTS(ir_elements(z.real->type), 1);
-    ir_value *real = ir_reshape(builder, z.real, column);
-    return ir_concatenate(builder, IR_VALUES(real, ir_reshape(builder, z.imaginary, column)), 1);
+    int64_t count = ir_elements(z.real->type);
+    bool has_room = z.real->type.rank < WF_MAX_RANK;
+    ir_dims shape = ir_dims_of(has_room ? ir_shape(z.real->type) : IR_INTS(count));
+    ir_dims_push(&shape, 1);
+    ir_value *real = ir_reshape(builder, z.real, ir_dims_view(&shape));
+    ir_value *imaginary = ir_reshape(builder, z.imaginary, ir_dims_view(&shape));
+    ir_value *pairs = ir_concatenate(builder, IR_VALUES(real, imaginary), shape.count - 1);
+    return ir_reshape(builder, pairs, IR_INTS(count, 2));
 }
 
 complex_pair deinterleave(ir_builder *builder, ir_value *pairs, ir_ints shape) {

@@ -190,6 +190,7 @@ static evaluator *const evaluators[IR_OP_COUNT] = {
     [IR_EIGH] = evaluate_spectrum,
     [IR_SVD] = evaluate_spectrum,
     [IR_BARRIER] = evaluate_copy,
+    [IR_STORE] = evaluate_copy,
     [IR_CALL] = evaluate_call,
     [IR_ORDERED_CALL] = evaluate_call,
     [IR_PRINT] = evaluate_print,

@@ -233,6 +233,33 @@ static ir_value *simplify_dynamic_slice(simplifier *pass, ir_values operands, ir
     return slice(pass, x, part);
 }
 
+static int64_t elements_from(ir_type type, int64_t dimension) {
+    return ir_elements((ir_type){type.dtype, type.rank - (int)dimension, type.dims + dimension});
+}
+
+/* Columns of one matrix, joined in order, are that matrix, whatever reshapes lie between. So a
+ * complex array that is taken apart and put together again is not moved. */
+static ir_value *simplify_concatenate(simplifier *pass, const ir_node *node, ir_type type) {
+    if (node->operands.count == 1) return node->operands.at[0];
+    int64_t along = ir_attr(node, CONCATENATE_DIMENSION), start = 0;
+    ir_value *matrix = NULL;
+    EACH (i, node->operands) {
+        const ir_value *part = node->operands.at[i];
+        int64_t width = elements_from(part->type, along);
+        if (made_by(pass, part, IR_RESHAPE)) part = part->node->operands.at[0];
+        const ir_node *cut = made_by(pass, part, IR_SLICE);
+        if (!cut || part->type.rank != 2 || (matrix && cut->operands.at[0] != matrix)) return NULL;
+        matrix = cut->operands.at[0];
+        if (part->type.dims[1] != width || cut->attrs[SLICE_STARTS].at[1] != start ||
+            cut->attrs[SLICE_STRIDES].at[1] != 1)
+            return NULL;
+        start += width;
+    }
+    if (start != matrix->type.dims[1] || ir_elements(matrix->type) != ir_elements(type))
+        return NULL;
+    return settled_reshape(pass, matrix, ir_shape(type));
+}
+
 static ir_value *simplify_gather(simplifier *pass, const ir_node *node, ir_type type) {
     expansion inner;
     if (as_expansion(pass, node->operands.at[0], &inner) && !inner.dimensions.count)
@@ -254,7 +281,7 @@ ir_value *simplify_layout(simplifier *pass, const ir_node *node) {
     case IR_REVERSE: return simplify_reverse(pass, operands[0], attrs[REVERSE_DIMENSIONS]);
     case IR_SLICE: return simplify_slice(pass, node, operands[0], type);
     case IR_PAD: return simplify_pad(pass, node, type);
-    case IR_CONCATENATE: return node->operands.count == 1 ? operands[0] : NULL;
+    case IR_CONCATENATE: return simplify_concatenate(pass, node, type);
     case IR_DYNAMIC_SLICE: return simplify_dynamic_slice(pass, node->operands, type);
     case IR_GATHER: return simplify_gather(pass, node, type);
     case IR_DYNAMIC_UPDATE_SLICE:

@@ -25,6 +25,7 @@ FUNCTION(gelu, wf_gelu(wf_add(in[0], in[1])))
 FUNCTION(softmax, wf_softmax(in[0], -1))
 FUNCTION(centred, wf_sub(in[0], wf_max(in[0], wf_keep(-1))))
 FUNCTION(layer_norm, wf_div(wf_sub(in[0], wf_mean(in[0], wf_keep(-1))), wf_std(in[0], wf_keep(-1))))
+FUNCTION(spectrum, wf_abs(wf_rfft(in[0], 2)))
 FUNCTION(total, wf_sum(in[0], WF_ALL))
 FUNCTION(column_sums, wf_sum(in[0], 0))
 FUNCTION(row_argmax, wf_argmax(in[0], -1))
@@ -89,6 +90,8 @@ const gpu_case checked_cases[] = {
     {"convolution", convolution, "f32 2 9 7 8, f32 3 3 8 20", "bar.sync"},
     {"plain product", sliced_product, "f32 257 259, f32 256 259", "bar.sync"},
     {"plain transposed product", transposed_product, "bf16 256 264, bf16 256 256", "mma.sync"},
+    {"FFT with a computed chirp", spectrum, "f64 1 4099", "fma.rn.f64", 1e-10},
+    {"FFT of two axes", spectrum, "f32 2 18 40", "fma.rn.f32", 1e-3},
     {"vector map", gelu, "f32 37 64, f32 64", "ld.global.v4", 1e-5},
     {"rows in part of a warp", softmax, "f32 37 60", "shfl.sync", 1e-6},
     {"rows in several warps", softmax, "f32 5 1001", "st.shared", 1e-6},

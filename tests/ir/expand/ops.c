@@ -72,7 +72,19 @@ static int expanded_size(ir_value *value) {
 
 Test(expand_ops, a_long_fft_takes_few_ops) {
     cr_expect_lt(expanded_size(fft_of_noise(FFT_FORWARD, 4, IR_INTS(1 << 16), 1)), 200);
-    cr_expect_lt(expanded_size(fft_of_noise(FFT_FORWARD, 4, IR_INTS(8191), 1)), 400);
+    cr_expect_lt(expanded_size(fft_of_noise(FFT_FORWARD, 4, IR_INTS(8191), 1)), 700);
+}
+
+Test(expand_ops, a_long_ffts_constants_are_small) {
+    ir_builder b = ir_begin_module(arena_create());
+    ir_value *x = ir_parameter(&b, ir_tensor(WF_F32, IR_INTS(2 * 1000003)));
+    ir_request request = {IR_FFT, IR_VALUES(x), ATTRIBUTES(IR_INTS(FFT_REAL), ir_shape(x->type))};
+    const ir_module *module = ir_end_module(&b, ir_build(&b, &request)->results);
+    const ir_region *expanded = ir_simplify(ir_expand(module))->main;
+    size_t bytes = 0;
+    EACH (i, expanded->nodes) bytes += expanded->nodes.at[i]->data_size;
+    cr_expect_lt(bytes, 1 << 20);
+    arena_release(module->memory);
 }
 
 /* Well conditioned, and different in its two triangles. */

@@ -91,3 +91,25 @@ func.func @main(%x: tensor<2x0xf32>, %y: tensor<2xf32>, %z: tensor<f32>) -> (ten
   %d = stablehlo.constant dense<> : tensor<2x0xf32>
   return %b, %c, %d : tensor<4xf32>, tensor<2x2xf32>, tensor<2x0xf32>
 }
+
+// -----
+// A matrix's columns, joined again in order, are the matrix. In another order they are not.
+func.func @main(%x: tensor<6x2xf32>) -> (tensor<2x3x2xf32>, tensor<2x3x2xf32>) {
+  %a = stablehlo.slice %x [0:6, 0:1] : (tensor<6x2xf32>) -> tensor<6x1xf32>
+  %b = stablehlo.slice %x [0:6, 1:2] : (tensor<6x2xf32>) -> tensor<6x1xf32>
+  %c = stablehlo.reshape %a : (tensor<6x1xf32>) -> tensor<2x3x1xf32>
+  %d = stablehlo.reshape %b : (tensor<6x1xf32>) -> tensor<2x3x1xf32>
+  %r = stablehlo.concatenate %c, %d, dim = 2 : (tensor<2x3x1xf32>, tensor<2x3x1xf32>) -> tensor<2x3x2xf32>
+  %s = stablehlo.concatenate %d, %c, dim = 2 : (tensor<2x3x1xf32>, tensor<2x3x1xf32>) -> tensor<2x3x2xf32>
+  return %r, %s : tensor<2x3x2xf32>, tensor<2x3x2xf32>
+}
+// becomes
+func.func @main(%x: tensor<6x2xf32>) -> (tensor<2x3x2xf32>, tensor<2x3x2xf32>) {
+  %a = stablehlo.slice %x [0:6, 0:1] : (tensor<6x2xf32>) -> tensor<6x1xf32>
+  %b = stablehlo.slice %x [0:6, 1:2] : (tensor<6x2xf32>) -> tensor<6x1xf32>
+  %c = stablehlo.reshape %a : (tensor<6x1xf32>) -> tensor<2x3x1xf32>
+  %d = stablehlo.reshape %b : (tensor<6x1xf32>) -> tensor<2x3x1xf32>
+  %r = stablehlo.reshape %x : (tensor<6x2xf32>) -> tensor<2x3x2xf32>
+  %s = stablehlo.concatenate %d, %c, dim = 2 : (tensor<2x3x1xf32>, tensor<2x3x1xf32>) -> tensor<2x3x2xf32>
+  return %r, %s : tensor<2x3x2xf32>, tensor<2x3x2xf32>
+}
