@@ -23,6 +23,16 @@ static void read_top_k(scanner *in, const syntax_op *op, ir_request *request) {
     request->attrs = read_one_integer(in);
 }
 
+static void read_exact_top_k(scanner *in, const syntax_op *op, ir_request *request) {
+    syntax_op settings = {op->kind, op->position, .location = NULL};
+    require_attribute(in, op, "mhlo.attributes", NULL);
+    parse_dictionary(in, &settings.attributes);
+    if (seek_attribute(in, &settings.attributes, "largest") && scan_accept(in, "false"))
+        error_raise(WF_ERROR_UNSUPPORTED, "@mhlo.topk of the smallest is not supported; sort");
+    require_attribute(in, &settings, "k", NULL);
+    request->attrs = read_one_integer(in);
+}
+
 static bool has_token_result(const syntax_op *op) {
     for (int i = 0; i < op->result_count; i++)
         if (op->results[i].type == &token_type) return true;
@@ -51,6 +61,9 @@ static const struct {
     {"weft.print", IR_PRINT, read_print},
     {"cpu_lgamma_ffi", IR_LGAMMA, NULL},
     {"cpu_digamma_ffi", IR_DIGAMMA, NULL},
+    {"mhlo.erf", IR_ERF, NULL}, /* these three are in older exports, where newer have composites */
+    {"mhlo.tan", IR_TAN, NULL},
+    {"mhlo.topk", IR_TOP_K, read_exact_top_k},
     {"ApproxTopK", IMPORT_APPROXIMATE_TOP_K, read_top_k},
     {"annotate_device_placement", IMPORT_HINT, NULL},
     {"LayoutConstraint", IMPORT_HINT, NULL},

@@ -52,6 +52,17 @@ Test(inlining, composites_are_otherwise_their_decomposition) {
     }
 }
 
+Test(inlining, older_exports_name_such_ops_by_custom_calls) {
+    const char *ops =
+        "%e = stablehlo.custom_call @mhlo.erf(%x) {mhlo.attributes = {}} : (" T ") -> " T "\n"
+        "%r, %i = stablehlo.custom_call @mhlo.topk(%e) {mhlo.attributes = {k = 2 : i64,\n"
+        "  largest = true}, mhlo.version = 1 : i64} : (" T ") -> (tensor<2xf32>, tensor<2xi32>)";
+    const ir_module *module = must_read(main_of("%x: " T, ops, "tensor<2xf32>"));
+    const ir_node *node = module->main->results.at[0]->node;
+    cr_assert(node->op == IR_TOP_K && ir_attr(node, 0) == 2);
+    cr_assert(ir_is(node->operands.at[0], IR_ERF));
+}
+
 /* As JAX writes a choice by platform. Platform 0 takes the branch that Weft cannot run. */
 static const ir_module *try_for_platform(int platform) {
     const char *ops = arena_format(
