@@ -29,11 +29,13 @@ static const char *setting(const char *variable) {
  * freed, as another thread may be reading it. NULL if memory has run out. */
 static char **environment_with_defaults(void) {
     enum { MOST_DEFAULTS = 2 };
-    static char **extended;
+    static void *latest; /* each starts with the one before, so that none is a leak */
     size_t count = 0;
     while (environ && environ[count]) count++;
-    extended = (char **)calloc(count + MOST_DEFAULTS + 1, sizeof *extended);
+    char **extended = (char **)calloc(1 + count + MOST_DEFAULTS + 1, sizeof *extended);
     if (!extended) return NULL;
+    extended[0] = latest;
+    latest = (void *)extended++;
     for (size_t i = 0; i < count; i++) extended[i] = environ[i];
 
     /* Its idle threads spin for 2^20 cycles, where by default they would hold the cores that ours

@@ -139,9 +139,10 @@ Test(spectral, threads_share_a_batch_and_openblas_keeps_its_own_count) {
 static char asked_jobs[4];
 
 /* Fails to converge, after it has been asked for its workspace. */
-static void failing_syevd(const char *job, const char *triangle, const int *order, float *a,
-                          const int *stride, float *values, float *work, const int *work_count,
-                          int *integers, const int *integer_count, int *info) {
+static void failing_syevd(const char *job, const char *triangle, const int *order, const float *a,
+                          const int *stride, const float *values, float *work,
+                          const int *work_count, int *integers, const int *integer_count,
+                          int *info) {
     (void)triangle, (void)order, (void)a, (void)stride, (void)values;
     asked_jobs[strlen(asked_jobs)] = *job;
     work[*work_count > 0 ? *work_count - 1 : 0] = 1000;

@@ -1,5 +1,6 @@
-/* OpenBLAS picks kernels by the processor's model, and takes old ones for a model that is newer
- * than itself: 0.3.21 uses no AVX-512 on a Zen 5. The instructions are the better guide. */
+/* OpenBLAS picks kernels by the processor's model, and may take old ones for a model that it does
+ * not know: 0.3.24 takes Prescott's, with no AVX, on a Core i7-1370P (OpenBLAS's issue 4267). The
+ * instructions are the better guide. */
 #include "rt/lapack/lapack.h"
 
 const char *openblas_kernels(void) {
