@@ -37,6 +37,12 @@ static inline bool ir_class_is_computation(ir_class op_class) {
     return ir_class_is_per_element(op_class) || op_class == CLASS_ARRAY;
 }
 
+/* A dense factorisation, or a solve or a product with its factors. */
+static inline bool is_factorization(ir_op op) {
+    return op == IR_TRIANGULAR_SOLVE || op == IR_CHOLESKY || op == IR_LU || op == IR_QR ||
+           op == IR_REFLECT;
+}
+
 enum { IR_MANY = -1 };
 
 typedef struct {

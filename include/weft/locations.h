@@ -6,6 +6,7 @@
 #include "weft/array.h"
 #include "weft/control.h"
 #include "weft/jit.h"
+#include "weft/linalg.h"
 #include "weft/one_axis.h"
 #include "weft/ops.h"
 #include "weft/parallel.h"
@@ -220,6 +221,17 @@
 #define wf_random_randint(...) WF_LOCATED(wf_random_randint(__VA_ARGS__))
 #define wf_random_categorical(...) WF_LOCATED(weft_checked_random_categorical(__VA_ARGS__))
 #define wf_random_permutation(...) WF_LOCATED(wf_random_permutation(__VA_ARGS__))
+
+/* linalg.h */
+#define wf_solve(...) WF_LOCATED(wf_solve(__VA_ARGS__))
+#define wf_inv(...) WF_LOCATED(wf_inv(__VA_ARGS__))
+#define wf_det(...) WF_LOCATED(wf_det(__VA_ARGS__))
+#define wf_slogdet(...) WF_LOCATED(wf_slogdet(__VA_ARGS__))
+#define wf_lstsq(...) WF_LOCATED(wf_lstsq(__VA_ARGS__))
+#define wf_lu(...) WF_LOCATED(wf_lu(__VA_ARGS__))
+#define wf_qr(...) WF_LOCATED(wf_qr(__VA_ARGS__))
+#define wf_qr_full(...) WF_LOCATED(wf_qr_full(__VA_ARGS__))
+#define wf_solve_tridiagonal(...) WF_LOCATED(wf_solve_tridiagonal(__VA_ARGS__))
 
 /* transform.h */
 #define wf_grad(...) WF_LOCATED(wf_grad(__VA_ARGS__))

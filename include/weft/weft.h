@@ -14,6 +14,7 @@
 #include "weft/executable.h"
 #include "weft/exported.h"
 #include "weft/jit.h"
+#include "weft/linalg.h"
 #include "weft/mesh.h"
 #include "weft/npy.h"
 #include "weft/ops.h"

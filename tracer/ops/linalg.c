@@ -1,20 +1,5 @@
 /* Matrix products, triangular solves, Cholesky factors and Fourier transforms. */
-#include "tracer/arrays.h"
-
-static ir_ints batch_shape(const ir_value *matrices) {
-    return ints_part(shape_of(matrices), 0, matrices->type.rank - 2);
-}
-
-/* Gives two arrays of matrices the same leading axes. */
-static void broadcast_batches(ir_value *pair[2]) {
-    ir_ints batch =
-        common_shape(batch_shape(pair[0]), batch_shape(pair[1]), pair[0]->type, pair[1]->type);
-    for (int i = 0; i < 2; i++) {
-        int rank = pair[i]->type.rank;
-        pair[i] =
-            broadcast_to(pair[i], ints_join(batch, ints_part(shape_of(pair[i]), rank - 2, rank)));
-    }
-}
+#include "tracer/matrices.h"
 
 wf_value wf_matmul(wf_value x, wf_value y) {
     BEGIN_OP(NO_VALUE);
@@ -31,13 +16,6 @@ wf_value wf_matmul(wf_value x, wf_value y) {
     ir_ints batch = ints_range(0, batched ? left_rank - 2 : 0);
     return wrap(ir_dot(builder(), pair[0], pair[1], batch, batch, IR_INTS(left_rank - 1),
                        IR_INTS(right_rank > 1 ? right_rank - 2 : 0)));
-}
-
-static ir_value *require_square(ir_value *a) {
-    int rank = require_rank(a, 2)->type.rank;
-    if (a->type.dims[rank - 1] != a->type.dims[rank - 2])
-        error_raise(WF_ERROR_TYPE, "%s is not square", TYPE_TEXT(a));
-    return a;
 }
 
 wf_value wf_cholesky(wf_value a) {

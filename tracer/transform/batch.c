@@ -185,6 +185,15 @@ static ir_value *batch_convolution(batch_site at) {
     return unfold_axis(product(at, input, kernel, attrs), (int)output_axes.at[1], at.size, 0);
 }
 
+/* One triangle serves a whole batch of right-hand sides, as more of them. */
+static ir_value *batch_solve(batch_site at) {
+    if (has_batch(at, 0)) return by_table(at, first_with_batch(at, 2)).at[0];
+    int axis = at.in.at[0]->type.rank - (ir_attr(at.node, SOLVE_LEFT_SIDE) ? 1 : 2);
+    ir_value *sides = fold_axis(at.in.at[1], 0, axis);
+    ir_value *x = build_value(IR_TRIANGULAR_SOLVE, IR_VALUES(at.in.at[0], sides), at.node->attrs);
+    return unfold_axis(x, axis, at.size, 0);
+}
+
 static ir_values one_value(ir_value *value) {
     return values_join(IR_VALUES(value), NO_VALUES);
 }
@@ -216,6 +225,7 @@ ir_values batch_op(walk *replay, const ir_node *node, ir_values operands, int64_
     case IR_GATHER: return one_value(batch_gather(at));
     case IR_DOT: return one_value(batch_dot(at));
     case IR_CONVOLUTION: return one_value(batch_convolution(at));
+    case IR_TRIANGULAR_SOLVE: return one_value(batch_solve(at));
     case IR_REDUCE:
     case IR_REDUCE_WINDOW: return with_scalars_from(at, operands.count / 2);
     case IR_SELECT_AND_SCATTER: return with_scalars_from(at, 2);

@@ -46,6 +46,7 @@ bool is_scaling(const ir_node *node);
 ir_value *elementwise_term(site at, int operand, ir_value *tangent);
 
 ir_values result_tangents(site at, ir_values tangents);
+ir_values factor_tangents(site at, ir_values tangents);  /* of a factorisation or a solve */
 ir_values spectrum_tangents(site at, ir_value *tangent); /* of eigh or an SVD */
 
 /* Whether operand_cotangent serves the node when the operands that have marks are differentiated.
@@ -54,6 +55,7 @@ bool has_transpose(const ir_node *node, const flow *active);
 ir_value *operand_cotangent(site at, int operand, ir_values cotangents);
 
 ir_value *convolution_cotangent(site at, int operand, ir_value *cotangent);
+ir_value *tridiagonal_cotangent(site at, ir_value *cotangent);
 ir_value *window_sum_cotangent(site at, ir_value *cotangent);
 
 /* For each window of x, the element of `payload` at its first maximum or minimum. */

@@ -2,19 +2,7 @@
  * gaps between values, and so are not finite where two are equal. */
 #include "tracer/transform/derivative.h"
 
-static wf_value transposed(wf_value matrices) {
-    return wf_swapaxes(matrices, -1, -2);
-}
-
-static wf_value adjoint(wf_value matrices) {
-    return wf_conj(transposed(matrices));
-}
-
-static wf_value on_diagonal(wf_value matrices) {
-    ir_type type = ir_tensor(WF_I32, shape_of(unwrap(matrices)));
-    ir_value *row = ir_iota(builder(), type, type.rank - 2);
-    return wrap(ir_compare(builder(), IR_EQ, row, ir_iota(builder(), type, type.rank - 1)));
-}
+#include "tracer/matrices.h"
 
 static wf_value real_diagonal(wf_value matrices) {
     return wf_sum(wf_where(on_diagonal(matrices), wf_real(matrices), wf_int(0)), -1);
@@ -23,10 +11,6 @@ static wf_value real_diagonal(wf_value matrices) {
 /* 1 / x, but 0 where `is_skipped`, with no division by what is there. */
 static wf_value reciprocal_unless(wf_value is_skipped, wf_value x) {
     return wf_where(is_skipped, wf_int(0), wf_div(wf_int(1), wf_where(is_skipped, wf_int(1), x)));
-}
-
-static wf_value as_row(wf_value values) {
-    return wrap(insert_axis(unwrap(values), wf_rank(values) - 1, 1));
 }
 
 /* At [i, j], 1 / (values[j] - values[i]); 0 on the diagonal. */

@@ -218,47 +218,6 @@ static ir_values sort_tangents(site at, ir_values tangents) {
     return VALUES_OF(moved);
 }
 
-static wf_value transposed(wf_value matrices) {
-    return wf_swapaxes(matrices, -1, -2);
-}
-
-static wf_value one_triangle(wf_value a, bool lower, bool strict) {
-    return lower ? wf_tril(a, -strict) : wf_triu(a, strict);
-}
-
-/* From a x = b follows a dx = db - da x. */
-static ir_value *solve_tangent(site at, ir_values tangents) {
-    ir_value *right_side = tangents.at[1];
-    if (tangents.at[0]) {
-        wf_value da = one_triangle(wrap(tangents.at[0]), ir_attr(at.node, SOLVE_LOWER),
-                                   ir_attr(at.node, SOLVE_UNIT_DIAGONAL));
-        if (ir_attr(at.node, SOLVE_TRANSPOSE) != SOLVE_PLAIN) da = transposed(da);
-        if (ir_attr(at.node, SOLVE_TRANSPOSE) == SOLVE_ADJOINT) da = wf_conj(da);
-        wf_value x = wrap(at.out.at[0]);
-        wf_value change = ir_attr(at.node, SOLVE_LEFT_SIDE) ? wf_matmul(da, x) : wf_matmul(x, da);
-        right_side = sum_of(right_side, unwrap(wf_neg(change)));
-    }
-    return repeat_op(at, IR_VALUES(at.in.at[0], right_side));
-}
-
-static wf_value adjoint(wf_value matrices) {
-    return wf_conj(transposed(matrices));
-}
-
-/* dL = L P(L^-1 dA L^-H), where P keeps the lower triangle and halves the diagonal. */
-static ir_value *cholesky_tangent(site at, ir_value *tangent) {
-    bool lower = ir_attr(at.node, CHOLESKY_LOWER);
-    wf_value l = wrap(at.out.at[0]), da = wrap(tangent);
-    l = wf_tril(lower ? l : adjoint(l), 0);
-    da = lower ? da : adjoint(da);
-    da = wf_add(wf_tril(da, 0), adjoint(wf_tril(da, -1)));
-    wf_value inner =
-        wf_solve_triangular(l, adjoint(wf_solve_triangular(l, da, WF_LOWER)), WF_LOWER);
-    wf_value dl =
-        wf_matmul(l, wf_mul(wf_add(wf_tril(inner, 0), wf_tril(inner, -1)), wf_float(0.5)));
-    return unwrap(lower ? dl : adjoint(dl));
-}
-
 /* For the rules that count ties or multiply many factors. */
 static ir_value *in_working_dtype(ir_value *(*rule)(site at, ir_values tangents), site at,
                                   ir_values tangents) {
@@ -275,8 +234,6 @@ static ir_value *first_result_tangent(site at, ir_values tangents) {
     case IR_REDUCE_WINDOW: return window_tangent(at, tangents);
     case IR_SCATTER: return in_working_dtype(scatter_tangent, at, tangents);
     case IR_TOP_K: return take_along(tangents.at[0], at.out.at[1], at.in.at[0]->type.rank - 1);
-    case IR_TRIANGULAR_SOLVE: return solve_tangent(at, tangents);
-    case IR_CHOLESKY: return cholesky_tangent(at, tangents.at[0]);
     case IR_BITCAST_RESIZE: return NULL;
     default:
         if (ir_class_of(at.node) != CLASS_ELEMENTWISE) raise_not_differentiable(at.node);
@@ -288,6 +245,8 @@ ir_values result_tangents(site at, ir_values tangents) {
     if (is_linear(at.node)) return linear_tangents(at, tangents);
     if (at.node->op == IR_EIGH || at.node->op == IR_SVD)
         return spectrum_tangents(at, tangents.at[0]);
+    if (is_factorization(at.node->op) || at.node->op == IR_TRIDIAGONAL_SOLVE)
+        return factor_tangents(at, tangents);
     if (at.node->op == IR_SORT) return sort_tangents(at, tangents);
     ir_value **results = NEW_ARRAY(scratch(), ir_value *, at.out.count);
     results[0] = first_result_tangent(at, tangents);

@@ -5,6 +5,11 @@
 
 bool has_transpose(const ir_node *node, const flow *active) {
     if (node->op == IR_TRIANGULAR_SOLVE) return !flow_of(active, node->operands.at[0]);
+    if (node->op == IR_TRIDIAGONAL_SOLVE) {
+        ir_value *const *bands = node->operands.at;
+        return !flow_of(active, bands[0]) && !flow_of(active, bands[1]) &&
+               !flow_of(active, bands[2]);
+    }
     return node->op == IR_DOT || node->op == IR_CONVOLUTION || is_linear(node) || is_scaling(node);
 }
 
@@ -255,6 +260,7 @@ static ir_value *transpose_op(site at, int operand, ir_value *cotangent) {
     case IR_CONVOLUTION: return convolution_cotangent(at, operand, cotangent);
     case IR_FFT: return fourier_cotangent(at, cotangent);
     case IR_TRIANGULAR_SOLVE: return solve_cotangent(at, cotangent);
+    case IR_TRIDIAGONAL_SOLVE: return tridiagonal_cotangent(at, cotangent);
     case IR_BARRIER:
     case IR_VARY: return cotangent;
     default:

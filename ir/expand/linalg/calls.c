@@ -38,19 +38,6 @@ static ir_value *first_zero(ir_builder *b, ir_value *x) {
     return first_failure(b, ir_compare(b, IR_EQ, x, filled_like(b, x, 0)));
 }
 
-static ir_value *diagonal_of(ir_builder *b, ir_value *x) {
-    int rank = x->type.rank;
-    int64_t rows = x->type.dims[rank - 2], columns = x->type.dims[rank - 1];
-    int64_t count = min_i64(rows, columns);
-    ir_dims flat = ir_dims_of((ir_ints){rank - 2, x->type.dims}), limits = flat;
-    ir_dims starts = ir_dims_filled(rank - 1, 0), strides = ir_dims_filled(rank - 2, 1);
-    ir_dims_push(&flat, rows * columns);
-    ir_dims_push(&limits, count ? (count - 1) * (columns + 1) + 1 : 0);
-    ir_dims_push(&strides, columns + 1);
-    return ir_slice(b, ir_reshape(b, x, ir_dims_view(&flat)), ir_dims_view(&starts),
-                    ir_dims_view(&limits), ir_dims_view(&strides));
-}
-
 /* A failure leaves only NaN, so `info` is 1 whichever minor it was. */
 static void cholesky_and_info(ir_builder *b, ir_values operands, bool is_lower,
                               ir_value **results) {

@@ -41,11 +41,7 @@ typedef struct {
                          reflection_form form);
 } factor_methods;
 
-static inline bool is_factorization(ir_op op) {
-    return op == IR_TRIANGULAR_SOLVE || op == IR_CHOLESKY || op == IR_LU || op == IR_QR ||
-           op == IR_REFLECT;
-}
-
+/* For a node whose op is_factorization. */
 void factor_with(const factor_methods *methods, ir_rewriter *rewriter, const ir_node *node,
                  ir_values operands, ir_value **results);
 

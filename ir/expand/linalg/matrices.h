@@ -66,8 +66,11 @@ ir_value *zero_padded(ir_builder *b, ir_value *x, int dimension, int64_t low, in
 /* Keeps the dimension, with a size of 1. */
 ir_value *reduced_along(ir_builder *b, ir_op op, ir_value *x, int dimension);
 
+/* These three take any number of batch dimensions, as `triangle` does. */
+ir_value *diagonal_of(ir_builder *b, ir_value *x);
 ir_value *matrix_transpose(ir_builder *b, ir_value *x);
 ir_value *matrix_adjoint(ir_builder *b, ir_value *x);
+
 ir_value *matrix_product(ir_builder *b, ir_value *x, ir_value *y);
 /* x - column * row */
 ir_value *less_outer_product(ir_builder *b, ir_value *x, ir_value *column, ir_value *row);
