@@ -101,7 +101,7 @@ TEST_ON_EACH_LEVEL(fft, long_transforms_and_large_primes_agree) {
         {FORWARD, WF_F32, {9, 2048}, 1}, {REAL, WF_F64, {2, 18000}, 1},
         {INVERSE, WF_F64, {5000, 2}, 0}, {INVERSE_REAL, WF_F32, {2, 2 * 131}, 1},
         {FORWARD, WF_F64, {1, 4099}, 1}, {INVERSE_REAL, WF_F32, {2 * 257, 5}, 0},
-        {REAL, WF_F32, {3, 3 * 149}, 1},
+        {REAL, WF_F32, {3, 3 * 149}, 1}, {INVERSE, WF_F64, {2, 18 * 131}, 1},
     };
     check_cases(target, cases, COUNT_OF(cases));
 }

@@ -17,16 +17,35 @@ static fft_step complex_step(fft_step like, int64_t length, int sign, int64_t di
     return (fft_step){like.outer, length, like.inner, sign, .divisor = divisor};
 }
 
-static bool has_large_prime(const transformer *t, int64_t length) {
+/* The product of its primes that are too large for the engine. */
+static int64_t rough_part(const transformer *t, int64_t length) {
     for (int64_t factor = 2; factor <= t->engine->largest_prime; factor++)
         while (length % factor == 0) length /= factor;
-    return length > 1;
+    return length;
 }
 
 /* Or 0, if the length cannot be done by factors. */
 static int64_t first_length(const transformer *t, fft_step step) {
-    if (has_large_prime(t, step.length)) return 0;
+    if (rough_part(t, step.length) > 1) return 0;
     return t->engine->first_length(t->engine, dtype_part(t->dtype), step);
+}
+
+/* At which a chirp of that length can be convolved. */
+static int64_t padded_length(int64_t length) {
+    static const int64_t odd_parts[] = {1, 3, 5, 7, 9, 15, 25};
+    int64_t best = INT64_MAX;
+    for (int i = 0; i < COUNT_OF(odd_parts); i++) {
+        int64_t padded = odd_parts[i];
+        while (padded < 2 * length - 1) padded *= 2;
+        best = min_i64(best, padded);
+    }
+    return best;
+}
+
+/* Whether it is done in one step, or by a convolution whose transforms each are. */
+static bool is_unsplit(const transformer *t, fft_step step) {
+    if (rough_part(t, step.length) > 1) step.length = padded_length(step.length);
+    return first_length(t, step) == step.length;
 }
 
 static ir_value *spread(const transformer *t, ir_value *factors, const ir_value *like,
@@ -104,23 +123,12 @@ static ir_value *split_transform(const transformer *t, ir_value *x, fft_step who
         x = ir_transpose(b, x, IR_INTS(0, 2, 1, 3));
     }
     x = twiddle(t, ir_reshape(b, x, IR_INTS(outer, rest, first, inner)), whole.sign);
-    if (!before.transposes || first_length(t, after) != rest) x = stored(t, x);
+    if (!before.transposes || !is_unsplit(t, after)) x = stored(t, x);
     x = transform(t, ir_reshape(b, x, IR_INTS(outer, rest, after.inner)), after);
     return ir_reshape(b, x, IR_INTS(outer, whole.length, inner));
 }
 
 /* Large primes. */
-
-static int64_t quick_length_from(int64_t least) {
-    static const int64_t odd_parts[] = {1, 3, 5, 7, 9, 15, 25};
-    int64_t best = INT64_MAX;
-    for (int i = 0; i < COUNT_OF(odd_parts); i++) {
-        int64_t length = odd_parts[i];
-        while (length < least) length *= 2;
-        best = min_i64(best, length);
-    }
-    return best;
-}
 
 /* The spectrum of the chirp's conjugate, which is even and so wraps round the padded length. */
 static ir_value *chirp_filter(const transformer *t, ir_value *chirp, int64_t padded) {
@@ -136,15 +144,28 @@ static ir_value *chirp_filter(const transformer *t, ir_value *chirp, int64_t pad
 
 /* Bluestein's transform: a convolution with a chirp, which is done at a quicker length. */
 static ir_value *chirp_transform(const transformer *t, ir_value *x, fft_step step) {
-    int64_t length = step.length, padded = quick_length_from(2 * length - 1);
+    int64_t length = step.length, padded = padded_length(length);
     ir_value *chirp = root_squares(t->builder, t->dtype, length, step.sign, 2 * length);
-    ir_value *filter = chirp_filter(t, chirp, padded);
+    ir_value *filter = padded <= MOST_CONSTANT_ROOTS
+                           ? constant_chirp_filter(t->builder, t->dtype, length, step.sign, padded)
+                           : chirp_filter(t, chirp, padded);
     fft_step forward = complex_step(step, padded, -1, 1);
     x = weigh(t, transform(t, weigh(t, x, chirp), forward), filter);
     bool has_inner = step.inner > 1 || t->engine->does_only_columns;
-    if (has_inner && first_length(t, forward) < padded) x = stored(t, x);
+    if (has_inner && !is_unsplit(t, forward)) x = stored(t, x);
     x = transform(t, x, complex_step(step, padded, 1, padded * step.divisor));
     return weigh(t, ir_slice_along(t->builder, x, 1, 0, length), chirp);
+}
+
+/* Where the small factors give columns enough for a vector, only the large ones need the chirp, and
+ * its convolution stays in cache. */
+static ir_value *transform_rough(const transformer *t, ir_value *x, fft_step step) {
+    enum { FEWEST_COLUMNS = 16 }; /* on a Zen 5 in f32, 16 x 1009 gained 2x so, and 9 x 1009 lost */
+    int64_t rough = rough_part(t, step.length), smooth = step.length / rough;
+    bool splits = step.inner == 1 && smooth >= FEWEST_COLUMNS &&
+                  is_unsplit(t, (fft_step){step.outer, smooth, rough}) &&
+                  is_unsplit(t, (fft_step){step.outer, rough, smooth});
+    return splits ? split_transform(t, x, step, smooth) : chirp_transform(t, x, step);
 }
 
 /* Real signals. */
@@ -246,7 +267,7 @@ static ir_value *transform(const transformer *t, ir_value *x, fft_step step) {
     if (step.is_real) return transform_real(t, x, step);
     if (step.length == 1 && step.divisor == 1) return x;
     int64_t first = first_length(t, step);
-    if (!first) return chirp_transform(t, x, step);
+    if (!first) return transform_rough(t, x, step);
     if (first < step.length) return split_transform(t, x, step, first);
     if (step.inner == 1 || t->engine->does_only_columns) x = padded_to(t, x, step.length);
     return t->engine->build(t->builder, x, step);

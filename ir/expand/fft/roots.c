@@ -1,6 +1,7 @@
 /* Tables of roots of unity. All are worked out in f64 or better, from exact multiples of a turn. */
 #include "ir/expand/fft/roots.h"
 
+#include "ir/interpreter/interpreter.h"
 #include "ir/scalar.h"
 #include "support/integer.h"
 
@@ -24,16 +25,18 @@ ir_value *store_parts(ir_builder *builder, ir_value *z) {
     return join_parts(builder, (complex_pair){kept.at[0], kept.at[1]});
 }
 
-static ir_value *constant_roots(ir_builder *builder, ir_type type, const int64_t *steps,
-                                int64_t period) {
+static ir_value *constant_of(ir_builder *builder, ir_type type, const phase *numbers) {
     wf_dtype part = dtype_part(type.dtype);
-    char elements[MOST_CONSTANT_ROOTS * 2 * sizeof(double)];
+    char *elements = arena_allocate(builder->module->memory, (size_t)ir_bytes(type), 1);
     for (int64_t i = 0; i < ir_elements(type); i++) {
-        phase root = phase_of(steps[i], period);
-        scalar_from_double(part, elements + 2 * i * dtype_size(part), root.cosine);
-        scalar_from_double(part, elements + (2 * i + 1) * dtype_size(part), root.sine);
+        scalar_from_double(part, elements + 2 * i * dtype_size(part), numbers[i].cosine);
+        scalar_from_double(part, elements + (2 * i + 1) * dtype_size(part), numbers[i].sine);
     }
     return ir_constant(builder, type, elements);
+}
+
+static phase *new_phases(ir_builder *builder, int64_t count) {
+    return NEW_ARRAY(builder->module->memory, phase, count);
 }
 
 static ir_value *with_number(ir_builder *builder, ir_op op, ir_value *x, double number) {
@@ -88,9 +91,9 @@ ir_value *root_powers(ir_builder *builder, wf_dtype dtype, int64_t count, int64_
                       int64_t period) {
     enum { RUN = 256 };
     if (count <= MOST_CONSTANT_ROOTS) {
-        int64_t steps[MOST_CONSTANT_ROOTS];
-        for (int64_t i = 0; i < count; i++) steps[i] = step * i;
-        return constant_roots(builder, ir_tensor(dtype, IR_INTS(count)), steps, period);
+        phase *roots = new_phases(builder, count);
+        for (int64_t i = 0; i < count; i++) roots[i] = phase_of(step * i, period);
+        return constant_of(builder, ir_tensor(dtype, IR_INTS(count)), roots);
     }
     /* One product for each is much less work than the series. */
     int64_t runs = ceil_divide(count, RUN);
@@ -107,10 +110,10 @@ ir_value *root_products(ir_builder *builder, wf_dtype dtype, int64_t rows, int64
                         int64_t step, int64_t period) {
     ir_ints shape = IR_INTS(rows, columns);
     if (rows * columns <= MOST_CONSTANT_ROOTS) {
-        int64_t steps[MOST_CONSTANT_ROOTS];
+        phase *roots = new_phases(builder, rows * columns);
         for (int64_t i = 0; i < rows * columns; i++)
-            steps[i] = step * (i / columns) * (i % columns);
-        return constant_roots(builder, ir_tensor(dtype, shape), steps, period);
+            roots[i] = phase_of(step * (i / columns) * (i % columns), period);
+        return constant_of(builder, ir_tensor(dtype, shape), roots);
     }
     ir_type type = ir_tensor(WF_F64, shape);
     ir_value *steps = with_number(builder, IR_MULTIPLY, ir_iota(builder, type, 0), (double)step);
@@ -123,9 +126,9 @@ ir_value *root_squares(ir_builder *builder, wf_dtype dtype, int64_t count, int s
     enum { MOST_EXACT_COUNT = 1 << 25 }; /* four times its square is 2^52 */
     ir_ints shape = IR_INTS(count);
     if (count <= MOST_CONSTANT_ROOTS) {
-        int64_t steps[MOST_CONSTANT_ROOTS];
-        for (int64_t i = 0; i < count; i++) steps[i] = sign * i * i;
-        return constant_roots(builder, ir_tensor(dtype, shape), steps, period);
+        phase *roots = new_phases(builder, count);
+        for (int64_t i = 0; i < count; i++) roots[i] = phase_of(sign * i * i, period);
+        return constant_of(builder, ir_tensor(dtype, shape), roots);
     }
     bool is_exact = count <= MOST_EXACT_COUNT;
     ir_value *steps = ir_iota(builder, ir_tensor(is_exact ? WF_F64 : WF_U64, shape), 0);
@@ -134,4 +137,20 @@ ir_value *root_squares(ir_builder *builder, wf_dtype dtype, int64_t count, int s
         steps = ir_binary(builder, IR_REMAINDER, steps, ir_fill_int(builder, steps->type, period));
     steps = with_number(builder, IR_MULTIPLY, ir_convert(builder, steps, WF_F64), sign);
     return computed_roots(builder, dtype, steps, period);
+}
+
+/* It is folded as other constants are, by the interpreter. A phase has a complex128's bytes. */
+ir_value *constant_chirp_filter(ir_builder *builder, wf_dtype dtype, int64_t count, int sign,
+                                int64_t padded) {
+    phase *taps = new_phases(builder, padded), *spectrum = new_phases(builder, padded);
+    for (int64_t i = 0; i < count; i++)
+        taps[i] = taps[(padded - i) % padded] = phase_of(-sign * i * i, 2 * count);
+    ir_ints shape = IR_INTS(padded);
+    arena *scratch = arena_child(builder->module->memory);
+    ir_builder apart = ir_begin_module(scratch);
+    ir_request request = {IR_FFT, IR_VALUES(ir_parameter(&apart, ir_tensor(WF_C128, shape))),
+                          (ir_ints[]){IR_INTS(FFT_FORWARD), shape}};
+    ir_evaluate(scratch, ir_build(&apart, &request), (const void *[]){taps}, (void *[]){spectrum});
+    arena_release(scratch);
+    return constant_of(builder, ir_tensor(dtype, shape), spectrum);
 }

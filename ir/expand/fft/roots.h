@@ -22,6 +22,11 @@ ir_value *root_products(ir_builder *builder, wf_dtype dtype, int64_t rows, int64
 ir_value *root_squares(ir_builder *builder, wf_dtype dtype, int64_t count, int sign,
                        int64_t period); /* w ^ (sign i i) */
 
+/* The spectrum of the conjugate of root_squares(count, sign, 2 count), taken as even and wrapped
+ * round `padded` points, of which there are at most MOST_CONSTANT_ROOTS. */
+ir_value *constant_chirp_filter(ir_builder *builder, wf_dtype dtype, int64_t count, int sign,
+                                int64_t padded);
+
 /* The same complex value, with its parts in memory. Unlike a barrier, this can leave a loop. */
 ir_value *store_parts(ir_builder *builder, ir_value *z);
 
