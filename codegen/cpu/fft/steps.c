@@ -13,13 +13,10 @@ enum { MOST_TILE_POINTS = 4096 };
 /* Choosing steps. Work is in vector instructions, counted roughly. The choices were checked on a
  * Zen 5 with batches of lengths from 256 to 4,096, where one step and two are close. */
 
-enum {
-    MOVING_WORK = 10,     /* for a point into a tile and out again */
-    TRANSPOSING_WORK = 8, /* more, for each of the two that is of rows */
-    TWIDDLE_WORK = 8,
-    MIXING_WORK = 24, /* for a pair of real samples, outside the kernel */
-};
-
+static const double moving_work = 10;     /* for a point into a tile and out again */
+static const double transposing_work = 8; /* more, for each of the two that is of rows */
+static const double twiddle_work = 8;
+static const double mixing_work = 24; /* for a pair of real samples, outside the kernel */
 static const double beyond_l1_factor = 1.3;
 static const double skew_an_octave = 0.005; /* breaks ties: two like steps need the least scratch */
 
@@ -32,7 +29,7 @@ static double step_work(const codegen_target *target, wf_dtype part, fft_step st
         tiles = ceil_divide(step.outer, lanes);
         transposings = lanes > 1 ? 2 : 0;
     }
-    double work = tile_work(points) + MOVING_WORK + transposings * TRANSPOSING_WORK;
+    double work = tile_work(points) + moving_work + transposings * transposing_work;
     /* As for a sort, several passes over a block are quickest within L1. */
     if (points * 2 * lanes * dtype_size(part) > target->costs.nest.sorted_block_bytes)
         work *= beyond_l1_factor;
@@ -47,7 +44,7 @@ static double split_work(const codegen_target *target, wf_dtype part, fft_step w
     double vectors =
         (double)(whole.outer * whole.length * whole.inner) / step_lanes(target, part, after);
     return step_work(target, part, before) + step_work(target, part, after) +
-           vectors * TWIDDLE_WORK;
+           vectors * twiddle_work;
 }
 
 /* The first of the two steps that are the least work. Where two are too few, the longest step. */
@@ -75,7 +72,7 @@ static int64_t first_length(const fft_engine *engine, wf_dtype part, fft_step wh
     points.length = step_points(whole);
     int64_t first = best_split(target, part, points, &in_two);
     if (points.length < whole.length)
-        in_two += MIXING_WORK * (double)(whole.outer * points.length * dtype_size(part)) /
+        in_two += mixing_work * (double)(whole.outer * points.length * dtype_size(part)) /
                   target->vector_bytes;
     return isfinite(at_once) && at_once <= in_two ? whole.length : first;
 }

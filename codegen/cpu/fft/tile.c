@@ -272,9 +272,9 @@ static void looped_butterfly(const fft_tile *tile, wings at) {
 /* Passes. */
 
 static double pass_work(int64_t radix) {
-    enum { ACCESSES_AND_TWIDDLE = 8 };
+    const double accesses_and_twiddle = 8;
     bool is_prime = least_factor(radix) == radix;
-    return ACCESSES_AND_TWIDDLE + (is_prime ? (double)radix + 1 : 2.5 * log2((double)radix));
+    return accesses_and_twiddle + (is_prime ? (double)radix + 1 : 2.5 * log2((double)radix));
 }
 
 /* The radix of the first pass. Large primes come last, where there are no twiddles. */
