@@ -90,7 +90,7 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
     /* Zen 5 beside OpenBLAS 0.3.21, on eigh and SVDs of random matrices with sides of 3 to 3,000.
      */
     costs.jacobi = (jacobi_costs){
-        .even_side_elements = 6,
+        .even_side_elements = 5,
         .extra_vector_squares = 16,
         .values_only_factor = 1.5,
         .complex_factor = 1.25,

@@ -38,9 +38,10 @@ static bool accepts(const codegen_target *target, const ir_node *node) {
     jacobi_problem problem = jacobi_problem_of(node);
     if (!jacobi_can_solve(problem)) return false;
     if (jacobi_is_tiny(problem)) return true;
-    int64_t filled = min_i64(problem.batch, register_lanes(target, problem));
+    int64_t registers = ceil_divide(problem.batch, register_lanes(target, problem));
+    double filled_lanes = (double)problem.batch / (double)registers;
     return jacobi_work_bytes(problem) * lanes_for(target, problem) <= costs->work_bytes &&
-           matrices_meanwhile(costs, problem) <= (double)filled;
+           matrices_meanwhile(costs, problem) <= filled_lanes;
 }
 
 static stage_kernel emit(arena *memory, const fusion *fused, const stage *s) {

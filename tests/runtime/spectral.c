@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { RAGGED_BATCH = MATRIX_KINDS + 5, LARGE = 70 };
+enum { RAGGED_BATCH = MATRIX_KINDS + 5, LARGE = 80 };
 
 static void assert_small_ones(wf_context *context, wf_dtype dtype) {
     static const int sides[] = {1, 2, 3, 12}, oblong[][2] = {{5, 1}, {7, 3}, {2, 6}};
@@ -44,7 +44,7 @@ Test(spectral, one_matrix_and_the_oldest_target_need_no_lapack) {
     assert_svd(context, NULL, (batch_type){WF_F64, 1, 12, 11}, true);
     assert_eigh(context, NULL, (batch_type){WF_F64, MATRIX_KINDS + 1, 4, 4});
     assert_svd(context, NULL, (batch_type){WF_F32, MATRIX_KINDS, 4, 3}, false);
-    assert_svd(context, NULL, (batch_type){WF_F32, MATRIX_KINDS, 16, 16}, false);
+    assert_svd(context, NULL, (batch_type){WF_F32, 16, 13, 13}, false);
     wf_context_release(context);
 }
 
