@@ -168,6 +168,8 @@
 #define wf_argsort(...) WF_LOCATED(weft_checked_argsort(__VA_ARGS__))
 #define wf_top_k(...) WF_LOCATED(wf_top_k(__VA_ARGS__))
 #define wf_matmul(...) WF_LOCATED(wf_matmul(__VA_ARGS__))
+#define wf_matmul_as(...) WF_LOCATED(wf_matmul_as(__VA_ARGS__))
+#define wf_dot_general(...) WF_LOCATED(wf_dot_general(__VA_ARGS__))
 #define wf_einsum(...) WF_LOCATED(wf_einsum(__VA_ARGS__))
 #define wf_cholesky(...) WF_LOCATED(wf_cholesky(__VA_ARGS__))
 #define wf_solve_triangular(...) WF_LOCATED(wf_solve_triangular(__VA_ARGS__))

@@ -23,7 +23,7 @@ WF_API wf_value wf_linspace(wf_dtype dtype, double first, double last, int64_t c
 WF_API wf_value wf_eye(wf_dtype dtype, int64_t size);
 
 WF_API wf_value wf_cast(wf_value x, wf_dtype dtype);
-/* The same bytes as another type. A smaller type adds a last axis, and a larger one removes it. */
+/* The same bits as another type. A smaller type adds a last axis, and a larger one removes it. */
 WF_API wf_value wf_bitcast(wf_value x, wf_dtype dtype);
 
 /* ---- Elementwise ---- */
@@ -210,6 +210,16 @@ WF_API wf_value wf_top_k(wf_value x, int64_t k, wf_value *positions);
 /* ---- Linear algebra ---- */
 
 WF_API wf_value wf_matmul(wf_value x, wf_value y);
+/* The same, with products and sums in `dtype`, which the result has: i32 for i8, say. The operands'
+ * types may differ. Floats of fewer than 32 bits are summed in f32, and rounded once. */
+WF_API wf_value wf_matmul_as(wf_value x, wf_value y, wf_dtype dtype);
+/* The same over any axes, which are paired in order. The result has the batch axes, then x's
+ * others, then y's: wf_dot_general(x, y, WF_DIMS(2), WF_DIMS(1), WF_DIMS(0), WF_DIMS(0), WF_F32).
+ */
+WF_API wf_value wf_dot_general(wf_value x, wf_value y, int x_summed_count, const int64_t *x_summed,
+                               int y_summed_count, const int64_t *y_summed, int x_batch_count,
+                               const int64_t *x_batch, int y_batch_count, const int64_t *y_batch,
+                               wf_dtype dtype);
 /* wf_einsum("bqd,bkd->bqk", WF_VALUES(q, k)). Operands are contracted from left to right. */
 WF_API wf_value wf_einsum(const char *subscripts, int count, const wf_value *operands);
 

@@ -122,3 +122,33 @@ TRACED(narrow_types, a_draw_reaches_every_one_of_many_classes) {
     wf_value drawn = wf_random_categorical(wf_random_key(wf_int(1)), logits, -1);
     EXPECT(wf_greater(wf_max(drawn, 0), wf_int(CLASSES / 4)), "bool[] 1");
 }
+
+TRACED(narrow_types, products_are_summed_in_the_type_that_is_asked_for) {
+    wf_value x = array("i8[2] 100 -100"), y = array("u8[2] 255 5");
+    EXPECT(wf_matmul_as(x, x, WF_I32), "i32[] 20000");
+    EXPECT(wf_matmul_as(x, y, WF_I32), "i32[] 25000");
+    EXPECT(wf_matmul_as(array("f8e4m3fn[2] 448 1"), array("f8e5m2[2] 1024 3"), WF_F32),
+           "f32[] 458755");
+    EXPECT(wf_dot_general(array("i4[2] -8 7"), array("i4[2] -8 7"), 0, NULL, 0, NULL, WF_DIMS(0),
+                          WF_DIMS(0), WF_I8),
+           "i8[2] 64 49");
+}
+
+FAILING(narrow_types, floats_are_not_summed_as_integers, WF_ERROR_TYPE, "cannot be summed as i32") {
+    wf_matmul_as(array("f32[1] 1"), array("f32[1] 1"), WF_I32);
+}
+
+TRACED(narrow_types, a_narrow_type_takes_in_plain_numbers) {
+    EXPECT(wf_add(array("f8e4m3fn[2] 1 16"), wf_float(0.5)), "f8e4m3fn[2] 1.5 16");
+    EXPECT(wf_mul(array("i32[1] 3"), array("f4e2m1fn[1] 0.5")), "f4e2m1fn[1] 1.5");
+    EXPECT(wf_add(array("i4[2] 7 -8"), wf_int(1)), "i4[2] -8 -7");
+}
+
+FAILING(narrow_types, a_narrow_float_is_not_widened_unasked, WF_ERROR_TYPE,
+        "f8e5m2 and f16 have no common type") {
+    wf_add(array("f8e5m2[1] 1"), array("f16[1] 1"));
+}
+
+FAILING(narrow_types, a_narrow_integer_is_not_widened_unasked, WF_ERROR_TYPE, "no common type") {
+    wf_mul(array("i4[1] 1"), wf_float(0.5));
+}

@@ -167,3 +167,8 @@ static wf_value fused_multiply_add(const wf_value *in) {
 }
 
 RULES(fma, "[3] [3] [3]", fused_multiply_add(in))
+
+RULES(i1e, "[8]", wf_i1e(wf_mul(centred(x), array("f64[8] 0 1 3 10 30 60 100 1000"))))
+RULES(dot_general, "[3,2,4] [2,3,2]",
+      wf_dot_general(x, y, WF_DIMS(0), WF_DIMS(-2), WF_DIMS(1), WF_DIMS(2), WF_F64))
+RULES(matmul_in_another_type, "[2,3] [3]", parts(wf_matmul_as(x, y, WF_C128)))

@@ -40,6 +40,7 @@ TRACED(parallel, collectives_give_their_definitions) {
 
 RULES(psum, "[4]", mapped(total, 1, &x, "a+b", "b"))
 RULES(psum_of_a_whole_value, "[2]", mapped(total, 1, &x, "_", "_"))
+RULES(pmax_and_pmin, "[4]", mapped(spread, 1, &x, "a+b", "a"))
 RULES(all_gather, "[4]", mapped(gathered, 1, &x, "b", "_"))
 RULES(psum_scatter, "[2,2]", mapped(scattered, 1, &x, "a", "_,a"))
 RULES(all_to_all, "[2,2]", mapped(exchanged, 1, &x, "a", "_,a"))

@@ -147,9 +147,8 @@ FAILING(transform, an_integer_has_no_gradient, WF_ERROR_TYPE,
     derivative(rectified, wf_int(1));
 }
 
-BODY(bessel, wf_i1e(in[0]))
+BODY(zeta_order, wf_zeta(in[0], wf_int(2)))
 
-FAILING(transform, a_missing_derivative_is_named, WF_ERROR_UNSUPPORTED,
-        "bessel_i1e has no derivative") {
-    derivative(bessel, wf_float(1));
+FAILING(transform, a_missing_derivative_is_named, WF_ERROR_UNSUPPORTED, "zeta has no derivative") {
+    derivative(zeta_order, wf_float(1));
 }

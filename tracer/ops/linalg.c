@@ -1,10 +1,59 @@
 /* Matrix products, triangular solves, Cholesky factors and Fourier transforms. */
 #include "tracer/matrices.h"
 
+static bool can_sum_in(wf_dtype sum, wf_dtype term) {
+    if (dtype_is(term, KIND_COMPLEX)) return dtype_is(sum, KIND_COMPLEX);
+    if (dtype_is(term, KIND_FLOAT)) return dtype_is(sum, KIND_INEXACT);
+    return sum != WF_BOOL || term == WF_BOOL;
+}
+
+/* `axes` are the first of a dot's attributes. */
+static wf_value dot_in(wf_dtype dtype, ir_value *const given[2], const ir_ints *axes) {
+    ir_type type = user_type(dtype, 0, NULL);
+    ir_value *pair[2] = {given[0], given[1]};
+    bool is_mixed = pair[0]->type.dtype != pair[1]->type.dtype;
+    for (int i = 0; i < 2; i++) {
+        if (!can_sum_in(dtype, pair[i]->type.dtype))
+            error_raise(WF_ERROR_TYPE, "products of %s cannot be summed as %s", TYPE_TEXT(pair[i]),
+                        dtypes[dtype].name);
+        if (is_mixed) pair[i] = converted(pair[i], working_dtype(dtype));
+    }
+    ir_ints attrs[DOT_ATTRS] = {axes[0], axes[1], axes[2], axes[3], IR_INTS(false)};
+    ir_request request = {IR_DOT,          {2, pair},      attrs,
+                          .type_count = 1, .types = &type, .types_are_hints = true};
+    return wrap(ir_build(builder(), &request)->results.at[0]);
+}
+
+static ir_ints user_axes_of(wf_value x, int count, const int64_t *axes) {
+    ir_ints given = user_ints(count, axes), found = IR_NO_INTS;
+    if (count > wf_rank(x))
+        error_raise(WF_ERROR_TYPE, "%s does not have %d axes", TYPE_TEXT(unwrap(x)), count);
+    EACH (i, given) found = ints_join(found, IR_INTS(user_axis(given.at[i], wf_rank(x))));
+    return found;
+}
+
+wf_value wf_dot_general(wf_value x, wf_value y, int x_summed_count, const int64_t *x_summed,
+                        int y_summed_count, const int64_t *y_summed, int x_batch_count,
+                        const int64_t *x_batch, int y_batch_count, const int64_t *y_batch,
+                        wf_dtype dtype) {
+    BEGIN_OP(NO_VALUE);
+    ir_value *pair[2] = {unwrap(x), unwrap(y)};
+    ir_ints axes[] = {[DOT_LHS_BATCH] = user_axes_of(x, x_batch_count, x_batch),
+                      [DOT_RHS_BATCH] = user_axes_of(y, y_batch_count, y_batch),
+                      [DOT_LHS_CONTRACT] = user_axes_of(x, x_summed_count, x_summed),
+                      [DOT_RHS_CONTRACT] = user_axes_of(y, y_summed_count, y_summed)};
+    return dot_in(dtype, pair, axes);
+}
+
 wf_value wf_matmul(wf_value x, wf_value y) {
     BEGIN_OP(NO_VALUE);
     ir_values given = unwrap_promoted(WF_VALUES(x, y));
-    ir_value *pair[2] = {require_rank(given.at[0], 1), require_rank(given.at[1], 1)};
+    return wf_matmul_as(wrap(given.at[0]), wrap(given.at[1]), given.at[0]->type.dtype);
+}
+
+wf_value wf_matmul_as(wf_value x, wf_value y, wf_dtype dtype) {
+    BEGIN_OP(NO_VALUE);
+    ir_value *pair[2] = {require_rank(unwrap(x), 1), require_rank(unwrap(y), 1)};
     int64_t columns = wf_dim(x, -1), rows = wf_dim(y, wf_rank(y) > 1 ? -2 : 0);
     if (columns != rows)
         error_raise(WF_ERROR_TYPE, "%s and %s do not fit: %lld columns meet %lld rows",
@@ -14,8 +63,9 @@ wf_value wf_matmul(wf_value x, wf_value y) {
     if (batched) broadcast_batches(pair);
     int left_rank = pair[0]->type.rank, right_rank = pair[1]->type.rank;
     ir_ints batch = ints_range(0, batched ? left_rank - 2 : 0);
-    return wrap(ir_dot(builder(), pair[0], pair[1], batch, batch, IR_INTS(left_rank - 1),
-                       IR_INTS(right_rank > 1 ? right_rank - 2 : 0)));
+    ir_ints axes[] = {batch, batch, IR_INTS(left_rank - 1),
+                      IR_INTS(right_rank > 1 ? right_rank - 2 : 0)};
+    return dot_in(dtype, pair, axes);
 }
 
 wf_value wf_cholesky(wf_value a) {

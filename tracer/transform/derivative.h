@@ -36,7 +36,8 @@ void check_custom_captures(const flow *active, const ir_node *node);
 /* Whether the node is linear in all its float operands together. */
 bool is_linear(const ir_node *node);
 
-/* The combiner of a node with one scalar region: SCATTER_REPLACES, or as ir_combiner_op has it. */
+/* The combiner of a node with one scalar region: SCATTER_REPLACES, IR_SUBTRACT, or as
+ * ir_combiner_op has it. */
 ir_op combiner_of(const ir_node *node);
 
 /* Whether elementwise_term multiplies by a factor, which makes it its own transpose. */
@@ -57,6 +58,19 @@ ir_value *operand_cotangent(site at, int operand, ir_values cotangents);
 ir_value *convolution_cotangent(site at, int operand, ir_value *cotangent);
 ir_value *tridiagonal_cotangent(site at, ir_value *cotangent);
 ir_value *window_sum_cotangent(site at, ir_value *cotangent);
+
+/* Of a reduce or a reduce_window with any combiner, and any number of operands. */
+ir_values combiner_tangents(site at, ir_values tangents);
+
+/* How many places a window has; past a limit, it raises. Then an array padded as its windows need,
+ * and the element at one row-major place in each of them. */
+int64_t window_places(const ir_ints *attrs);
+ir_value *padded_for_windows(ir_value *x, ir_value *padding, const ir_ints *attrs);
+ir_value *at_place(ir_value *padded, int64_t place, const ir_ints *attrs, ir_ints shape);
+
+/* For a select_and_scatter that adds: IR_MAXIMUM or IR_MINIMUM if it selects the first of those,
+ * and otherwise IR_OP_COUNT. */
+ir_op selected_extremum(const ir_node *node);
 
 /* For each window of x, the element of `payload` at its first maximum or minimum. */
 ir_value *pick_in_windows(ir_op op, ir_value *x, ir_value *payload, const ir_ints *attrs,

@@ -34,6 +34,38 @@ static wf_value complex_magnitude_term(wf_value x, wf_value t) {
     return wf_real(wf_mul(t, wf_conj(wf_sign(x))));
 }
 
+/* For x >= 0, i1e is the mean over t in (0, pi) of exp(x (cos t - 1)) cos t. Differentiating under
+ * the integral avoids the cancellation in i0e - i1e (1 + 1/x), and since the integrand is periodic
+ * the midpoint rule is exact to rounding while x is small. */
+static wf_value i1e_slope_near(wf_value x) {
+    enum { POINTS = 28 };
+    wf_value sum = wf_int(0);
+    for (int i = 0; i < POINTS; i++) {
+        double cosine = cos(M_PI * (i + 0.5) / POINTS);
+        wf_value decay = wf_exp(wf_mul(x, wf_float(cosine - 1)));
+        sum = wf_add(sum, wf_mul(decay, wf_float(cosine * (cosine - 1) / POINTS)));
+    }
+    return sum;
+}
+
+/* Hankel's expansion (DLMF 10.40.1), differentiated term by term. */
+static wf_value i1e_slope_far(wf_value x) {
+    enum { TERMS = 22 };
+    double coefficients[TERMS] = {1 / sqrt(2 * M_PI)};
+    for (int k = 1; k < TERMS; k++)
+        coefficients[k] = coefficients[k - 1] * ((2 * k - 1) * (2 * k - 1) - 4) / (8 * k);
+    wf_value inverse = wf_div(wf_int(1), x), sum = wf_int(0);
+    for (int k = TERMS - 1; k >= 0; k--)
+        sum = wf_mul(wf_add(sum, wf_float(-(k + 0.5) * coefficients[k])), inverse);
+    return wf_mul(sum, wf_rsqrt(x));
+}
+
+static wf_value i1e_slope(wf_value x) {
+    wf_value size = wf_abs(x), border = wf_int(25); /* where both are within 1e-14 */
+    wf_value is_near = wf_less(size, border);
+    return wf_where(is_near, i1e_slope_near(size), i1e_slope_far(wf_where(is_near, border, size)));
+}
+
 static wf_value unary_term(const ir_node *node, wf_value x, wf_value z, wf_value t) {
     bool is_complex = dtype_is(wf_dtype_of(x), KIND_COMPLEX);
     switch (node->op) {
@@ -72,6 +104,7 @@ static wf_value unary_term(const ir_node *node, wf_value x, wf_value z, wf_value
     case IR_ERF: return wf_mul(t, scaled_gaussian(M_2_SQRTPI, x));
     case IR_ERFC: return wf_mul(t, scaled_gaussian(-M_2_SQRTPI, x));
     case IR_ERF_INV: return wf_div(t, scaled_gaussian(M_2_SQRTPI, z));
+    case IR_BESSEL_I1E: return wf_mul(t, i1e_slope(x));
     case IR_LGAMMA: return wf_mul(t, wf_digamma(x));
     case IR_DIGAMMA: return wf_mul(t, wf_polygamma(wf_int(1), x));
     default: raise_not_differentiable(node);

@@ -33,7 +33,11 @@ ir_op combiner_of(const ir_node *node) {
     const ir_region *region = node->regions[node->region_count - 1];
     if (region->parameters.count == 2 && region->results.at[0] == region->parameters.at[1])
         return SCATTER_REPLACES;
-    return ir_combiner_op(region);
+    const ir_value *result = region->results.at[0];
+    bool subtracts = region->parameters.count == 2 && ir_is(result, IR_SUBTRACT) &&
+                     result->node->operands.at[0] == region->parameters.at[0] &&
+                     result->node->operands.at[1] == region->parameters.at[1];
+    return subtracts ? IR_SUBTRACT : ir_combiner_op(region);
 }
 
 bool is_linear(const ir_node *node) {
@@ -52,7 +56,9 @@ bool is_linear(const ir_node *node) {
     case IR_ALL_GATHER:
     case IR_ALL_TO_ALL:
     case IR_PERMUTE: return true;
-    case IR_SCATTER: return combiner_of(node) == IR_ADD || combiner_of(node) == SCATTER_REPLACES;
+    case IR_SCATTER:
+        return combiner_of(node) == IR_ADD || combiner_of(node) == IR_SUBTRACT ||
+               combiner_of(node) == SCATTER_REPLACES;
     case IR_REDUCE:
     case IR_REDUCE_WINDOW:
     case IR_ALL_REDUCE:
@@ -135,8 +141,6 @@ static ir_value *shared_among(wf_value sum, wf_value winners) {
 
 static ir_value *reduce_tangent(site at, ir_values tangents) {
     ir_op op = combiner_of(at.node);
-    if (tangents.at[1] || !(is_extremum(op) || op == IR_MULTIPLY))
-        raise_not_differentiable(at.node);
     if (op == IR_MULTIPLY) return product_tangent(at, tangents.at[0]);
     ir_ints dimensions = at.node->attrs[REDUCE_DIMENSIONS];
     wf_axes axes = wf_axes_of(dimensions.count, dimensions.at);
@@ -149,10 +153,9 @@ static ir_value *window_tangent(site at, ir_values tangents) {
     ir_op op = combiner_of(at.node);
     int axis;
     bool reverse;
-    if (tangents.at[1]) raise_not_differentiable(at.node);
-    if ((is_extremum(op) || op == IR_MULTIPLY) && ir_is_cumulative(at.node, &axis, &reverse))
+    if (ir_is_cumulative(at.node, &axis, &reverse))
         return running_tangent(op, at.in.at[0], tangents.at[0], axis, reverse);
-    if (!is_extremum(op)) raise_not_differentiable(at.node);
+    if (!is_extremum(op)) return combiner_tangents(at, tangents).at[0];
     return pick_in_windows(op, at.in.at[0], tangents.at[0], at.node->attrs, shape_of(at.out.at[0]));
 }
 
@@ -218,6 +221,30 @@ static ir_values sort_tangents(site at, ir_values tangents) {
     return VALUES_OF(moved);
 }
 
+static wf_value summed_over_group(site at, wf_value x) {
+    ir_value *terms = unwrap(x);
+    ir_region *sum = ir_combiner(builder(), IR_ADD, terms->type.dtype);
+    ir_request request = {IR_ALL_REDUCE, IR_VALUES(terms), .region_count = 1, .regions = &sum,
+                          .spmd = at.node->spmd};
+    return wrap(ir_build(builder(), &request)->results.at[0]);
+}
+
+/* Devices that tie share the derivative, as elements do. */
+static ir_value *all_reduce_tangent(site at, ir_values tangents) {
+    if (!is_extremum(combiner_of(at.node))) raise_not_differentiable(at.node);
+    ir_value *x = at.in.at[0], *best = at.out.at[0];
+    wf_value sum = summed_over_group(at, where_equal(x, best, wrap(tangents.at[0])));
+    return shared_among(sum, summed_over_group(at, where_equal(x, best, wf_int(1))));
+}
+
+/* The operand only chooses where the source goes. */
+static ir_value *select_and_scatter_tangent(site at, ir_values tangents) {
+    if (selected_extremum(at.node) == IR_OP_COUNT) raise_not_differentiable(at.node);
+    if (!tangents.at[1] && !tangents.at[2]) return NULL;
+    ir_value *source = or_zeros(tangents.at[1], at.in.at[1]);
+    return repeat_op(at, IR_VALUES(at.in.at[0], source, or_zeros(tangents.at[2], at.in.at[2])));
+}
+
 /* For the rules that count ties or multiply many factors. */
 static ir_value *in_working_dtype(ir_value *(*rule)(site at, ir_values tangents), site at,
                                   ir_values tangents) {
@@ -233,6 +260,8 @@ static ir_value *first_result_tangent(site at, ir_values tangents) {
     case IR_REDUCE: return in_working_dtype(reduce_tangent, at, tangents);
     case IR_REDUCE_WINDOW: return window_tangent(at, tangents);
     case IR_SCATTER: return in_working_dtype(scatter_tangent, at, tangents);
+    case IR_ALL_REDUCE: return in_working_dtype(all_reduce_tangent, at, tangents);
+    case IR_SELECT_AND_SCATTER: return select_and_scatter_tangent(at, tangents);
     case IR_TOP_K: return take_along(tangents.at[0], at.out.at[1], at.in.at[0]->type.rank - 1);
     case IR_BITCAST_RESIZE: return NULL;
     default:
@@ -241,12 +270,20 @@ static ir_value *first_result_tangent(site at, ir_values tangents) {
     }
 }
 
+/* Whether it is a reduction that the rules for products and extremes do not serve. */
+static bool has_own_combiner(const ir_node *node, ir_values tangents) {
+    if (node->op != IR_REDUCE && node->op != IR_REDUCE_WINDOW) return false;
+    ir_op op = combiner_of(node);
+    return !(is_extremum(op) || op == IR_MULTIPLY) || tangents.at[1];
+}
+
 ir_values result_tangents(site at, ir_values tangents) {
     if (is_linear(at.node)) return linear_tangents(at, tangents);
     if (at.node->op == IR_EIGH || at.node->op == IR_SVD)
         return spectrum_tangents(at, tangents.at[0]);
     if (is_factorization(at.node->op) || at.node->op == IR_TRIDIAGONAL_SOLVE)
         return factor_tangents(at, tangents);
+    if (has_own_combiner(at.node, tangents)) return combiner_tangents(at, tangents);
     if (at.node->op == IR_SORT) return sort_tangents(at, tangents);
     ir_value **results = NEW_ARRAY(scratch(), ir_value *, at.out.count);
     results[0] = first_result_tangent(at, tangents);

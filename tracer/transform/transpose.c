@@ -1,6 +1,5 @@
 /* The transposes of ops that are linear in an operand. */
 #include "support/integer.h"
-#include "tracer/mesh.h"
 #include "tracer/transform/derivative.h"
 
 bool has_transpose(const ir_node *node, const flow *active) {
@@ -10,6 +9,7 @@ bool has_transpose(const ir_node *node, const flow *active) {
         return !flow_of(active, bands[0]) && !flow_of(active, bands[1]) &&
                !flow_of(active, bands[2]);
     }
+    if (node->op == IR_SELECT_AND_SCATTER) return selected_extremum(node) != IR_OP_COUNT;
     return node->op == IR_DOT || node->op == IR_CONVOLUTION || is_linear(node) || is_scaling(node);
 }
 
@@ -138,12 +138,13 @@ ir_value *gather_under_updates(site at, ir_value *x) {
 /* Where updates replace, only the last to land on an element counts. Scattering their numbers shows
  * which that is. */
 static ir_value *scatter_cotangent(site at, int operand, ir_value *cotangent) {
-    bool adds = combiner_of(at.node) == IR_ADD;
+    bool adds = combiner_of(at.node) != SCATTER_REPLACES;
     ir_value *indices = at.in.at[1], *updates = at.in.at[2];
     if (operand == 0)
         return adds ? cotangent
                     : repeat_op(at, IR_VALUES(cotangent, indices, zeros(updates->type)));
     ir_value *under = gather_under_updates(at, cotangent);
+    if (combiner_of(at.node) == IR_SUBTRACT) return ir_unary(builder(), IR_NEGATE, under);
     if (adds) return under;
     int64_t count = ir_elements(updates->type);
     wf_dtype dtype = count > INT32_MAX ? WF_I64 : WF_I32;
@@ -202,7 +203,6 @@ static ir_value *solve_cotangent(site at, ir_value *cotangent) {
 }
 
 static ir_value *collective_cotangent(const ir_node *node, ir_value *cotangent) {
-    if (node->spmd->groups.count) raise_not_differentiable(node);
     ir_op op = node->op == IR_ALL_GATHER       ? IR_REDUCE_SCATTER
                : node->op == IR_REDUCE_SCATTER ? IR_ALL_GATHER
                                                : node->op;
@@ -214,7 +214,15 @@ static ir_value *collective_cotangent(const ir_node *node, ir_value *cotangent) 
         EACH (i, attrs[0]) swapped[i] = attrs[0].at[i ^ 1];
         attrs[0].at = swapped;
     }
-    return build_collective(op, cotangent, node->spmd->mesh, node->spmd->axes, attrs, IR_ADD);
+    ir_region *sum =
+        ir_ops[op].regions ? ir_combiner(builder(), IR_ADD, cotangent->type.dtype) : NULL;
+    ir_request request = {op,
+                          IR_VALUES(cotangent),
+                          attrs,
+                          .region_count = sum != NULL,
+                          .regions = &sum,
+                          .spmd = node->spmd};
+    return ir_build(builder(), &request)->results.at[0];
 }
 
 static ir_value *elementwise_cotangent(site at, int operand, ir_value *cotangent) {
@@ -231,6 +239,19 @@ static ir_value *elementwise_cotangent(site at, int operand, ir_value *cotangent
     case IR_REDUCE_PRECISION: return repeat_op(at, IR_VALUES(cotangent));
     default: return elementwise_term(at, operand, cotangent);
     }
+}
+
+/* The initial value starts each sum, and fills the padding too. */
+static ir_value *window_start_cotangent(site at, ir_value *cotangent) {
+    ir_value *counts =
+        repeat_op(at, IR_VALUES(zeros(at.in.at[0]->type), number_like(at.in.at[1], 1)));
+    return sum_of_all(ir_binary(builder(), IR_MULTIPLY, counts, cotangent));
+}
+
+static ir_value *selection_cotangent(site at, int operand, ir_value *cotangent) {
+    if (operand != 1) return operand ? sum_of_all(cotangent) : NULL;
+    return pick_in_windows(selected_extremum(at.node), at.in.at[0], cotangent, at.node->attrs,
+                           shape_of(at.in.at[1]));
 }
 
 /* The result may still need converting to the operand's element type. */
@@ -254,8 +275,9 @@ static ir_value *transpose_op(site at, int operand, ir_value *cotangent) {
     case IR_REDUCE:
         return operand ? sum_of_all(cotangent) : spread_back(cotangent, shape_of(x), attrs[0]);
     case IR_REDUCE_WINDOW:
-        if (operand) raise_not_differentiable(at.node);
-        return window_sum_cotangent(at, cotangent);
+        return operand ? window_start_cotangent(at, cotangent)
+                       : window_sum_cotangent(at, cotangent);
+    case IR_SELECT_AND_SCATTER: return selection_cotangent(at, operand, cotangent);
     case IR_DOT: return dot_cotangent(at, operand, cotangent);
     case IR_CONVOLUTION: return convolution_cotangent(at, operand, cotangent);
     case IR_FFT: return fourier_cotangent(at, cotangent);

@@ -44,13 +44,12 @@ ir_value *window_sum_cotangent(site at, ir_value *cotangent) {
     return reduce_window(IR_ADD, spread, attrs);
 }
 
-static ir_value *padded_for_windows(ir_value *x, ir_value *padding, const ir_ints *attrs) {
+ir_value *padded_for_windows(ir_value *x, ir_value *padding, const ir_ints *attrs) {
     return ir_pad(builder(), x, padding, attrs[WINDOW_PAD_LOW], attrs[WINDOW_PAD_HIGH],
                   ints_plus(attrs[WINDOW_BASE_DILATIONS], -1));
 }
 
-/* The element at one row-major place in each window. */
-static ir_value *at_place(ir_value *padded, int64_t place, const ir_ints *attrs, ir_ints shape) {
+ir_value *at_place(ir_value *padded, int64_t place, const ir_ints *attrs, ir_ints shape) {
     int64_t starts[WF_MAX_RANK], limits[WF_MAX_RANK];
     for (int i = shape.count - 1; i >= 0; i--) {
         starts[i] = place % attrs[WINDOW_SIZES].at[i] * attrs[WINDOW_DILATIONS].at[i];
@@ -61,13 +60,31 @@ static ir_value *at_place(ir_value *padded, int64_t place, const ir_ints *attrs,
                     (ir_ints){shape.count, limits}, attrs[WINDOW_STRIDES]);
 }
 
-/* Slices and selects, one for each place in the window: they fuse, and have every derivative. */
-ir_value *pick_in_windows(ir_op op, ir_value *x, ir_value *payload, const ir_ints *attrs,
-                          ir_ints shape) {
+int64_t window_places(const ir_ints *attrs) {
     int64_t places = ints_product(attrs[WINDOW_SIZES]);
     if (places > LARGEST_PICKED_WINDOW)
         error_raise(WF_ERROR_LIMIT, "the derivative of a pooling window is limited to %d elements",
                     LARGEST_PICKED_WINDOW);
+    return places;
+}
+
+ir_op selected_extremum(const ir_node *node) {
+    const ir_region *select = node->regions[0];
+    const ir_value *keeps = select->results.at[0];
+    if (combiner_of(node) != IR_ADD || !ir_is(keeps, IR_COMPARE)) return IR_OP_COUNT;
+    EACH (i, select->parameters)
+        if (keeps->node->operands.at[i] != select->parameters.at[i]) return IR_OP_COUNT;
+    switch (ir_attr(keeps->node, COMPARE_DIRECTION)) {
+    case IR_GE: return IR_MAXIMUM;
+    case IR_LE: return IR_MINIMUM;
+    default: return IR_OP_COUNT;
+    }
+}
+
+/* Slices and selects, one for each place in the window: they fuse, and have every derivative. */
+ir_value *pick_in_windows(ir_op op, ir_value *x, ir_value *payload, const ir_ints *attrs,
+                          ir_ints shape) {
+    int64_t places = window_places(attrs);
     if (!ints_product(shape)) return NULL;
     x = padded_for_windows(x, ir_identity(builder(), op, x->type.dtype), attrs);
     payload = padded_for_windows(payload, scalar_int(payload->type.dtype, 0), attrs);
