@@ -81,6 +81,18 @@ bool ir_splat_int(const ir_value *value, int64_t *number) {
     return element;
 }
 
+static bool are_scalars(ir_values values) {
+    EACH (i, values)
+        if (values.at[i]->type.rank) return false;
+    return true;
+}
+
+bool ir_is_scalar_op(const ir_node *node) {
+    bool is_simple = ir_class_of(node) == CLASS_ELEMENTWISE || node->op == IR_CONSTANT ||
+                     node->op == IR_BROADCAST || node->op == IR_RESHAPE;
+    return is_simple && are_scalars(node->operands) && are_scalars(node->results);
+}
+
 ir_op ir_combiner_op(const ir_region *region) {
     if (region->parameters.count != 2 || region->results.count != 1) return IR_OP_COUNT;
     const ir_node *node = region->results.at[0]->node;

@@ -20,6 +20,9 @@ const void *ir_splat_element(const ir_value *value);
 /* Whether an integer or bool value is such a splat, and of what. */
 bool ir_splat_int(const ir_value *value, int64_t *number);
 
+/* Whether a reducer, a comparator or a scatter's region may hold the node. */
+bool ir_is_scalar_op(const ir_node *node);
+
 /* The op of a region that is (a, b) -> a op b, in either order, for an op that ir_identity takes.
  * IR_OP_COUNT for any other region. */
 ir_op ir_combiner_op(const ir_region *region);

@@ -28,6 +28,7 @@ WF_API wf_status wf_exported_run(const wf_exported *program, wf_threads *threads
 /* For exported objects to refer to, each to those that it needs. They are not for you to call. */
 WF_API wf_status wf_builtin_print(const wf_call_frame *frame);
 WF_API wf_status wf_builtin_fail(const wf_call_frame *frame);
+WF_API wf_status wf_builtin_seed(const wf_call_frame *frame);
 WF_API wf_status wf_builtin_lapack(const wf_call_frame *frame);
 
 #endif

@@ -2,6 +2,7 @@
 #include "ir/expand/import.h"
 
 #include "ir/call.h"
+#include "ir/expand/imported.h"
 #include "ir/expand/linalg/calls.h"
 #include "ir/expand/spectral.h"
 #include "support/hash.h"
@@ -125,7 +126,18 @@ static void require_one_result(const char *name, const ir_request *request, int 
 static int operand_count(int kind, const ir_request *request) {
     switch (kind) {
     case IMPORT_MAP: return request->operands.count;
+    case IMPORT_BATCH_NORM_INFERENCE:
+    case IMPORT_BATCH_NORM_GRAD:
+    case IMPORT_DYNAMIC_PAD: return 5;
+    case IMPORT_REAL_DYNAMIC_SLICE: return 4;
+    case IMPORT_BATCH_NORM_TRAINING:
+    case IMPORT_DYNAMIC_GATHER:
+    case IMPORT_DYNAMIC_CONVOLUTION:
+    case IMPORT_RAGGED_DOT:
+    case IMPORT_RNG:
     case IMPORT_CLAMP: return 3;
+    case IMPORT_DYNAMIC_RESHAPE:
+    case IMPORT_DYNAMIC_BROADCAST:
     case IMPORT_MULTIPLY_HIGH: return 2;
     case IMPORT_REPLICA_ID: return 0;
     default: return 1;
@@ -147,7 +159,10 @@ static ir_value *expand(ir_builder *builder, int kind, const char *name,
     case IMPORT_HINT:
     case IMPORT_SHARDING_GROUP: return x[0];
     case IMPORT_DIMENSION_SIZE: return dimension_size(builder, request);
-    default: return ir_fill_int(builder, request->types[0], 0); /* there is one replica */
+    case IMPORT_REPLICA_ID: return ir_fill_int(builder, request->types[0], 0); /* there is one */
+    case IMPORT_RAGGED_DOT: return import_ragged_dot(builder, request);
+    case IMPORT_RNG: return import_rng(builder, request);
+    default: return import_dynamic_op(builder, kind, name, *request);
     }
 }
 
@@ -282,8 +297,34 @@ static ir_values dot_with_algorithm(ir_builder *builder, const char *name, ir_re
     return one_value(builder, ir_convert(builder, product, result));
 }
 
+static ir_values batch_norm(ir_builder *builder, int kind, const char *name,
+                            const ir_request *request) {
+    int results = kind == IMPORT_BATCH_NORM_INFERENCE ? 1 : 3;
+    require_counts(name, request, operand_count(kind, request), 0);
+    if (request->type_count != results)
+        error_raise(WF_ERROR_TYPE, "%s gives %d results", name, results);
+    return import_batch_norm(builder, kind, request);
+}
+
+static bool has_scalar_regions(int kind) {
+    if (kind >= IR_OP_COUNT) return kind == IMPORT_MAP || kind == IMPORT_APPROXIMATE_TOP_K;
+    return ir_ops[kind].op_class == CLASS_ARRAY || ir_ops[kind].op_class == CLASS_COLLECTIVE;
+}
+
+static ir_region **flattened_regions(ir_builder *builder, const ir_request *request) {
+    ir_region **regions = NEW_ARRAY(builder->module->memory, ir_region *, request->region_count);
+    for (int i = 0; i < request->region_count; i++)
+        regions[i] = without_control_flow(builder, request->regions[i]);
+    return regions;
+}
+
 ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request request,
                     ir_value **operands) {
+    if (request.region_count && has_scalar_regions(kind))
+        request.regions = flattened_regions(builder, &request);
+    if (kind >= IMPORT_BATCH_NORM_INFERENCE && kind <= IMPORT_BATCH_NORM_GRAD)
+        return batch_norm(builder, kind, name, &request);
+    if (kind == IMPORT_SCAN) return import_scan(builder, &request);
     if (kind == IMPORT_IF) return build_if(builder, request);
     if (kind == IMPORT_TOKEN)
         return one_value(builder, ir_constant(builder, ir_tensor(WF_BOOL, IR_INTS(0)), NULL));
@@ -318,5 +359,7 @@ ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request 
     }
     request.op = (ir_op)kind;
     adapt_operands(builder, &request, operands);
+    if (kind == IR_REDUCE && needs_reducing_in_turn(&request))
+        return reduce_in_turn(builder, &request);
     return ir_build(builder, &request)->results;
 }

@@ -25,8 +25,28 @@ typedef enum {
     IMPORT_TOKEN,             /* gives a token, an empty array, whatever its operands */
     IMPORT_SPECTRAL_CALL,     /* its data is a spectral_call */
     IMPORT_FACTOR_CALL,       /* see linalg/calls.h */
+    /* These three have the feature's dimension as their attribute, and a float epsilon as data. */
+    IMPORT_BATCH_NORM_INFERENCE,
+    IMPORT_BATCH_NORM_TRAINING,
+    IMPORT_BATCH_NORM_GRAD,
+    /* These have the attributes of their static kin, less what their operands give. */
+    IMPORT_DYNAMIC_RESHAPE,
+    IMPORT_DYNAMIC_BROADCAST,
+    IMPORT_DYNAMIC_IOTA,
+    IMPORT_DYNAMIC_PAD,
+    IMPORT_DYNAMIC_GATHER,
+    IMPORT_DYNAMIC_CONVOLUTION, /* with room for the padding */
+    IMPORT_REAL_DYNAMIC_SLICE,
+    IMPORT_RAGGED_DOT,
+    IMPORT_SCAN,
+    IMPORT_RNG, /* its one attribute is whether the distribution is normal */
     IMPORT_KIND_LIMIT
 } import_kind;
+
+/* A ragged dot's attributes follow a dot's four lists of dimensions. */
+enum { RAGGED_DIMENSIONS = DOT_ALLOW_TF32, RAGGED_GROUP_DIMENSIONS };
+/* The counts are of the inputs and of the carries. */
+enum { CHLO_SCAN_DIMENSION, CHLO_SCAN_REVERSE, CHLO_SCAN_ASSOCIATIVE, CHLO_SCAN_OPERAND_COUNTS };
 
 /* The `data` of a request for a dot that names an algorithm. */
 typedef struct {

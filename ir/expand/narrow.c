@@ -131,12 +131,18 @@ static ir_ints *precision_in_f32(arena *memory, const ir_node *node) {
     return attrs;
 }
 
+/* In f32 a sum could round to a tie, and a product or a quotient to a zero that the type lacks. */
+static bool needs_f64(const ir_node *node) {
+    bool scales = node->op == IR_MULTIPLY || node->op == IR_DIVIDE || node->op == IR_POWER;
+    return node->op == IR_FMA || (scales && !dtype_has_zero(node->results.at[0]->type.dtype));
+}
+
 static void compute_numbers(ir_rewriter *rewriter, const ir_node *node, ir_value **results) {
     arena *memory = memory_of(rewriter);
     ir_request request = ir_request_like(memory, node);
     ir_value **x = all_decoded(rewriter, node->operands);
     request.operands.at = x;
-    if (node->op == IR_FMA) /* f32 could round the sum to a tie */
+    if (needs_f64(node))
         EACH (i, node->operands) x[i] = ir_convert(rewriter->builder, x[i], WF_F64);
     if (node->op == IR_REDUCE_PRECISION) request.attrs = precision_in_f32(memory, node);
     if (node->op == IR_DOT && x[0]->type.dtype == WF_F32 && any_narrow(node->operands)) {

@@ -1,4 +1,5 @@
 /* Checks a request against the op table, and holds the checks that several rules make. */
+#include "ir/query.h"
 #include "ir/rules/rules.h"
 #include "support/text.h"
 
@@ -121,18 +122,10 @@ void typing_signature(const typing *check, const char *name, ir_values values, i
                 name, i, ir_type_name(values.at[i]->type).text, ir_type_name(types[i]).text);
 }
 
-static bool are_scalars(ir_values values) {
-    EACH (i, values)
-        if (values.at[i]->type.rank) return false;
-    return true;
-}
-
 void typing_scalar_region(const typing *check, const ir_region *region) {
     EACH (i, region->nodes) {
         const ir_node *node = region->nodes.at[i];
-        bool is_simple = ir_class_of(node) == CLASS_ELEMENTWISE || node->op == IR_CONSTANT ||
-                         node->op == IR_BROADCAST || node->op == IR_RESHAPE;
-        if (!is_simple || !are_scalars(node->operands) || !are_scalars(node->results))
+        if (!ir_is_scalar_op(node))
             refuse_with(check, WF_ERROR_UNSUPPORTED,
                         arena_format(check->memory,
                                      "its region may hold only elementwise ops on scalars, "

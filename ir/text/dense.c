@@ -56,12 +56,12 @@ static void read_bits(scanner *in, wf_dtype dtype, bool negative, char *element)
     dtype_store_bits(dtype, element, negative ? 0 - magnitude : magnitude);
 }
 
-static void read_element(scanner *in, wf_dtype dtype, char *element) {
+void read_dense_element(scanner *in, wf_dtype dtype, char *element) {
     if (dtype_is(dtype, KIND_COMPLEX)) {
         scan_expect(in, "(");
-        read_element(in, dtype_part(dtype), element);
+        read_dense_element(in, dtype_part(dtype), element);
         scan_expect(in, ",");
-        read_element(in, dtype_part(dtype), element + dtype_size(dtype) / 2);
+        read_dense_element(in, dtype_part(dtype), element + dtype_size(dtype) / 2);
         scan_expect(in, ")");
     } else if (dtype == WF_BOOL && scan_at_word(in)) {
         *element = (char)scan_accept(in, "true");
@@ -79,7 +79,7 @@ static void read_element(scanner *in, wf_dtype dtype, char *element) {
 
 static char *read_lists(scanner *in, ir_type type, int dimension, char *next) {
     if (dimension == type.rank) {
-        read_element(in, type.dtype, next);
+        read_dense_element(in, type.dtype, next);
         return next + dtype_size(type.dtype);
     }
     const char *start = scan_position(in);
@@ -140,7 +140,7 @@ dense_elements read_dense(scanner *in, arena *memory, ir_type type) {
         elements = (dense_elements){data, false};
     } else {
         char *data = NEW_ARRAY(memory, char, dtype_size(type.dtype));
-        if (next != '>' || ir_elements(type)) read_element(in, type.dtype, data);
+        if (next != '>' || ir_elements(type)) read_dense_element(in, type.dtype, data);
         elements = (dense_elements){data, ir_elements(type) > 1};
     }
     scan_expect(in, ">");

@@ -184,6 +184,8 @@ static void parse_function(syntax_module *source) {
     }
     syntax_attributes ignored = {0};
     if (scan_accept(in, "attributes")) parse_dictionary(in, &ignored);
+    function->arguments = flatten_ports(in->scratch, function->arguments);
+    function->results = flatten_ports(in->scratch, function->results);
     parse_block(source, NULL);
 }
 
@@ -219,8 +221,10 @@ static void parse_generic_function(syntax_module *source) {
     syntax_types inputs = {0}, outputs = {0};
     seek_required(in, &attributes, "function_type");
     parse_function_type(in, &inputs, &outputs);
-    function->arguments = generic_ports(in, inputs, &attributes, "arg_attrs");
-    function->results = generic_ports(in, outputs, &attributes, "res_attrs");
+    function->arguments =
+        flatten_ports(in->scratch, generic_ports(in, inputs, &attributes, "arg_attrs"));
+    function->results =
+        flatten_ports(in->scratch, generic_ports(in, outputs, &attributes, "res_attrs"));
     in->cursor = end;
 }
 

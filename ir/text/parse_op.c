@@ -28,6 +28,21 @@ static const named_kind other_ops[] = {
     {"stablehlo.replica_id", IMPORT_REPLICA_ID},
     {"stablehlo.create_token", IMPORT_TOKEN},
     {"stablehlo.after_all", IMPORT_TOKEN},
+    {"stablehlo.tuple", SYNTAX_TUPLE},
+    {"stablehlo.get_tuple_element", SYNTAX_TUPLE_ITEM},
+    {"stablehlo.batch_norm_inference", IMPORT_BATCH_NORM_INFERENCE},
+    {"stablehlo.batch_norm_training", IMPORT_BATCH_NORM_TRAINING},
+    {"stablehlo.batch_norm_grad", IMPORT_BATCH_NORM_GRAD},
+    {"stablehlo.dynamic_reshape", IMPORT_DYNAMIC_RESHAPE},
+    {"stablehlo.dynamic_broadcast_in_dim", IMPORT_DYNAMIC_BROADCAST},
+    {"stablehlo.dynamic_iota", IMPORT_DYNAMIC_IOTA},
+    {"stablehlo.dynamic_pad", IMPORT_DYNAMIC_PAD},
+    {"stablehlo.dynamic_gather", IMPORT_DYNAMIC_GATHER},
+    {"stablehlo.dynamic_conv", IMPORT_DYNAMIC_CONVOLUTION},
+    {"stablehlo.real_dynamic_slice", IMPORT_REAL_DYNAMIC_SLICE},
+    {"stablehlo.rng", IMPORT_RNG},
+    {"chlo.ragged_dot", IMPORT_RAGGED_DOT},
+    {"chlo.scan", IMPORT_SCAN},
     {"chlo.tan", IR_TAN},
     {"chlo.constant", IR_CONSTANT},
     {"sdy.constant", IR_CONSTANT},
@@ -37,7 +52,7 @@ static const named_kind other_ops[] = {
 
 /* The fields inside these count as the op's own attributes. */
 static const char *const structures[] = {"#stablehlo.gather<", "#stablehlo.scatter<",
-                                         "#stablehlo.dot<"};
+                                         "#stablehlo.dot<", "#chlo.ragged_dot<"};
 
 /* The values that one name stands for. */
 typedef struct {
@@ -157,7 +172,8 @@ static syntax_value *parse_operand(syntax_module *source) {
     if (index < 0 || index >= bound->count)
         scan_fail(in, position, WF_ERROR_PARSE, "%%%.*s has no result #%lld", SHOWN(name),
                   (long long)index);
-    return &bound->at[index];
+    syntax_value *value = &bound->at[index];
+    return value->leaves && !as_tuple(value->type) ? value->leaves[0] : value;
 }
 
 static void parse_operand_list(syntax_module *source, syntax_op *op) {
@@ -233,7 +249,7 @@ syntax_block *open_block(syntax_module *source) {
 static syntax_value *new_parameter(syntax_module *source, const ir_type *type) {
     syntax_value *value = NEW(source->in.scratch, syntax_value);
     value->type = type;
-    PUSH(source->in.scratch, source->block->parameters, value);
+    push_leaves(source->in.scratch, &source->block->parameters, value);
     return value;
 }
 
@@ -400,12 +416,27 @@ static void parse_while(syntax_module *source, syntax_op *op) {
     }
 }
 
+/* chlo.scan(inputs) inits (carries) dimension=0 attributes {...} {region} : types */
+static void parse_scan(syntax_module *source, syntax_op *op) {
+    scanner *in = &source->in;
+    parse_operand_list(source, op);
+    op->input_count = op->operands.count;
+    scan_expect(in, "inits");
+    parse_operand_list(source, op);
+    parse_item(source, op);
+    if (scan_accept(in, "attributes")) parse_dictionary(in, &op->attributes);
+    parse_block(source, open_region(source, op));
+    parse_signature(in, op);
+}
+
 static void parse_pretty(syntax_module *source, syntax_op *op) {
     scanner *in = &source->in;
     if (op->kind == IR_REDUCE) {
         parse_reduce(source, op);
     } else if (op->kind == IR_WHILE) {
         parse_while(source, op);
+    } else if (op->kind == IMPORT_SCAN) {
+        parse_scan(source, op);
     } else if (op->kind == IR_BARRIER && scan_accept(in, "(")) {
         scan_expect(in, ")");
     } else if (op->kind != SYNTAX_RETURN || scan_peek(in) == '%') {
@@ -471,6 +502,7 @@ static syntax_op *parse_op(syntax_module *source) {
         bind(source, names.at[i].name, next, names.at[i].count);
         next += names.at[i].count;
     }
+    if (!flatten_op(in, op)) source->block->ops.count--;
     return op;
 }
 

@@ -255,7 +255,8 @@ static int first_rank(const syntax_op *op) {
 }
 
 static ir_ints default_value(scanner *in, const syntax_op *op, const attribute_spelling *spelling) {
-    int window_rank = first_rank(op) - (op->kind == IR_CONVOLUTION ? 2 : 0);
+    bool is_convolution = op->kind == IR_CONVOLUTION || op->kind == IMPORT_DYNAMIC_CONVOLUTION;
+    int window_rank = first_rank(op) - (is_convolution ? 2 : 0);
     int count = is_one_number(spelling->form) ? 1 : window_rank;
     switch (spelling->absent) {
     case ABSENT_ERROR: require_attribute(in, op, spelling->name, NULL); break;
@@ -267,8 +268,21 @@ static ir_ints default_value(scanner *in, const syntax_op *op, const attribute_s
     return IR_NO_INTS;
 }
 
+static int attribute_count(int kind) {
+    if (kind < IR_OP_COUNT) return ir_ops[kind].attrs;
+    int count = 0;
+    while (count < CONVOLUTION_ATTRS && op_spellings[kind].at[count].name) count++;
+    return count;
+}
+
+/* The pretty form shows them by its two lists of operands. */
+static ir_ints scan_operand_counts(scanner *in, const syntax_op *op) {
+    const int64_t counts[] = {op->input_count, op->operands.count - op->input_count};
+    return (ir_ints){2, COPY_ARRAY(in->scratch, int64_t, counts, 2)};
+}
+
 ir_ints *read_attributes(scanner *in, const syntax_op *op) {
-    int count = ir_ops[op->kind].attrs;
+    int count = attribute_count(op->kind);
     if (!count) return NULL;
     ir_ints *attrs = NEW_ARRAY(in->scratch, ir_ints, count);
     const char *pretty_value = NULL; /* kept for the later parts of the same value */
@@ -281,6 +295,8 @@ ir_ints *read_attributes(scanner *in, const syntax_op *op) {
         bool found = pretty_value || seek_attribute(in, &op->attributes, spelling->name);
         attrs[i] = found ? read_value(in, spelling, pretty_value) : default_value(in, op, spelling);
     }
+    if (op->kind == IMPORT_SCAN && !attrs[CHLO_SCAN_OPERAND_COUNTS].count)
+        attrs[CHLO_SCAN_OPERAND_COUNTS] = scan_operand_counts(in, op);
     if (op->kind == IR_COMPARE)
         attrs[COMPARE_TOTAL_ORDER] = repeated(in, attrs[COMPARE_TOTAL_ORDER].at[0] == 1, 1);
     if (op->kind == IR_SORT && attrs[SORT_DIMENSION].at[0] < 0)

@@ -31,6 +31,13 @@ static void read_constant(scanner *in, const syntax_op *op, ir_request *request)
     request->data_size = (size_t)(elements.splat ? dtype_size(type.dtype) : ir_bytes(type));
 }
 
+static const float *read_epsilon(scanner *in, const syntax_op *op) {
+    float *epsilon = NEW(in->scratch, float);
+    require_attribute(in, op, "epsilon", NULL);
+    read_dense_element(in, WF_F32, (char *)epsilon);
+    return epsilon;
+}
+
 /* The spec leaves DEFAULT to the implementation, and XLA takes Philox on CPUs and GPUs. */
 static void read_random_algorithm(scanner *in, syntax_op *op) {
     require_attribute(in, op, "rng_algorithm", "algorithm");
@@ -62,7 +69,8 @@ static ir_request *read_request(reader *state, syntax_op *op) {
     for (int i = 0; i < op->result_count; i++) types[i] = *op->results[i].type;
     request->types = types;
     request->type_count = op->result_count;
-    if (op->kind < IR_OP_COUNT && op->kind != IR_CALL) request->attrs = read_attributes(in, op);
+    if (op->kind < IMPORT_KIND_LIMIT && op->kind != IR_CALL)
+        request->attrs = read_attributes(in, op);
     switch (op->kind) {
     case IR_CONSTANT: read_constant(in, op, request); break;
     case IR_CALL: read_custom_call(source, op, request); break;
@@ -76,10 +84,9 @@ static ir_request *read_request(reader *state, syntax_op *op) {
             in->memory,
             read_sharding(source, op->result_count ? sharded_rank(op->results[0].type) : 0));
         break;
-    case IMPORT_DIMENSION_SIZE:
-        require_attribute(in, op, "dimension", "dim");
-        request->attrs = read_one_integer(in);
-        break;
+    case IMPORT_BATCH_NORM_INFERENCE:
+    case IMPORT_BATCH_NORM_TRAINING:
+    case IMPORT_BATCH_NORM_GRAD: request->data = read_epsilon(in, op); break;
     default: break;
     }
     return request;
@@ -183,7 +190,8 @@ static ir_region **build_regions(reader *state, const syntax_op *op) {
         state->mesh = op->request->spmd->mesh;
         state->in_manual = true;
     }
-    bool is_conditional = op->kind == IR_CASE || op->kind == IMPORT_IF || op->kind == IR_WHILE;
+    bool is_conditional = op->kind == IR_CASE || op->kind == IMPORT_IF || op->kind == IR_WHILE ||
+                          op->kind == IMPORT_SCAN;
     state->conditional_depth += is_conditional;
     EACH (i, op->regions) {
         state->source.in.cursor = op->position;

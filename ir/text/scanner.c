@@ -312,14 +312,30 @@ static ir_type scan_tensor_body(scanner *in) {
 
 const ir_type token_type = {WF_BOOL, 1, (const int64_t[]){0}};
 
-const ir_type *scan_type(scanner *in) {
-    const char *start = scan_position(in);
-    if (scan_accept(in, "!stablehlo.token")) return &token_type;
-    if (scan_accept(in, "tuple")) {
-        scan_refuse(in, start, "the type tuple is not supported; use tensors");
-        scan_skip_brackets(in);
-        return &token_type;
+/* A tuple's own `type` is an empty array, which the address of its size tells from any other. */
+static const int64_t tuple_mark = 0;
+
+const tuple_type *as_tuple(const ir_type *type) {
+    return type->dims == &tuple_mark ? (const tuple_type *)type : NULL;
+}
+
+static const ir_type *scan_tuple(scanner *in, int depth) {
+    if (depth > IR_MAX_DEPTH)
+        error_raise(WF_ERROR_LIMIT, "tuples are nested past the limit of %d", IR_MAX_DEPTH);
+    tuple_type *tuple = NEW(in->memory, tuple_type);
+    tuple->type = (ir_type){WF_BOOL, 1, &tuple_mark};
+    scan_expect(in, "<");
+    for (int i = 0; scan_more(in, i, ">"); i++) {
+        const ir_type *item = scan_accept(in, "tuple") ? scan_tuple(in, depth + 1) : scan_type(in);
+        PUSH(in->memory, tuple->items, item);
+        tuple->leaf_count += as_tuple(item) ? as_tuple(item)->leaf_count : 1;
     }
+    return &tuple->type;
+}
+
+const ir_type *scan_type(scanner *in) {
+    if (scan_accept(in, "!stablehlo.token")) return &token_type;
+    if (scan_accept(in, "tuple")) return scan_tuple(in, 1);
     if (!scan_accept(in, "tensor")) scan_fail_expecting(in, "a tensor type");
     const char *body = scan_position(in);
     if (scan_peek(in) != '<') scan_fail_expecting(in, "'<'");

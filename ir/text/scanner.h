@@ -83,8 +83,16 @@ void scan_skip_value(scanner *in);
 /* A token is an empty bool array, as it is to JAX. The type's address tells the two apart. */
 extern const ir_type token_type;
 
-/* Refuses all but tokens and static tensors of our element types. The result lasts as long as the
- * module's arena. */
+typedef struct {
+    ir_type type; /* what scan_type gives for it */
+    LIST(const ir_type *) items;
+    int leaf_count; /* of the tensors and tokens in it, at any depth */
+} tuple_type;
+
+const tuple_type *as_tuple(const ir_type *type); /* NULL for any other type */
+
+/* Refuses all but tokens, tuples and static tensors of our element types. The result lasts as long
+ * as the module's arena. */
 const ir_type *scan_type(scanner *in);
 
 #endif

@@ -6,6 +6,7 @@ static const char *const directions[] = {
     "comparison_direction", "EQ", "NE", "LT", "LE", "GT", "GE", NULL};
 static const char *const fft_kinds[] = {"fft_type", "FFT", "IFFT", "RFFT", "IRFFT", NULL};
 static const char *const transposes[] = {"transpose", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT", NULL};
+static const char *const distributions[] = {"rng_distribution", "UNIFORM", "NORMAL", NULL};
 
 /* The reader takes the cases after the second as the first. */
 static const char *const orders[] = {"comparison_type", "NOTYPE",   "TOTALORDER", "FLOAT",
@@ -16,8 +17,22 @@ static const char *const orders[] = {"comparison_type", "NOTYPE",   "TOTALORDER"
     {name, pretty, FORM_##form, ABSENT_##absent, part, NULL}
 #define WORD(name, pretty, absent, words) {name, pretty, FORM_ENUM, ABSENT_##absent, 0, words}
 #define FIELD(name) SPELL(name, NULL, ARRAY, EMPTY)
+#define GATHER_FIELDS                                                                    \
+    FIELD("offset_dims"), FIELD("collapsed_slice_dims"), FIELD("operand_batching_dims"), \
+        FIELD("start_indices_batching_dims"), FIELD("start_index_map"),                  \
+        SPELL("index_vector_dim", NULL, NUMBER, ZERO)
+#define CONVOLUTION_SPELLINGS                                                                      \
+    PART("dimension_numbers", "dim_numbers", LAYOUT, ERROR, 0),                                    \
+        PART("dimension_numbers", "dim_numbers", LAYOUT, ERROR, 1),                                \
+        PART("dimension_numbers", "dim_numbers", LAYOUT, ERROR, 2),                                \
+        SPELL("window_strides", "stride", ARRAY, ONE), PART("padding", "pad", PADDING, ZERO, 0),   \
+        PART("padding", "pad", PADDING, ZERO, 1), SPELL("lhs_dilation", "lhs_dilate", ARRAY, ONE), \
+        SPELL("rhs_dilation", "rhs_dilate", ARRAY, ONE),                                           \
+        SPELL("window_reversal", "reverse", FLAGS, ZERO),                                          \
+        SPELL("feature_group_count", NULL, NUMBER, ONE),                                           \
+        SPELL("batch_group_count", NULL, NUMBER, ONE)
 
-const op_spelling op_spellings[IR_OP_COUNT] = {
+const op_spelling op_spellings[IMPORT_KIND_LIMIT] = {
     [IR_IOTA].at = {SPELL("iota_dimension", "dim", NUMBER, ERROR)},
     [IR_COMPARE].at = {WORD("comparison_direction", "", ERROR, directions),
                        WORD("compare_type", "", ZERO, orders)},
@@ -34,10 +49,7 @@ const op_spelling op_spellings[IR_OP_COUNT] = {
                    SPELL("interior_padding", "interior", ARRAY, ERROR)},
     [IR_CONCATENATE].at = {SPELL("dimension", "dim", NUMBER, ERROR)},
     [IR_DYNAMIC_SLICE].at = {SPELL("slice_sizes", "sizes", ARRAY, ERROR)},
-    [IR_GATHER] = {{FIELD("offset_dims"), FIELD("collapsed_slice_dims"),
-                    FIELD("operand_batching_dims"), FIELD("start_indices_batching_dims"),
-                    FIELD("start_index_map"), SPELL("index_vector_dim", NULL, NUMBER, ZERO),
-                    SPELL("slice_sizes", NULL, ARRAY, ERROR)},
+    [IR_GATHER] = {{GATHER_FIELDS, SPELL("slice_sizes", NULL, ARRAY, ERROR)},
                    "dimension_numbers = #stablehlo.gather",
                    SCATTER_ATTRS},
     [IR_SCATTER] = {{FIELD("update_window_dims"), FIELD("inserted_window_dims"),
@@ -67,17 +79,7 @@ const op_spelling op_spellings[IR_OP_COUNT] = {
                  SPELL("algorithm", "algorithm", ALGORITHM, ZERO)},
                 "dot_dimension_numbers = #stablehlo.dot",
                 DOT_ALLOW_TF32},
-    [IR_CONVOLUTION].at = {PART("dimension_numbers", "dim_numbers", LAYOUT, ERROR, 0),
-                           PART("dimension_numbers", "dim_numbers", LAYOUT, ERROR, 1),
-                           PART("dimension_numbers", "dim_numbers", LAYOUT, ERROR, 2),
-                           SPELL("window_strides", "stride", ARRAY, ONE),
-                           PART("padding", "pad", PADDING, ZERO, 0),
-                           PART("padding", "pad", PADDING, ZERO, 1),
-                           SPELL("lhs_dilation", "lhs_dilate", ARRAY, ONE),
-                           SPELL("rhs_dilation", "rhs_dilate", ARRAY, ONE),
-                           SPELL("window_reversal", "reverse", FLAGS, ZERO),
-                           SPELL("feature_group_count", NULL, NUMBER, ONE),
-                           SPELL("batch_group_count", NULL, NUMBER, ONE)},
+    [IR_CONVOLUTION].at = {CONVOLUTION_SPELLINGS},
     [IR_FFT].at = {WORD("fft_type", "type", ERROR, fft_kinds),
                    SPELL("fft_length", "length", ARRAY, ERROR)},
     [IR_TRIANGULAR_SOLVE].at = {SPELL("left_side", NULL, FLAG, ERROR),
@@ -94,4 +96,24 @@ const op_spelling op_spellings[IR_OP_COUNT] = {
     [IR_ALL_TO_ALL].at = {SPELL("split_dimension", NULL, NUMBER, ERROR),
                           SPELL("concat_dimension", NULL, NUMBER, ERROR)},
     [IR_PERMUTE].at = {SPELL(NULL, NULL, ARRAY, EMPTY)}, /* see read_sdy.c */
+
+    [IMPORT_DIMENSION_SIZE].at = {SPELL("dimension", "dim", NUMBER, ERROR)},
+    [IMPORT_BATCH_NORM_INFERENCE].at = {SPELL("feature_index", NULL, NUMBER, ERROR)},
+    [IMPORT_BATCH_NORM_TRAINING].at = {SPELL("feature_index", NULL, NUMBER, ERROR)},
+    [IMPORT_BATCH_NORM_GRAD].at = {SPELL("feature_index", NULL, NUMBER, ERROR)},
+    [IMPORT_DYNAMIC_BROADCAST].at = {SPELL("broadcast_dimensions", "dims", ARRAY, ERROR),
+                                     FIELD("known_expanding_dimensions"),
+                                     FIELD("known_nonexpanding_dimensions")},
+    [IMPORT_DYNAMIC_IOTA].at = {SPELL("iota_dimension", "dim", NUMBER, ERROR)},
+    [IMPORT_DYNAMIC_GATHER].at = {GATHER_FIELDS},
+    [IMPORT_DYNAMIC_CONVOLUTION].at = {CONVOLUTION_SPELLINGS},
+    [IMPORT_RAGGED_DOT].at = {FIELD("lhs_batching_dimensions"), FIELD("rhs_batching_dimensions"),
+                              FIELD("lhs_contracting_dimensions"),
+                              FIELD("rhs_contracting_dimensions"), FIELD("lhs_ragged_dimensions"),
+                              FIELD("rhs_group_dimensions")},
+    [IMPORT_SCAN].at = {SPELL("dimension", NULL, NUMBER, ERROR),
+                        SPELL("is_reverse", NULL, FLAG, ZERO),
+                        SPELL("is_associative", NULL, FLAG, ZERO), FIELD("operandSegmentSizes"),
+                        FIELD("resultSegmentSizes"), SPELL("scan_dim_size", NULL, NUMBER, ZERO)},
+    [IMPORT_RNG].at = {WORD("rng_distribution", "distribution", ERROR, distributions)},
 };

@@ -36,7 +36,8 @@ typedef struct {
     int fields;
 } op_spelling;
 
-extern const op_spelling op_spellings[IR_OP_COUNT];
+/* By ir_op or import_kind. An imported op has as many attributes as have names here. */
+extern const op_spelling op_spellings[IMPORT_KIND_LIMIT];
 
 /* The op's attributes by position, with the defaults written out, in the scratch arena. */
 ir_ints *read_attributes(scanner *in, const syntax_op *op);

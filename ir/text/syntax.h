@@ -12,6 +12,8 @@ typedef enum {
     SYNTAX_CALL,
     SYNTAX_COMPOSITE,
     SYNTAX_PYTHON_CALLBACK,
+    SYNTAX_TUPLE,
+    SYNTAX_TUPLE_ITEM,
     SYNTAX_UNKNOWN /* refused, and parsed only to find what else is */
 } syntax_kind;
 
@@ -28,9 +30,11 @@ typedef struct {
 
 typedef LIST(syntax_attribute) syntax_attributes;
 
-typedef struct {
+typedef struct syntax_value {
     const ir_type *type;
     ir_value *built; /* in the copy of its function that is being inlined */
+    /* Of a tuple, the tensors in it. Of a tensor, NULL or the one that it stands for. */
+    struct syntax_value **leaves;
 } syntax_value;
 
 typedef LIST(syntax_value *) syntax_values;
@@ -50,6 +54,7 @@ struct syntax_op {
     int line, column;
     const char *location; /* what is inside its loc(), or NULL */
     syntax_values operands;
+    int input_count; /* of a scan in the pretty form: the operands before its carries */
     int result_count;
     syntax_value *results;
     syntax_attributes attributes;
@@ -134,6 +139,12 @@ void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request)
 /* A call that fails, naming the user's own line and the innermost one. */
 ir_values build_python_callback(ir_builder *builder, const ir_request *request, ir_location own,
                                 ir_location innermost);
+
+/* tuples.c. Pushing a tuple pushes the tensors in it, which are made if it has none yet. */
+void push_leaves(arena *memory, syntax_values *list, syntax_value *value);
+syntax_ports flatten_ports(arena *memory, syntax_ports ports);
+/* Leaves the op with tensors for operands and results. Returns false if nothing is left to do. */
+bool flatten_op(scanner *in, syntax_op *op);
 
 /* refusals.c: for a scanner that has some. It leaves the cursor at the first. */
 _Noreturn void raise_refusals(scanner *in);

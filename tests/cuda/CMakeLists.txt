@@ -32,3 +32,5 @@ on_standin(kernels_sm_75 "STANDIN_CAPABILITY=75;STANDIN_ORDER=reverse" gpu_check
 on_standin(random STANDIN_CAPABILITY=90 random_programs backend --count 40)
 on_standin(random_reversed STANDIN_ORDER=reverse random_programs backend --seed 41 --count 40)
 on_standin(random_sharded STANDIN_DEVICES=12 random_programs sharded --count 15)
+on_standin(imported STANDIN_CAPABILITY=80 random_programs backend --count 2 --no-shrink
+           --file ${PROJECT_SOURCE_DIR}/tests/fuzz/seeds/program/imported.mlir)

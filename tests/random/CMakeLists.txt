@@ -23,3 +23,9 @@ foreach(file ${regressions})
   cmake_path(GET file STEM name)
   weft_add_test(regression_${name} random_programs --file ${file} --count 2 --no-shrink)
 endforeach()
+
+# The ops that the reader builds from others, which the generator does not make.
+set(imported ${PROJECT_SOURCE_DIR}/tests/fuzz/seeds/program/imported.mlir)
+foreach(subject backend partition)
+  weft_add_test(imported_${subject} random_programs ${subject} --file ${imported} --count 5 --no-shrink)
+endforeach()

@@ -108,3 +108,23 @@ Test(npy, a_failed_save_leaves_the_old_file_and_nothing_else) {
     wf_array_release(small);
     wf_context_release(context);
 }
+
+Test(npy, takes_a_narrow_type_from_the_caller) {
+    wf_context *context = CONTEXT("threads=1");
+    const char *path = file_of(1, HEADER("<V1", "(2,)"), "\x0f\x07", 2);
+    ASSERT_REFUSED(!wf_array_load(context, path), WF_ERROR_UNSUPPORTED, "wf_array_load_as");
+    ASSERT_REFUSED(!wf_array_load_as(context, path, WF_U8), WF_ERROR_TYPE, "a narrow type");
+    wf_array *array = must_exist(wf_array_load_as(context, path, WF_I4));
+    cr_assert_eq(wf_element_get(wf_array_dtype(array), wf_array_data(array)), -1);
+    ASSERT_OK(wf_array_save(array, path));
+    char saved[256] = {0};
+    read_bytes(path, saved, sizeof saved - 1);
+    cr_assert(strstr(saved + 10, "'|V1'"));
+    ASSERT_REFUSED(!wf_array_to_dlpack(array), WF_ERROR_UNSUPPORTED, "packs");
+    wf_array_release(array);
+    array = must_exist(wf_array_load(context, file_of(1, HEADER("<f1", "()"), "\x3c", 1)));
+    cr_assert_eq(wf_array_dtype(array), WF_F8E5M2);
+    cr_assert_eq(wf_element_get(WF_F8E5M2, wf_array_data(array)), 1);
+    wf_array_release(array);
+    wf_context_release(context);
+}

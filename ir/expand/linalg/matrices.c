@@ -113,18 +113,22 @@ ir_value *before_at_after(ir_builder *b, int dimension, ir_value *index, ir_valu
     return spread_select(b, places(b, before, dimension, IR_GT, index), after, up_to);
 }
 
+static ir_values line_starts(ir_builder *b, int rank, int dimension, ir_value *index) {
+    ir_value *zero = index_constant(b, 0);
+    ir_value **starts = NEW_ARRAY(b->module->memory, ir_value *, rank);
+    for (int d = 0; d < rank; d++) starts[d] = d == dimension ? index : zero;
+    return (ir_values){rank, starts};
+}
+
 ir_value *line_at(ir_builder *b, ir_value *x, int dimension, ir_value *index) {
-    ir_value *zero = index_constant(b, 0), *starts[3] = {zero, zero, zero};
     ir_dims sizes = ir_dims_of(ir_shape(x->type));
-    starts[dimension] = index;
     sizes.at[dimension] = 1;
-    return ir_dynamic_slice(b, x, (ir_values){3, starts}, ir_dims_view(&sizes));
+    return ir_dynamic_slice(b, x, line_starts(b, x->type.rank, dimension, index),
+                            ir_dims_view(&sizes));
 }
 
 ir_value *with_line(ir_builder *b, ir_value *x, int dimension, ir_value *index, ir_value *line) {
-    ir_value *zero = index_constant(b, 0), *starts[3] = {zero, zero, zero};
-    starts[dimension] = index;
-    return ir_dynamic_update_slice(b, x, line, (ir_values){3, starts});
+    return ir_dynamic_update_slice(b, x, line, line_starts(b, x->type.rank, dimension, index));
 }
 
 ir_value *take_rows(ir_builder *b, ir_value *x, ir_value *rows) {

@@ -53,7 +53,7 @@ ir_value *zero_unless(ir_builder *b, ir_value *condition, ir_value *x);
 ir_value *before_at_after(ir_builder *b, int dimension, ir_value *index, ir_value *before,
                           ir_value *at, ir_value *after);
 
-/* One row, column or matrix of the batch. */
+/* One row, column or matrix of the batch. These two take arrays of any rank. */
 ir_value *line_at(ir_builder *b, ir_value *x, int dimension, ir_value *index);
 ir_value *with_line(ir_builder *b, ir_value *x, int dimension, ir_value *index, ir_value *line);
 /* The rows that a column of i32 names, in each matrix. */

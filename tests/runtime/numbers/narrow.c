@@ -126,7 +126,7 @@ Test(narrow, compiled_conversions_round_once) {
     expect_as_interpreted((ir_values){results.count, results.at});
 }
 
-Test(narrow, ops_on_bits_agree_on_every_pair_of_codes) {
+Test(narrow, ops_agree_on_every_pair_of_codes) {
     static const ir_op integer_ops[] = {IR_DIVIDE, IR_POWER, IR_SHIFT_LEFT, IR_SHIFT_RIGHT_LOGICAL,
                                         IR_SHIFT_RIGHT_ARITHMETIC};
     LIST(ir_value *) results = {0};
@@ -134,6 +134,7 @@ Test(narrow, ops_on_bits_agree_on_every_pair_of_codes) {
         ir_value *x = given_codes(dtype, 65536, 256), *y = given_codes(dtype, 65536, 1);
         if (dtype_is(dtype, KIND_FLOAT)) {
             PUSH(memory, results, ir_binary(builder, IR_NEXT_AFTER, x, y));
+            PUSH(memory, results, ir_binary(builder, IR_DIVIDE, x, y));
             PUSH(memory, results,
                  value_of(IR_COMPARE, IR_VALUES(x, y), ATTRIBUTES(IR_INTS(IR_LT), IR_INTS(1)),
                           NULL));

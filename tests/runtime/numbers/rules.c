@@ -205,3 +205,24 @@ Test(numbers, indices_out_of_range_stay_inside_their_buffers) {
                                         ir_dynamic_update_slice(builder, x, part, IR_VALUES(low))));
     }
 }
+
+Test(numbers, rng_stays_within_its_bounds_and_differs_from_run_to_run) {
+    static const char source[] =
+        "func.func @main() -> tensor<4096xbf16> {\n"
+        "%low = stablehlo.constant dense<2.0> : tensor<bf16>\n"
+        "%high = stablehlo.constant dense<4.0> : tensor<bf16>\n"
+        "%shape = stablehlo.constant dense<4096> : tensor<1xi64>\n"
+        "%r = stablehlo.rng %low, %high, %shape, distribution = UNIFORM\n"
+        "    : (tensor<bf16>, tensor<bf16>, tensor<1xi64>) -> tensor<4096xbf16>\n"
+        "return %r : tensor<4096xbf16>}";
+    const ir_module *module = ir_read(memory, "rng.mlir", source, sizeof source - 1);
+    tensor first = *run_text(source, module, targets[0]),
+           second = *run_text(source, module, targets[0]);
+    long double sum = 0;
+    for (int i = 0; i < 4096; i++) {
+        cr_assert(load_real(first, i) >= 2 && load_real(first, i) < 4);
+        sum += load_real(first, i);
+    }
+    cr_expect(fabsl(sum / 4096 - 3) < 0.05L); /* five standard errors */
+    cr_expect(memcmp(first.data, second.data, (size_t)ir_bytes(first.type)));
+}
