@@ -122,11 +122,10 @@ static complex_pair absolute(ir_builder *builder, complex_pair z) {
 }
 
 static complex_pair direction_of(ir_builder *builder, complex_pair z) {
-    ir_value *larger = measure(builder, z).larger;
-    complex_pair unit = {DIVIDE(z.real, larger), DIVIDE(z.imaginary, larger)};
-    ir_value *length =
-        APPLY(SQRT, ADD(square(builder, unit.real), square(builder, unit.imaginary)));
-    return choose(builder, IS(larger, EQ, 0), z,
+    extents size = measure(builder, z);
+    complex_pair unit = {DIVIDE(z.real, size.larger), DIVIDE(z.imaginary, size.larger)};
+    ir_value *length = APPLY(SQRT, PLUS(square(builder, size.ratio), 1));
+    return choose(builder, IS(size.larger, EQ, 0), z,
                   (complex_pair){DIVIDE(unit.real, length), DIVIDE(unit.imaginary, length)});
 }
 
@@ -209,7 +208,9 @@ static complex_pair hyperbolic_tangent(ir_builder *builder, complex_pair z) {
                          DIVIDE(tangent, divisor)};
     ir_value *decay = TIMES(APPLY(EXP, TIMES(size, -2)), 4);
     complex_pair far = {APPLY(SIGN, z.real), MULTIPLY(DIVIDE(tangent, secant_squared), decay)};
-    return choose(builder, IS(size, GT, 20), far, near);
+    ir_value *is_far = BOTH(IS(size, GT, 20), APPLY(IS_FINITE, z.imaginary));
+    complex_pair limit = {far.real, times_sign(builder, NUMBER(0), z.imaginary)};
+    return choose(builder, IS(size, EQ, INFINITY), limit, choose(builder, is_far, far, near));
 }
 
 /* Near the poles, 1 + e^-z would cancel. */

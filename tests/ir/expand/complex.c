@@ -61,6 +61,12 @@ Test(expand_complex, functions_reach_the_ends_of_the_range_as_in_c) {
     for (int i = 0; i < COUNT_OF(ops); i++) check_function(ops[i], sizes, COUNT_OF(sizes));
 }
 
+Test(expand_complex, signs_and_tangents_of_infinities_are_as_in_c) {
+    static const long double sizes[] = {1, 1e30, INFINITY};
+    static const ir_op ops[] = {IR_SIGN, IR_TAN, IR_TANH};
+    for (int i = 0; i < COUNT_OF(ops); i++) check_function(ops[i], sizes, COUNT_OF(sizes));
+}
+
 Test(expand_complex, binary_ops_agree) {
     static const struct {
         ir_op op;
