@@ -18,7 +18,7 @@ dense_elements dense_from_bytes(arena *memory, ir_type type, const char *bytes, 
     if (size != ir_bytes(type) && size != dtype_size(type.dtype)) return (dense_elements){0};
     char *data = COPY_ARRAY(memory, char, bytes, size);
     if (type.dtype == WF_BOOL) data[0] = (char)(data[0] != 0);
-    return (dense_elements){data, size != ir_bytes(type)};
+    return (dense_elements){data, size < ir_bytes(type)};
 }
 
 /* Bytecode keeps equal constants once, and so does this. */
