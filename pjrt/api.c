@@ -39,8 +39,15 @@ WF_API const pjrt_api *GetPjrtApi(void) {
     return &api;
 }
 
+/* JAX calls it so that its operand must be computed. */
+static wf_status sink(const wf_call_frame *frame) {
+    (void)frame;
+    return WF_OK;
+}
+
 pjrt_error *pjrt_Plugin_Initialize(Plugin_Initialize_args *args) {
     (void)args;
+    if (wf_register_call("dce_sink", sink, NULL) != WF_OK) return error_from_weft();
     return NULL;
 }
 

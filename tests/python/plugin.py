@@ -141,6 +141,15 @@ class Programs(Case):
         self.assertEqual(exported.platforms, ("cpu",))
         self.assertEqual(exported.call(np.float32(0)), 0)
 
+    def test_a_sink_keeps_its_operand_computed(self):
+        def sunk(x):
+            jax.lax.dce_sink(jnp.tanh(x), prevent_mlir_dce=True)
+            return x
+
+        compiled = jax.jit(sunk).lower(2.0).compile()
+        self.assertIn("tanh", compiled.as_text())
+        self.assertEqual(compiled(2.0), 2)
+
     def test_threads(self):
         step = jax.jit(lambda x, y: x + y, donate_argnums=0)
         one = jnp.ones(16)
