@@ -42,9 +42,10 @@ static bool sums_groups(const ragged_dot *dot) {
 /* A group of s rows costs (s / tile + 1/2) (tile + p), if fetching its matrix takes as long as p
  * rows do; that is least at the root of 2 s p. */
 static int64_t tile_length(int64_t length, int64_t groups) {
-    enum { ROWS_FOR_A_FETCH = 48, ROW_MULTIPLE = 12 };
+    const double rows_for_a_fetch = 48; /* an estimate for a matrix that is not in cache */
+    enum { ROW_MULTIPLE = 12 };         /* which register tiles of 4, 6 or 12 rows divide */
     double rows = (double)length / (double)groups;
-    int64_t tile = (int64_t)ceil(fmin(sqrt(2 * rows * ROWS_FOR_A_FETCH), 2 * rows));
+    int64_t tile = (int64_t)ceil(fmin(sqrt(2 * rows * rows_for_a_fetch), 2 * rows));
     return min_i64(tile > ROW_MULTIPLE ? round_up(tile, ROW_MULTIPLE) : tile, length);
 }
 

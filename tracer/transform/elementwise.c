@@ -38,12 +38,12 @@ static wf_value complex_magnitude_term(wf_value x, wf_value t) {
  * the integral avoids the cancellation in i0e - i1e (1 + 1/x), and since the integrand is periodic
  * the midpoint rule is exact to rounding while x is small. */
 static wf_value i1e_slope_near(wf_value x) {
-    enum { POINTS = 28 };
+    const int points = 28;
     wf_value sum = wf_int(0);
-    for (int i = 0; i < POINTS; i++) {
-        double cosine = cos(M_PI * (i + 0.5) / POINTS);
+    for (int i = 0; i < points; i++) {
+        double cosine = cos(M_PI * (i + 0.5) / points);
         wf_value decay = wf_exp(wf_mul(x, wf_float(cosine - 1)));
-        sum = wf_add(sum, wf_mul(decay, wf_float(cosine * (cosine - 1) / POINTS)));
+        sum = wf_add(sum, wf_mul(decay, wf_float(cosine * (cosine - 1) / points)));
     }
     return sum;
 }
