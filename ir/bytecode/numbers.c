@@ -35,9 +35,7 @@ static void put_scalar(decoder *state, text *out, span type, int width, uint64_t
     }
     bits = top_aligned >> (64 - width);
     if (find_dtype(type, &dtype) && !dtype_is(dtype, KIND_COMPLEX)) {
-        text dense = {.memory = out->memory};
-        print_dense(&dense, (ir_type){dtype, 0, NULL}, &bits);
-        text_append(out, dense.data + strlen("dense<"), dense.size - strlen("dense<>"));
+        print_element(out, dtype, (const char *)&bits);
     } else {
         text_format(out, "0x%llX", (unsigned long long)bits);
     }

@@ -94,34 +94,26 @@ static char *read_lists(scanner *in, ir_type type, int dimension, char *next) {
     return next;
 }
 
-/* Bools are a byte each, or in older text a bit each. */
-static const char *unpack_bools(arena *memory, const char *bytes, int64_t size, int64_t count) {
-    char *bools = NEW_ARRAY(memory, char, count);
-    for (int64_t i = 0; i < count; i++)
-        bools[i] = (char)(size == count ? bytes[i] != 0 : (unsigned char)bytes[i / 8] >> i % 8 & 1);
-    return bools;
-}
-
 static dense_elements read_hexadecimal(scanner *in, arena *memory, ir_type type) {
     const char *start = in->cursor;
     span digits = scan_quoted(in);
     if (digits.size < 2 || digits.size % 2 || memcmp(digits.at, "0x", 2) != 0)
         scan_fail(in, start, WF_ERROR_PARSE, "expected \"0x\" and two digits for each byte");
-    int64_t size = digits.size / 2 - 1, count = ir_elements(type);
-    char *bytes = NEW_ARRAY(memory, char, size);
+    int64_t size = digits.size / 2 - 1;
+    arena *temporary = arena_child(in->scratch);
+    char *bytes = NEW_ARRAY(temporary, char, size);
     for (int64_t i = 0; i < size; i++) {
         const char *pair = digits.at + 2 + 2 * i;
         int high = hex_digit_value(pair[0]), low = hex_digit_value(pair[1]);
         if (high < 0 || low < 0) scan_fail(in, pair, WF_ERROR_PARSE, "expected a hexadecimal byte");
         bytes[i] = (char)(16 * high + low);
     }
-    if (type.dtype == WF_BOOL && (size == count || size == ceil_divide(count, 8)))
-        return (dense_elements){unpack_bools(memory, bytes, size, count), false};
-    if (size != ir_bytes(type) && size != dtype_size(type.dtype))
+    dense_elements elements = dense_from_bytes(memory, type, bytes, (size_t)size);
+    arena_release(temporary);
+    if (!elements.data)
         scan_fail(in, start, WF_ERROR_PARSE, "%s needs %" PRId64 " bytes, but there are %" PRId64,
                   ir_type_name(type).text, ir_bytes(type), size);
-    if (type.dtype == WF_BOOL) bytes[0] = (char)(bytes[0] != 0);
-    return (dense_elements){bytes, size != ir_bytes(type)};
+    return elements;
 }
 
 dense_elements read_dense(scanner *in, arena *memory, ir_type type) {
@@ -161,7 +153,7 @@ static void print_decimal(text *out, wf_dtype dtype, const char *element) {
                 strpbrk(written + 1, "0123456789"));
 }
 
-static void print_element(text *out, wf_dtype dtype, const char *element) {
+void print_element(text *out, wf_dtype dtype, const char *element) {
     int size = dtype_size(dtype);
     if (dtype_is(dtype, KIND_COMPLEX)) {
         for (int offset = 0; offset < size; offset += size / 2) {

@@ -21,6 +21,7 @@ dense_elements read_referenced_bytes(scanner *in, ir_type type);
 
 /* Reads back to the same bits. */
 void print_dense(text *out, ir_type type, const void *data);
+void print_element(text *out, wf_dtype dtype, const char *element);
 
 /* A number, a flag or a complex pair. */
 void read_dense_element(scanner *in, wf_dtype dtype, char *element);

@@ -1,5 +1,5 @@
 /* Links calls to their functions, and measures the program before any of it is inlined. */
-#include "ir/text/syntax.h"
+#include "ir/text/spelling.h"
 
 static void check_port(scanner *in, const char *position, const char *what, int index,
                        const ir_type *given, const syntax_function *function,
@@ -33,6 +33,20 @@ static void begin_measuring(scanner *in, syntax_function *function, syntax_funct
     function->caller = caller;
 }
 
+/* A composite has no structures, and lists this one's fields in the order of their spellings. */
+static void name_ragged_dimensions(scanner *in, syntax_op *op) {
+    if (!seek_attribute(in, &op->attributes, "ragged_dot_dimension_numbers")) return;
+    const attribute_spelling *fields = op_spellings[IMPORT_RAGGED_DOT].at;
+    scan_expect(in, "[");
+    for (int i = 0; scan_more(in, i, "]"); i++) {
+        if (!fields[i].name) scan_fail_expecting(in, "']'");
+        span name = {fields[i].name, (int)strlen(fields[i].name)};
+        PUSH(in->scratch, op->attributes, {name, scan_position(in), false});
+        scan_skip_value(in);
+        if (scan_accept(in, ":")) scan_skip_value(in);
+    }
+}
+
 /* Serialising turns CHLO's ops, and elementwise ones newer than its target, into composites. */
 static syntax_op *find_named_op(scanner *in, const syntax_op *composite) {
     const syntax_attributes *attributes = &composite->attributes;
@@ -48,6 +62,7 @@ static syntax_op *find_named_op(scanner *in, const syntax_op *composite) {
     op->attributes = (syntax_attributes){0};
     if (seek_attribute(in, attributes, "composite_attributes"))
         parse_dictionary(in, &op->attributes);
+    if (kind == IMPORT_RAGGED_DOT) name_ragged_dimensions(in, op);
     return op;
 }
 

@@ -275,9 +275,6 @@ static bool parse_module_op(syntax_module *source) {
 
 void parse_module(syntax_module *source) {
     scanner *in = &source->in;
-    if (scan_accept(in, "ML\xEFR"))
-        scan_fail(in, in->start, WF_ERROR_UNSUPPORTED,
-                  "MLIR bytecode is not supported; give the text, from as_text() or mlir_module()");
     if (scan_accept(in, "\xFF\xFE") || scan_accept(in, "\xFE\xFF"))
         scan_fail(in, in->start, WF_ERROR_UNSUPPORTED, "the text is UTF-16; save it as UTF-8");
     while (scan_position(in) < in->end || !source->first_function) {

@@ -292,6 +292,14 @@ static syntax_op *new_op(syntax_module *source, int kind, const char *position) 
     return op;
 }
 
+/* An optional ({region}, ...), and then an optional dictionary. */
+static void parse_regions(syntax_module *source, syntax_op *op) {
+    scanner *in = &source->in;
+    if (scan_accept(in, "("))
+        for (int i = 0; scan_more(in, i, ")"); i++) parse_block(source, open_region(source, op));
+    parse_dictionary(in, &op->attributes);
+}
+
 /* "name"(operands) <{properties}> ({region}, ...) {attributes} : (types) -> types */
 static void parse_generic(syntax_module *source, syntax_op *op) {
     scanner *in = &source->in;
@@ -300,9 +308,7 @@ static void parse_generic(syntax_module *source, syntax_op *op) {
         parse_dictionary(in, &op->attributes);
         scan_expect(in, ">");
     }
-    if (scan_accept(in, "("))
-        for (int i = 0; scan_more(in, i, ")"); i++) parse_block(source, open_region(source, op));
-    parse_dictionary(in, &op->attributes);
+    parse_regions(source, op);
     parse_signature(in, op);
 }
 
@@ -441,6 +447,7 @@ static void parse_pretty(syntax_module *source, syntax_op *op) {
         scan_expect(in, ")");
     } else if (op->kind != SYNTAX_RETURN || scan_peek(in) == '%') {
         parse_items(source, op);
+        if (op->kind == SYNTAX_COMPOSITE) parse_regions(source, op);
         if (op->kind == IR_MANUAL) {
             syntax_block *outer = open_region(source, op);
             parse_parameters(source);

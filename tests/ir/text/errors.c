@@ -79,7 +79,6 @@ Test(reader_errors, what_is_not_supported_is_named) {
         {"%r = call @main(%x)" UNARY_TYPE, "2:6", "recursive"},
     };
     assert_each_refused(programs, COUNT_OF(programs), WF_ERROR_UNSUPPORTED);
-    assert_refused("ML\xEFR\x0D", WF_ERROR_UNSUPPORTED, "1:1", "bytecode");
     assert_refused("\xFF\xFEm", WF_ERROR_UNSUPPORTED, "1:1", "UTF-16");
 }
 

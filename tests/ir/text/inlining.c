@@ -39,6 +39,39 @@ Test(inlining, composites_give_their_attributes_to_the_op) {
     cr_assert_eq(ir_attr(node, 0), 2);
 }
 
+/* In the forms that serialising gives them. The decomposition is again one negation. */
+Test(inlining, composites_carry_regions_and_structures) {
+    static const char *const ops[] = {
+        "%r = stablehlo.composite \"chlo.ragged_dot\" %x, %w, %g {composite_attributes = {\n"
+        "  ragged_dot_dimension_numbers = [dense<> : tensor<0xi64>, dense<> : tensor<0xi64>,\n"
+        "  dense<1> : tensor<1xi64>, dense<1> : tensor<1xi64>, dense<0> : tensor<1xi64>,\n"
+        "  dense<0> : tensor<1xi64>]}, decomposition = @f} : (tensor<4x3xf32>,\n"
+        "  tensor<2x3x3xf32>, tensor<2xi32>) -> tensor<4x3xf32>",
+        "%r, %last = stablehlo.composite \"chlo.scan\" %x, %c ({\n"
+        "^bb0(%a: tensor<3xf32>, %b: tensor<3xf32>):\n"
+        "  %s = stablehlo.atan2 %a, %b : tensor<3xf32>\n"
+        "  stablehlo.return %s, %s : tensor<3xf32>, tensor<3xf32>\n"
+        "}) {composite_attributes = {dimension = 0 : i64, operandSegmentSizes = array<i32: 1, 1>,\n"
+        "  resultSegmentSizes = array<i32: 1, 1>}, decomposition = @g}\n"
+        "  : (tensor<4x3xf32>, tensor<3xf32>) -> (tensor<4x3xf32>, tensor<3xf32>)"};
+    static const char *const expected[] = {"dot_general", "atan2"};
+    static const char decompositions[] =
+        "func.func @f(%x: tensor<4x3xf32>, %w: tensor<2x3x3xf32>, %g: tensor<2xi32>)\n"
+        "  -> tensor<4x3xf32> { %r = stablehlo.negate %x : tensor<4x3xf32>\n"
+        "  return %r : tensor<4x3xf32> }\n"
+        "func.func @g(%x: tensor<4x3xf32>, %c: tensor<3xf32>) -> (tensor<4x3xf32>, tensor<3xf32>)\n"
+        "  { %r = stablehlo.negate %x : tensor<4x3xf32>\n"
+        "  return %r, %c : tensor<4x3xf32>, tensor<3xf32> }";
+    const char *parameters =
+        "%x: tensor<4x3xf32>, %w: tensor<2x3x3xf32>, %g: tensor<2xi32>, %c: tensor<3xf32>";
+    for (int i = 0; i < 2; i++) {
+        const char *main = main_of(parameters, ops[i], "tensor<4x3xf32>");
+        const char *printed =
+            ir_print(must_read(arena_format(text_memory(), "%s%s", main, decompositions)));
+        cr_assert_not_null(strstr(printed, expected[i]), "%s", printed);
+    }
+}
+
 Test(inlining, composites_are_otherwise_their_decomposition) {
     static const char *const cases[][2] = {
         {"my.erf", ""},
