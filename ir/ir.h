@@ -62,6 +62,7 @@ struct ir_region {
 typedef struct {
     const char *name;            /* such as "params[3]", or NULL; for messages, and never hashed */
     bool donated;                /* the program may overwrite this argument */
+    bool is_even;                /* a sharding that is chosen for it must give equal blocks */
     const ir_sharding *sharding; /* NULL if not given */
     ir_type global_type;         /* in a partitioned module: the whole array's type */
 } ir_port;

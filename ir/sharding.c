@@ -5,14 +5,17 @@
 
 #include <string.h>
 
+const char *const ir_reduction_names[UNREDUCED_KINDS] = {"sum", "max", "min"};
+
 const ir_sharding *ir_sharding_replicated(arena *memory, const ir_mesh *mesh, int rank) {
     ir_sharding whole = {mesh, rank, NEW_ARRAY(memory, ir_dim_sharding, rank), {0}};
     return COPY_ARRAY(memory, ir_sharding, &whole, 1);
 }
 
-/* The dimensions' axes, and then the replicated ones. */
+/* The dimensions' axes, then the replicated ones, and then the unreduced. */
 static ir_axes axes_at(const ir_sharding *sharding, int list) {
-    return list < sharding->rank ? sharding->dims[list].axes : sharding->replicated;
+    if (list < sharding->rank) return sharding->dims[list].axes;
+    return list == sharding->rank ? sharding->replicated : sharding->unreduced;
 }
 
 static void check_axis(const ir_sharding *sharding, int list, int item) {
@@ -37,7 +40,7 @@ void ir_sharding_check(const ir_sharding *sharding, int rank) {
     if (sharding->rank != rank)
         error_raise(WF_ERROR_SHARDING, "the sharding has %d dimensions, but the array has rank %d",
                     sharding->rank, rank);
-    for (int list = 0; list <= rank; list++)
+    for (int list = 0; list <= rank + 1; list++)
         EACH (item, axes_at(sharding, list)) check_axis(sharding, list, item);
 }
 
@@ -48,7 +51,8 @@ bool ir_sharding_equal(const ir_sharding *a, const ir_sharding *b) {
         if (!ir_axes_equal(a->dims[d].axes, b->dims[d].axes) ||
             a->dims[d].open != b->dims[d].open || a->dims[d].priority != b->dims[d].priority)
             return false;
-    return ir_axes_equal(a->replicated, b->replicated);
+    return ir_axes_equal(a->replicated, b->replicated) &&
+           ir_axes_equal(a->unreduced, b->unreduced) && a->reduction == b->reduction;
 }
 
 static bool is_replicated(const ir_sharding *sharding) {
@@ -105,6 +109,8 @@ void ir_sharding_key(text *key, const ir_sharding *sharding) {
         key_ints(key, IR_INTS(sharding->dims[d].open, sharding->dims[d].priority));
     }
     key_axes(key, sharding->replicated);
+    key_axes(key, sharding->unreduced);
+    key_number(key, sharding->reduction);
 }
 
 void ir_spmd_key(text *key, const ir_spmd *spmd, int operand_count, int result_count) {

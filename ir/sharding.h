@@ -36,11 +36,17 @@ typedef struct {
     int priority;
 } ir_dim_sharding;
 
+typedef enum { UNREDUCED_SUM, UNREDUCED_MAX, UNREDUCED_MIN, UNREDUCED_KINDS } ir_reduction;
+
+extern const char *const ir_reduction_names[UNREDUCED_KINDS];
+
 typedef struct {
     const ir_mesh *mesh;
     int rank;
     const ir_dim_sharding *dims;
     ir_axes replicated; /* propagation may not use these */
+    ir_axes unreduced;  /* along these, devices hold terms, whose `reduction` is the value */
+    ir_reduction reduction;
 } ir_sharding;
 
 /* What a sharding op or a collective knows of the mesh. */

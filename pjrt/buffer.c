@@ -70,10 +70,10 @@ void buffer_drop(pjrt_buffer *buffer) {
 
 bool buffer_claim(pjrt_buffer *buffer) {
     pthread_mutex_lock(&buffer->mutex);
-    bool is_free = buffer->holds == 1 && !buffer->is_borrowed;
-    if (is_free) buffer->is_deleted = true;
+    bool is_only_holder = buffer->holds == 1;
+    if (is_only_holder) buffer->is_deleted = true;
     pthread_mutex_unlock(&buffer->mutex);
-    return is_free;
+    return is_only_holder && !buffer->is_borrowed;
 }
 
 pjrt_error *pjrt_Buffer_Destroy(Buffer_Destroy_args *args) {

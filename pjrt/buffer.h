@@ -29,8 +29,8 @@ void buffer_delete(pjrt_buffer *buffer);
 pjrt_error *buffer_hold(pjrt_buffer *buffer, wf_array **array);
 void buffer_drop(pjrt_buffer *buffer);
 
-/* For the one holder of a buffer whose memory is Weft's: deletes it, so that the holder may consume
- * the array. Gives whether it has. */
+/* For a holder: deletes the buffer, unless there is another holder. Gives whether the array may be
+ * consumed, which it may not if its memory is borrowed. */
 bool buffer_claim(pjrt_buffer *buffer);
 
 #endif

@@ -100,7 +100,7 @@ wf_jit *executable_read(const pjrt_executable *executable) {
     wf_status status = executable->device_count == 1
                            ? wf_jit_set_device(jit, executable->devices[0]->device)
                            : wf_jit_set_mesh(jit, mesh_of_partitions(executable));
-    if (!status) return jit;
+    if (!status && !wf_jit_set_by_shards(jit)) return jit;
     wf_jit_release(jit);
     return NULL;
 }

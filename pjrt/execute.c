@@ -52,7 +52,7 @@ static bool must_be_kept(const pjrt_execute_options *options, size_t argument) {
 }
 
 /* Where something else still reads a donated buffer, such as a NumPy view or another argument, the
- * program consumes a copy, and the buffer lives on. */
+ * program consumes a copy. */
 static pjrt_error *claim_donated(execution *call) {
     for (size_t i = 0; i < call->held; i++) {
         size_t argument = i % call->argument_count;

@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 
-/* Numbers in XLA's OpSharding. An empty message means replicated. */
-enum { SHARDING_TYPE = 1, SHARDING_TILES = 3, SHARDING_DEVICES = 4, SHARDING_LAST_REPLICATES = 6 };
-enum { TYPE_REPLICATED = 0, TYPE_TILED = 3 };
+/* Numbers in XLA's OpSharding. */
+enum { SHARDING_TYPE = 1, SHARDING_TILES = 3, SHARDING_DEVICES = 4, SHARDING_LAST_TYPES = 8 };
+enum { SHARDING_REPLICATED = 0, SHARDING_TILED = 3, SHARDING_UNREDUCED = 6 };
 
 typedef struct {
     int64_t starts[WF_MAX_RANK], sizes[WF_MAX_RANK];
@@ -20,6 +20,7 @@ typedef struct {
     block first;                /* every block has its size */
     int64_t tiles[WF_MAX_RANK]; /* how many ways each dimension is cut */
     int64_t tile_count;
+    int64_t term_count; /* of each tile: 1 unless it is unreduced */
 } tiling;
 
 static block block_at(const wf_array *whole, int position) {
@@ -29,62 +30,90 @@ static block block_at(const wf_array *whole, int position) {
     return found;
 }
 
-static pjrt_error *find_tiling(const pjrt_executable *executable, const wf_array *whole,
-                               tiling *cut) {
-    *cut = (tiling){executable, whole, wf_array_rank(whole), .tile_count = 1};
-    const int64_t *dims = wf_array_dims(whole);
-    for (int d = 0; d < cut->rank; d++) cut->first.sizes[d] = dims[d];
-    if (wf_array_mesh(whole)) cut->first = block_at(whole, 0);
-    for (int d = 0; d < cut->rank; d++) {
-        cut->tiles[d] = dims[d] ? dims[d] / cut->first.sizes[d] : 1;
-        cut->tile_count *= cut->tiles[d];
-        if (cut->tiles[d] * cut->first.sizes[d] != dims[d] ||
-            (int64_t)executable->device_count % cut->tile_count)
+/* The block of a vector, with an element for each device, that the unreduced axes cut. */
+static block term_at(const wf_array *whole, int position) {
+    const wf_mesh *mesh = wf_array_mesh(whole);
+    block found = {0};
+    wf_mesh_block(mesh, wf_array_unreduced(whole), WF_DIMS(wf_mesh_size(mesh)), position,
+                  found.starts, found.sizes);
+    return found;
+}
+
+/* A short block is the last along its dimension, as is the last position's along every one. */
+static pjrt_error *check_even(const wf_array *whole, const block *first) {
+    block last = block_at(whole, wf_mesh_size(wf_array_mesh(whole)) - 1);
+    for (int d = 0; d < wf_array_rank(whole); d++)
+        if (last.sizes[d] != first->sizes[d])
             return error_create(CODE_UNIMPLEMENTED,
                                 "the sharding \"%s\" of an argument or a result cuts a dimension "
                                 "of %lld unevenly; give it one that does not",
-                                wf_array_spec(whole), (long long)dims[d]);
-    }
+                                wf_array_spec(whole), (long long)wf_array_dims(whole)[d]);
     return NULL;
 }
 
-/* The row-major number of the tile that a partition holds. */
-static int64_t tile_of(const tiling *cut, size_t partition) {
+static pjrt_error *find_tiling(const pjrt_executable *executable, const wf_array *whole,
+                               tiling *cut) {
+    *cut = (tiling){executable, whole, wf_array_rank(whole), .tile_count = 1, .term_count = 1};
+    const int64_t *dims = wf_array_dims(whole);
+    const wf_mesh *mesh = wf_array_mesh(whole);
+    if (!mesh) {
+        for (int d = 0; d < cut->rank; d++) cut->first.sizes[d] = dims[d];
+        return NULL;
+    }
+    cut->first = block_at(whole, 0);
+    cut->term_count = wf_mesh_size(mesh) / term_at(whole, 0).sizes[0];
+    for (int d = 0; d < cut->rank; d++) {
+        cut->tiles[d] = dims[d] ? dims[d] / cut->first.sizes[d] : 1;
+        cut->tile_count *= cut->tiles[d];
+    }
+    return check_even(whole, &cut->first);
+}
+
+/* Where a partition comes in XLA's list: by tile in row-major order, then by copy, then by term.
+ * `listed` counts, for each tile and term, the copies that have been met so far. */
+static int64_t place_in_list(const tiling *cut, size_t partition, int64_t *listed) {
     const wf_mesh *mesh = wf_array_mesh(cut->whole);
     int position = (int)partition; /* where it most often is */
     while (wf_mesh_device(mesh, position) != cut->executable->devices[partition]->device)
         position = (position + 1) % wf_mesh_size(mesh);
-    block held = block_at(cut->whole, position);
-    int64_t tile = 0;
+    block held = block_at(cut->whole, position), terms = term_at(cut->whole, position);
+    int64_t tile = 0, term = terms.starts[0] / terms.sizes[0];
     for (int d = 0; d < cut->rank; d++)
         if (cut->tiles[d] > 1) tile = tile * cut->tiles[d] + held.starts[d] / cut->first.sizes[d];
-    return tile;
+    int64_t copy = listed[tile * cut->term_count + term]++;
+    return tile * (wf_mesh_size(mesh) / cut->tile_count) + copy * cut->term_count + term;
 }
 
-/* Lists the partitions that hold each tile in turn. */
 static void write_devices(proto_writer *out, const tiling *cut) {
     size_t count = cut->executable->device_count;
-    int64_t *tiles = calloc(count, sizeof *tiles);
-    out->has_failed |= !tiles;
-    if (!tiles) return;
+    int64_t *list = calloc(2 * count, sizeof *list);
+    out->has_failed |= !list;
+    if (!list) return;
     for (size_t partition = 0; partition < count; partition++)
-        tiles[partition] = tile_of(cut, partition);
-    for (int64_t tile = 0; tile < cut->tile_count; tile++)
-        for (size_t partition = 0; partition < count; partition++)
-            if (tiles[partition] == tile) proto_put_number(out, SHARDING_DEVICES, partition);
-    free(tiles);
+        list[place_in_list(cut, partition, list + count)] = (int64_t)partition;
+    for (size_t i = 0; i < count; i++) proto_put_number(out, SHARDING_DEVICES, (uint64_t)list[i]);
+    free(list);
+}
+
+/* A dimension of the list of devices that is none of the array's. */
+static void write_subgroup(proto_writer *out, int64_t size, uint64_t type) {
+    if (size == 1) return;
+    proto_put_number(out, SHARDING_TILES, (uint64_t)size);
+    proto_put_number(out, SHARDING_LAST_TYPES, type);
 }
 
 static void write_sharding(proto_writer *out, const tiling *cut) {
-    proto_put_number(out, SHARDING_TYPE, cut->tile_count == 1 ? TYPE_REPLICATED : TYPE_TILED);
-    if (cut->tile_count == 1) return;
+    int64_t copies = (int64_t)cut->executable->device_count / cut->tile_count / cut->term_count;
+    if (cut->tile_count == 1 && (copies == 1 || cut->term_count == 1)) {
+        proto_put_number(out, SHARDING_TYPE,
+                         cut->term_count == 1 ? SHARDING_REPLICATED : SHARDING_UNREDUCED);
+        return;
+    }
+    proto_put_number(out, SHARDING_TYPE, SHARDING_TILED);
     for (int d = 0; d < cut->rank; d++)
         proto_put_number(out, SHARDING_TILES, (uint64_t)cut->tiles[d]);
-    uint64_t copies = cut->executable->device_count / (uint64_t)cut->tile_count;
-    if (copies > 1) {
-        proto_put_number(out, SHARDING_TILES, copies);
-        proto_put_number(out, SHARDING_LAST_REPLICATES, true);
-    }
+    write_subgroup(out, copies, SHARDING_REPLICATED);
+    write_subgroup(out, cut->term_count, SHARDING_UNREDUCED);
     write_devices(out, cut);
 }
 

@@ -60,6 +60,7 @@ split site_split(const shard_site *site, int term, const split *choice) {
     const op_rule *rule = &site->rule;
     split cuts = rule_apply(rule, term, choice);
     cuts.partial = choice->partial;
+    if (site->pin && term != site->pin->term) cuts.partial &= ~site->pin->own_terms;
     if (term < rule->input_count) {
         if (term == rule->seed) cuts.partial = 0;
         return cuts;
@@ -114,6 +115,16 @@ static shard_site *add_tie(const site_builder *at, ir_values inputs, ir_values r
     return add_site(at, rule, name);
 }
 
+static void pin_unreduced(const site_builder *at, shard_site *site, const device_grid *grid,
+                          const ir_sharding *sharding) {
+    static const ir_op combiners[UNREDUCED_KINDS] = {IR_ADD, IR_MAXIMUM, IR_MINIMUM};
+    digit_set digits = digits_as_set(digits_of_axes(grid, sharding->mesh, sharding->unreduced));
+    if (at->scope->grid && at->scope->grid != grid) return;
+    site->choice.grid = grid;
+    site->choice.partial = digits & ~at->scope->manual;
+    site->rule.combiner = combiners[sharding->reduction];
+}
+
 static shard_pin *pin_site(const site_builder *at, shard_site *site, int term,
                            const ir_sharding *const *written) {
     shard_pin *pin = NEW(at->graph->memory, shard_pin);
@@ -126,11 +137,12 @@ static shard_pin *pin_site(const site_builder *at, shard_site *site, int term,
     const device_grid *grid = grids_find(&at->graph->grids, sharding);
     split cuts = split_of_sharding(grid, sharding);
     site->choice = site_project(site, term, &cuts);
+    if (sharding->unreduced.count) pin_unreduced(at, site, grid, sharding);
     pin->forbidden |= digits_as_set(digits_of_axes(grid, sharding->mesh, sharding->replicated));
     EACH (i, site->rule.terms.at[term].links) {
         op_link link = site->rule.terms.at[term].links.at[i];
         ir_dim_sharding dim = sharding->dims[link.dim];
-        if (!dim.open) pin->closed |= 1ull << link.factor;
+        if (!dim.open || sharding->unreduced.count) pin->closed |= 1ull << link.factor;
         if (dim.priority > pin->priority) pin->priority = dim.priority;
     }
     return pin;
@@ -142,6 +154,14 @@ static const shard_scope *new_scope(shard_graph *graph, shard_scope scope) {
     return COPY_ARRAY(graph->memory, shard_scope, &scope, 1);
 }
 
+/* The sharding of the constraint that gives the value, if that has unreduced axes; or NULL. */
+static const ir_sharding *const *unreduced_constraint_on(const ir_value *value) {
+    if (!ir_is(value, IR_CONSTRAINT)) return NULL;
+    const ir_sharding *const *written = value->node->spmd->result_shardings;
+    return (*written)->unreduced.count ? written : NULL;
+}
+
+/* A state that the body leaves unreduced stays so from step to step. */
 static void add_loop(const site_builder *at, const ir_node *loop) {
     const ir_region *condition = loop->regions[0], *body = loop->regions[1];
     int64_t trips = ir_trip_count(loop);
@@ -150,9 +170,12 @@ static void add_loop(const site_builder *at, const ir_node *loop) {
     site_builder inside = {at->graph, new_scope(at->graph, scope), loop};
     EACH (i, loop->operands) {
         ir_value *result = loop->results.at[i];
-        add_tie(&inside, IR_VALUES(loop->operands.at[i], body->results.at[i]),
-                IR_VALUES(result, condition->parameters.at[i], body->parameters.at[i]),
-                "the state of a loop");
+        shard_site *state =
+            add_tie(&inside, IR_VALUES(loop->operands.at[i], body->results.at[i]),
+                    IR_VALUES(result, condition->parameters.at[i], body->parameters.at[i]),
+                    "the state of a loop");
+        const ir_sharding *const *unreduced = unreduced_constraint_on(body->results.at[i]);
+        if (unreduced) pin_site(&inside, state, 0, unreduced);
         graph_value(at->graph, result)->scope = at->scope;
     }
     add_region(inside, condition);
@@ -194,6 +217,7 @@ static void add_manual_edge(const site_builder *outside, const shard_scope *inne
     pin->closed |= manual_factors;
     pin->forbidden |= inner->manual;
     pin->manual = true;
+    pin->own_terms = inner->manual;
     graph_value(at.graph, result)->scope = outer_term ? outside->scope : inner;
 
     digit_set placed = 0;
@@ -304,7 +328,7 @@ shard_graph *graph_build(const ir_module *module) {
         const ir_port *port = &module->arguments[i];
         shard_site *site = add_tie(&at, (ir_values){0}, IR_VALUES(main->parameters.at[i]),
                                    port_name(graph, port, "argument", i));
-        pin_site(&at, site, 0, &port->sharding);
+        pin_site(&at, site, 0, &port->sharding)->is_even = port->is_even;
     }
     add_region(at, main);
     graph->result_sites = NEW_ARRAY(memory, shard_site *, main->results.count);
@@ -313,7 +337,7 @@ shard_graph *graph_build(const ir_module *module) {
         at.node = main->results.at[i]->node;
         graph->result_sites[i] = add_tie(&at, IR_VALUES(main->results.at[i]), (ir_values){0},
                                          port_name(graph, port, "result", i));
-        pin_site(&at, graph->result_sites[i], 0, &port->sharding);
+        pin_site(&at, graph->result_sites[i], 0, &port->sharding)->is_even = port->is_even;
     }
     mark_dead(graph);
     return graph;

@@ -20,7 +20,9 @@ typedef struct {
     uint64_t closed;             /* factors that propagation may not cut further */
     digit_set forbidden;
     int priority;
-    bool manual; /* it is on a manual region's edge, and must stay on that region's mesh */
+    bool manual;         /* it is on a manual region's edge, and must stay on that region's mesh */
+    digit_set own_terms; /* there: along these, what is a term outside is a value inside */
+    bool is_even;        /* as its port is */
 } shard_pin;
 
 typedef struct {

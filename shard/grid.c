@@ -27,6 +27,7 @@ static border_list borders_of(const ir_sharding *sharding) {
     for (int d = 0; d < sharding->rank; d++)
         add_part_borders(&borders, mesh, sharding->dims[d].axes);
     add_part_borders(&borders, mesh, sharding->replicated);
+    add_part_borders(&borders, mesh, sharding->unreduced);
     return borders;
 }
 

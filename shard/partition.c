@@ -115,10 +115,34 @@ static void refuse_unasked_gather(const partitioner *pass, const shard_site *sit
                 site->name, ir_type_name(type).text, split_text(pass, &value->made, type.rank));
 }
 
+/* The first device along the digits keeps the value, and the others have terms that leave it so. */
+static ir_value *first_term_only(device_builder *out, ir_value *x, const device_grid *grid,
+                                 digit_set digits, ir_op combiner) {
+    ir_value *index = device_offset(out, (device_axis){grid, digits_in(digits)}, 1);
+    return device_keep(out, device_within(out, index, 0, 1), 0, x,
+                       device_neutral(out, combiner, x->type.dtype));
+}
+
+/* For a site that wants terms: those that the value is made in, as far as they will do. */
+static ir_value *terms_of(partitioner *pass, const ir_value *value, split cuts,
+                          const shard_site *site) {
+    const shard_value *planned = graph_value(pass->out.graph, value);
+    bool are_alike =
+        planned->made.grid == cuts.grid && planned->maker->rule.combiner == site->rule.combiner;
+    digit_set wanted = cuts.partial;
+    cuts.partial &= are_alike ? planned->made.partial : 0;
+    ir_value *block = block_of(pass, value, &cuts, site);
+    block = ir_convert(pass->out.builder, block, value->type.dtype);
+    if (cuts.partial == wanted) return block;
+    return first_term_only(&pass->out, block, cuts.grid, wanted & ~cuts.partial,
+                           site->rule.combiner);
+}
+
 static ir_value *input_block(partitioner *pass, const shard_site *site, int term) {
     split cuts = site_split(site, term, &site->choice);
     if (pass->strict) refuse_unasked_gather(pass, site, term, &cuts);
-    return block_of(pass, site->rule.terms.at[term].value, &cuts, site);
+    const ir_value *value = site->rule.terms.at[term].value;
+    return cuts.partial ? terms_of(pass, value, cuts, site) : block_of(pass, value, &cuts, site);
 }
 
 static const shard_site *maker_of(const partitioner *pass, const ir_value *value) {
@@ -145,10 +169,8 @@ static void prepare_partial(local_op *op, const split *made) {
         }
     if (rule->widens) op->types[0].dtype = WF_F32;
     if (rule->seed == NO_SEED || is_harmless_seed(rule->combiner, op->inputs[rule->seed])) return;
-    ir_value *seed = op->inputs[rule->seed];
-    ir_value *index = device_offset(out, (device_axis){made->grid, digits_in(made->partial)}, 1);
-    op->inputs[rule->seed] = device_keep(out, device_within(out, index, 0, 1), 0, seed,
-                                         device_neutral(out, rule->combiner, seed->type.dtype));
+    op->inputs[rule->seed] =
+        first_term_only(out, op->inputs[rule->seed], made->grid, made->partial, rule->combiner);
 }
 
 static void run_site(partitioner *pass, const shard_site *site, ir_value **results) {

@@ -75,6 +75,7 @@ static double value_cost(const planner *plan, const ir_value *of) {
         double least = reshard_cost(made_type, &value->made, &need->cuts);
         need->parent = NO_PARENT;
         for (int earlier = 0; earlier < n && least > 0; earlier++) {
+            if (value->needs.at[earlier].cuts.partial) continue;
             double cost = reshard_cost(of->type, &value->needs.at[earlier].cuts, &need->cuts);
             if (cost >= least) continue;
             least = cost;
@@ -420,7 +421,8 @@ static void postpone_sum(const planner *plan, shard_site *site) {
         const op_rule *maker = &value->maker->rule;
         split needed = site_split(site, t, &choice);
         if (t == rule->seed) continue;
-        if (value->uses > 1 || maker->combiner != IR_ADD || maker->widens ||
+        bool may_be_summed_anyway = value->uses > 1 && !value->maker->pin;
+        if (may_be_summed_anyway || maker->combiner != IR_ADD || maker->widens ||
             !split_equal(&needed, &value->made) || value->scope != site->scope)
             return;
     }

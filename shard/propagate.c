@@ -182,9 +182,25 @@ static const ir_sharding *sharding_of(ir_module *module, const shard_graph *grap
 
 static bool is_settled(const shard_graph *graph, const ir_sharding *sharding) {
     if (!sharding || sharding->mesh->size != graph->grids.mesh->size) return false;
-    for (int d = 0; d < sharding->rank; d++)
+    for (int d = 0; d < sharding->rank && !sharding->unreduced.count; d++)
         if (sharding->dims[d].open) return false;
     return true;
+}
+
+/* Keeps each dimension's first axes, as far as they are whole and divide it. */
+static const ir_sharding *even_part(arena *memory, const ir_sharding *sharding, ir_type type) {
+    ir_dim_sharding *dims = COPY_ARRAY(memory, ir_dim_sharding, sharding->dims, type.rank);
+    for (int d = 0; d < type.rank; d++) {
+        ir_axes kept = {0, dims[d].axes.at};
+        for (; kept.count < dims[d].axes.count; kept.count++) {
+            ir_axis next = kept.at[kept.count];
+            bool is_whole = next.size == sharding->mesh->axis_sizes[next.axis];
+            if (!is_whole || type.dims[d] % (ir_axes_size(kept) * next.size)) break;
+        }
+        dims[d].axes = kept;
+    }
+    ir_sharding even = {sharding->mesh, type.rank, dims};
+    return COPY_ARRAY(memory, ir_sharding, &even, 1);
 }
 
 static void close_pin(ir_module *module, const shard_graph *graph, const shard_site *site) {
@@ -195,6 +211,8 @@ static void close_pin(ir_module *module, const shard_graph *graph, const shard_s
     *pin->written = pin->manual
                         ? split_to_sharding(module->memory, &cuts, (*pin->written)->mesh, rank)
                         : sharding_of(module, graph, &cuts, rank);
+    if (pin->is_even)
+        *pin->written = even_part(module->memory, *pin->written, rule_type(&site->rule, pin->term));
 }
 
 static void write_back(ir_module *module, const shard_graph *graph) {

@@ -79,7 +79,7 @@ ir_value *device_reshard(device_builder *out, ir_value *block, ir_type global, c
         return ir_fill_int(out->builder, split_local_type(to, global, dims), 0);
     route way;
     route_find(&way, (ir_type){block->type.dtype, global.rank, global.dims}, from, to);
-    digit_set partial = from->partial;
+    digit_set partial = from->partial & ~to->partial;
     EACH (i, way) {
         const route_move *move = &way.at[i];
         if (move->extent) block = device_resize(out, block, move->to_dim, move->extent);

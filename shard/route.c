@@ -217,7 +217,8 @@ static void start(route *out) {
     out->count = 0;
 }
 
-void route_find(route *best, ir_type type, const split *from, const split *to) {
+/* `to` is not partial. */
+static void find_cheapest(route *best, ir_type type, const split *from, const split *to) {
     start(best);
     if (split_equal(from, to) || !ir_elements(type)) return;
     bool from_whole = !from->count && !from->partial;
@@ -241,4 +242,11 @@ void route_find(route *best, ir_type type, const split *from, const split *to) {
     permute(&other, type, from, &middle);
     walk_between(&other, to->grid, type, &middle, to);
     if (other.bytes < best->bytes) *best = other;
+}
+
+void route_find(route *best, ir_type type, const split *from, const split *to) {
+    split source = *from, target = *to;
+    if (from->grid == to->grid) source.partial &= ~to->partial;
+    target.partial = 0;
+    find_cheapest(best, type, &source, &target);
 }

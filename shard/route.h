@@ -25,7 +25,7 @@ typedef struct {
     split before_permute, after_permute;
 } route;
 
-/* `to` is never partial. */
+/* Terms that are partial in both stay as they are. It takes no move to make others partial. */
 void route_find(route *best, ir_type type, const split *from, const split *to);
 
 /* What a device receives in a collective on a ring of `group`, given its operand's bytes. */

@@ -13,7 +13,9 @@ static const ir_sharding *own_sharding(const ir_sharding *old) {
     if (!old) return NULL;
     ir_dim_sharding *dims = COPY_ARRAY(module_memory(), ir_dim_sharding, old->dims, old->rank);
     for (int i = 0; i < old->rank; i++) dims[i].axes = own_axes(dims[i].axes);
-    ir_sharding sharding = {module_mesh(old->mesh), old->rank, dims, own_axes(old->replicated)};
+    ir_sharding sharding = {
+        module_mesh(old->mesh),   old->rank,     dims, own_axes(old->replicated),
+        own_axes(old->unreduced), old->reduction};
     return COPY_ARRAY(module_memory(), ir_sharding, &sharding, 1);
 }
 

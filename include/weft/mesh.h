@@ -49,6 +49,7 @@ WF_API wf_array *wf_array_view_shard(const wf_array *array, int position);
 /* Borrowed, and NULL for an array that is not sharded. */
 WF_API wf_mesh *wf_array_mesh(const wf_array *array);
 WF_API const char *wf_array_spec(const wf_array *array);
+WF_API const char *wf_array_unreduced(const wf_array *array); /* see wf_jit_set_by_shards */
 
 /* A drawing in text of which device holds which block. */
 WF_API char *wf_array_picture(const wf_array *array);
@@ -69,6 +70,13 @@ WF_API wf_status wf_jit_set_shardings(wf_jit *jit, const char *arguments, const 
 /* If `strict` is not 0, compiling fails where it would gather the whole of a sharded value on every
  * device unasked. Call it before the first use. */
 WF_API wf_status wf_jit_set_strict(wf_jit *jit, int strict);
+
+/* For a caller that holds the blocks itself, and uses wf_executable_call_shards. A sharding that
+ * the partitioner chooses for an argument or a result then cuts evenly, by whole axes. Where the
+ * text gives one unreduced axes, devices along those take or give terms of the array, and not
+ * copies; wf_array_unreduced of its placeholder names them, as "a+b" or "_". Call it before the
+ * first use. */
+WF_API wf_status wf_jit_set_by_shards(wf_jit *jit);
 
 /* Traces now, and compiles in the background, what a call with such arguments will run once the jit
  * has moved to `mesh`. That call waits if need be, and reports any failure to compile. */

@@ -72,6 +72,12 @@ void print_sharding(text *out, mesh_names *names, const ir_sharding *sharding) {
         print_axes(out, sharding->mesh, sharding->replicated);
         text_format(out, "}");
     }
+    if (sharding->unreduced.count) {
+        bool is_sum = sharding->reduction == UNREDUCED_SUM;
+        text_format(out, ", unreduced=%s{", is_sum ? "" : ir_reduction_names[sharding->reduction]);
+        print_axes(out, sharding->mesh, sharding->unreduced);
+        text_format(out, "}");
+    }
     text_format(out, ">");
 }
 

@@ -123,9 +123,14 @@ static ir_dim_sharding read_dimension(scanner *in, const ir_mesh *mesh) {
     return dimension;
 }
 
-/* Unreduced axes only say that a sum may be left for later, so the value is the same without them.
- * At the border of a manual computation they would change what a device holds. */
-static const ir_sharding *read_one_sharding(syntax_module *source, int rank, bool manual) {
+static void read_unreduced(scanner *in, ir_sharding *sharding) {
+    scan_expect(in, "=");
+    for (ir_reduction reduction = 0; reduction < UNREDUCED_KINDS; reduction++)
+        if (scan_accept(in, ir_reduction_names[reduction])) sharding->reduction = reduction;
+    sharding->unreduced = read_axes(in, sharding->mesh, NULL);
+}
+
+const ir_sharding *read_sharding(syntax_module *source, int rank) {
     scanner *in = &source->in;
     const char *start = scan_position(in);
     ir_sharding *sharding = NEW(in->memory, ir_sharding);
@@ -144,15 +149,13 @@ static const ir_sharding *read_one_sharding(syntax_module *source, int rank, boo
     sharding->rank = dims.count;
     sharding->dims = dims.at;
     while (scan_more(in, 1, ">")) {
-        bool unreduced = scan_accept(in, "unreduced");
-        if (unreduced && manual)
-            error_raise(WF_ERROR_UNSUPPORTED,
-                        "unreduced axes are not supported in a shard_map's specs");
-        if (!unreduced) scan_expect(in, "replicated");
+        if (scan_accept(in, "unreduced")) {
+            read_unreduced(in, sharding);
+            continue;
+        }
+        scan_expect(in, "replicated");
         scan_expect(in, "=");
-        if (unreduced && scan_at_word(in)) scan_word(in); /* max or min, in place of a sum */
-        ir_axes axes = read_axes(in, sharding->mesh, NULL);
-        if (!unreduced) sharding->replicated = axes;
+        sharding->replicated = read_axes(in, sharding->mesh, NULL);
     }
     if (!sharding->mesh->axis_count) return NULL;
     const char *end = in->cursor;
@@ -160,10 +163,6 @@ static const ir_sharding *read_one_sharding(syntax_module *source, int rank, boo
     ir_sharding_check(sharding, rank);
     in->cursor = end;
     return sharding;
-}
-
-const ir_sharding *read_sharding(syntax_module *source, int rank) {
-    return read_one_sharding(source, rank, false);
 }
 
 static const ir_sharding **read_shardings(syntax_module *source, const syntax_op *op,
@@ -176,7 +175,7 @@ static const ir_sharding **read_shardings(syntax_module *source, const syntax_op
     for (; scan_more(in, i, "]"); i++) {
         if (i == count) error_raise(WF_ERROR_SHARDING, "there are more shardings than values");
         int rank = sharded_rank((results ? &op->results[i] : op->operands.at[i])->type);
-        shardings[i] = read_one_sharding(source, rank, op->kind == IR_MANUAL);
+        shardings[i] = read_sharding(source, rank);
     }
     if (i < count) error_raise(WF_ERROR_SHARDING, "there are fewer shardings than values");
     return shardings;

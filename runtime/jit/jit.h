@@ -34,6 +34,7 @@ struct wf_jit {
     const char **argument_specs, **result_specs; /* the lists, or any spec, may be NULL */
     bool text_names_devices; /* by id, so an argument's order of devices would be applied twice */
     bool strict;
+    bool is_by_shards; /* see wf_jit_set_by_shards */
     struct background_build *last_background_build;
     atomic_bool in_use; /* its set-up can no longer change */
     executable_cache cache;

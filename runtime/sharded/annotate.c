@@ -116,6 +116,17 @@ static void leave_open(ir_module *module, const ir_mesh *mesh) {
     (has_result ? module->results : module->arguments)->sharding = sharding;
 }
 
+/* A whole array is no list of terms, so it has no unreduced axes. */
+static void suit_ports(ir_module *module, ir_port *ports, int count, bool is_by_shards) {
+    for (int i = 0; i < count && !module->partitions; i++) {
+        ports[i].is_even = is_by_shards;
+        if (is_by_shards || !ports[i].sharding || !ports[i].sharding->unreduced.count) continue;
+        ir_sharding *reduced = COPY_ARRAY(module->memory, ir_sharding, ports[i].sharding, 1);
+        reduced->unreduced = (ir_axes){0};
+        ports[i].sharding = reduced;
+    }
+}
+
 void sharded_annotate(ir_module *module, const signature *key) {
     const wf_jit *jit = key->jit;
     /* A text's list is the jit's own. With no room left, adding to it makes a copy. */
@@ -129,6 +140,8 @@ void sharded_annotate(ir_module *module, const signature *key) {
     ir_values parameters = ir_parameters(module->main);
     apply_specs(module, mesh, jit->argument_specs, module->arguments, parameters, "argument");
     apply_specs(module, mesh, jit->result_specs, module->results, module->main->results, "result");
+    suit_ports(module, module->arguments, parameters.count, jit->is_by_shards);
+    suit_ports(module, module->results, module->main->results.count, jit->is_by_shards);
     if (!key->mesh || module->partitions) return;
     take_from_arguments(module, key, mesh);
     leave_open(module, mesh);

@@ -163,6 +163,11 @@ const char *wf_array_spec(const wf_array *array) {
     return array && array->shards ? array->shards->laid_out->spec : NULL;
 }
 
+const char *wf_array_unreduced(const wf_array *array) {
+    if (!array) NULL_ERROR("array");
+    return array && array->shards ? array->shards->laid_out->unreduced : NULL;
+}
+
 typedef struct {
     arena *memory;
     const wf_array *array;

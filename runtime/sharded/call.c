@@ -64,6 +64,10 @@ static wf_status make_wholes(mesh_call *call) {
     call->results = call->arguments + n_in;
     call->shard_lists = call->results + n_out;
     for (int i = 0; i < call->whole_count; i++) call->arguments[i] = NULL;
+    if (call->sharded->has_unreduced_port)
+        return error_set(WF_ERROR_SHARDING,
+                         "%s takes or gives unreduced terms; use wf_executable_call_shards",
+                         call->executable->name);
     for (int i = 0; i < n_in; i++) {
         call->arguments[i] = sharded_place(call->executable, i, call->wholes_in[i]);
         if (!call->arguments[i]) return wf_last_status();

@@ -43,6 +43,12 @@ wf_status wf_jit_set_strict(wf_jit *jit, int strict) {
     return WF_OK;
 }
 
+wf_status wf_jit_set_by_shards(wf_jit *jit) {
+    if (jit_check_unused(jit, __func__)) return wf_last_status();
+    jit->is_by_shards = true;
+    return WF_OK;
+}
+
 void sharded_jit_read(wf_jit *jit) {
     const ir_module *module = jit->module;
     if (!module->meshes.count || (!module->partitions && shard_why_not(module))) return;

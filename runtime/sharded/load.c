@@ -31,6 +31,7 @@ typedef struct {
     const ir_mesh *shape;
     wf_mesh *mesh;
     const int *slots;
+    bool has_met_unreduced;
 } port_placer;
 
 static void use_mesh(port_placer *placer, const ir_mesh *shape) {
@@ -55,6 +56,7 @@ static sharded_ports place_ports(port_placer *placer, const ir_port *ports, int 
         if (!sharding)
             sharding = ir_sharding_replicated(placer->memory, placer->call_mesh->shape, type.rank);
         use_mesh(placer, sharding->mesh);
+        placer->has_met_unreduced |= sharding->unreduced.count > 0;
         const layout *laid_out = layout_get(placer->mesh, sharding);
         if (!laid_out) error_raise_last();
         placed.wholes[i] = sharded_signature(placer->memory, laid_out, type);
@@ -103,6 +105,7 @@ void sharded_load(wf_executable *executable) {
     port_placer placer = {.memory = memory, .call_mesh = sharded->mesh};
     sharded->arguments = place_ports(&placer, module->arguments, module->main->parameters.count);
     sharded->results = place_ports(&placer, module->results, module->main->results.count);
+    sharded->has_unreduced_port = placer.has_met_unreduced;
     sharded->loaded = NEW_ARRAY(memory, loaded_program *, sharded->mesh->local.count + 1);
     if (sharded->mesh->processes.count > 1) describe_for_others(executable, sharded);
     executable->sharded = sharded;

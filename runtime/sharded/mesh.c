@@ -166,6 +166,8 @@ static const ir_sharding *closed_copy(arena *memory, const wf_mesh *mesh, const 
     }
     ir_sharding *copy = NEW(memory, ir_sharding);
     *copy = (ir_sharding){.mesh = mesh->shape, .rank = from->rank, .dims = dims};
+    copy->unreduced.count = from->unreduced.count;
+    copy->unreduced.at = COPY_ARRAY(memory, ir_axis, from->unreduced.at, from->unreduced.count);
     return copy;
 }
 
@@ -191,6 +193,7 @@ static void find_layout(void *data) {
     made->mesh = mesh;
     made->sharding = closed_copy(memory, mesh, sharding);
     made->spec = ir_sharding_text(memory, made->sharding);
+    made->unreduced = ir_axes_text(memory, mesh->shape, made->sharding->unreduced);
     made->identity = hash_bytes(key.data, key.size);
     asked->laid_out = *table_slot(&asked->context->meshes, key.data, key.size) = made;
 }

@@ -21,7 +21,7 @@ struct wf_mesh {
 typedef struct {
     wf_mesh *mesh;
     const ir_sharding *sharding; /* closed, and on the mesh's shape */
-    const char *spec;
+    const char *spec, *unreduced;
     hash128 identity; /* the same in every process */
 } layout;
 

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct sharded_program {
     wf_mesh *mesh;
     sharded_ports arguments, results;
+    bool has_unreduced_port;
     loaded_program **loaded; /* for each slot, and then NULL */
     hash128 subject;         /* of the program and the mesh, if that spans processes */
     const char *what;        /* "call step(f32[8,4], ...)" */

@@ -110,11 +110,12 @@ Test(pjrt, the_hosts_memory_is_lent_until_its_buffer_is_gone) {
     int calls = 0;
     ASK(Event_OnReady, .event = lent.done_with_host_buffer, count_call, &calls);
     ASK(Event_Destroy, .event = lent.done_with_host_buffer);
+    cr_expect_eq(calls, 0);
     pjrt_executable *square = compile(square_in_place, NULL, 0);
     expect_and_destroy(run(square, lent.buffer), 25, 36);
-    cr_expect_eq(calls, 0);
-    expect_and_destroy(lent.buffer, 5, 6);
+    cr_expect(host[0] == 5 && host[1] == 6);
     cr_expect_eq(calls, 1);
+    ASK(Buffer_Destroy, .buffer = lent.buffer);
     ASK(LoadedExecutable_Destroy, .executable = square);
 }
 

@@ -174,9 +174,14 @@ Test(reader, drops_hints_about_memory_layout_and_sharding) {
         "\nsdy.sharding_group %b group_id=0 : " M
         "\n\"sdy.sharding_group\"(%b) <{group_id = 0 : i64}> : (" M ") -> ()\n"
         "%r = stablehlo.negate %b : " M);
-    assert_same_program(
-        "%x: " M, M, "%r = sdy.sharding_constraint %x <mesh<[\"x\"=2]>, [{}, {}]> : " M,
-        "%r = sdy.sharding_constraint %x <mesh<[\"x\"=2]>, [{}, {}], unreduced={\"x\"}> : " M);
+}
+
+Test(reader, unreduced_axes_are_printed_as_they_were_read) {
+    const ir_module *module = must_read(main_of(
+        "%x: " M,
+        "%r = sdy.sharding_constraint %x <mesh<[\"x\"=2]>, [{}, {}], unreduced=min{\"x\"}> : " M,
+        M));
+    cr_assert_not_null(strstr(ir_print(module), "[{}, {}], unreduced=min{\"x\"}>"));
 }
 
 Test(reader, approximate_top_k_is_exact) {
