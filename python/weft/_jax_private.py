@@ -20,7 +20,16 @@ UNKNOWN_JAX = f"Weft knows JAX 0.10.2 to 0.12, and this is {jax.__version__}"
 CALLBACK_TARGETS = {"xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback"}
 
 try:
-    from jax._src import array, compiler, dlpack, source_info_util, traceback_util, xla_bridge
+    from jax._src import (
+        array,
+        compiler,
+        dlpack,
+        mesh,
+        sharding_impls,
+        source_info_util,
+        traceback_util,
+        xla_bridge,
+    )
     from jax._src.export import _export
     from jax._src.interpreters import mlir
     from jax._src.lib import _jax
@@ -39,6 +48,15 @@ def lower_as_for_cpu(original: Callable, *args: Any, **options: Any) -> Any:
 
 def export_as_for_cpu(original: Callable) -> str:
     return "cpu" if original() == "weft" else original()
+
+
+def run_outside_mesh(callback: Callable, *args: Any) -> Any:
+    """A callback may be on the caller's thread, whose mesh is not for arrays on JAX's own CPU."""
+    with (
+        sharding_impls._internal_use_concrete_mesh(mesh.empty_concrete_mesh),
+        mesh.use_abstract_mesh(mesh.empty_abstract_mesh),
+    ):
+        return callback(*args)
 
 
 def with_callbacks_bound(module: ir.Module, callbacks: Sequence[Callable]) -> ir.Module:
@@ -67,6 +85,7 @@ def compile_with_callbacks(
     original: Callable, backend: Any, module: ir.Module, devices: Any, options: Any, callbacks: Any
 ) -> Any:
     if callbacks and backend.platform == "weft":
+        callbacks = [functools.partial(run_outside_mesh, callback) for callback in callbacks]
         module = with_callbacks_bound(module, callbacks)
     return original(backend, module, devices, options, callbacks)
 

@@ -49,11 +49,7 @@ deb)
     use_installed "$work/root/usr"
     ;;
 git)
-    # A repository of the files as they are now, committed or not.
-    git init -q --bare -b main weft.git
-    git --git-dir=weft.git --work-tree="$source_dir" add -A
-    git --git-dir=weft.git --work-tree="$source_dir" -c user.name=test -c user.email= \
-        -c commit.gpgsign=false commit -q --no-verify -m snapshot
+    "$source_dir/tests/install/snapshot.sh" "$source_dir" weft.git
     through_cmake -DWEFT_URL="file://$work/weft.git" -DCMAKE_BUILD_TYPE=None
     ;;
 *) exit 2 ;;

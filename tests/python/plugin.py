@@ -61,7 +61,7 @@ class Case(unittest.TestCase):
 
 class Arrays(Case):
     def test_each_type_goes_there_and_back(self):
-        types = "bool int8 uint16 int32 uint64 float16 bfloat16 float64 complex64 complex128"
+        types = "bool int4 uint16 int32 uint64 float8_e4m3fn bfloat16 float64 complex64 complex128"
         with jax.enable_x64(True):
             for name in types.split():
                 host = np.array([[0, 1, 1], [1, 0, 1]]).astype(getattr(jnp, name))
@@ -251,6 +251,15 @@ class Devices(Case):
         )
         assert_allclose(jax.jit(total)(x), x[:2] + x[2:])
         assert_allclose(jax.pmap(lambda x: jax.lax.pmax(x, "i"), "i")(x), [x.max(0)] * 4)
+
+    def test_unreduced_terms_cross_between_programs(self):
+        x, w = normal(4, 6), normal(6, 2)
+        with jax.set_mesh(jax.make_mesh((2, 2), ("a", "b"), (AxisType.Explicit,) * 2)):
+            blocks = jax.device_put((x, w), (P(None, "a"), P("a")))
+            terms = jnp.matmul(*blocks, out_sharding=P(unreduced={"a"}))
+            assert_allclose(terms.addressable_shards[0].data, x[:, :3] @ w[:3], atol=1e-5)
+            total = jax.shard_map(lambda term: jax.lax.psum(term, "a"), out_specs=P())
+            assert_allclose(jax.jit(total)(terms), x @ w, atol=1e-5)
 
     def test_each_device_calls_back(self):
         seen = []
