@@ -1,7 +1,10 @@
 /* eigh and the SVD as calls of LAPACK, for the sizes at which a target has no kernel. */
 #include "ir/expand/spectral.h"
 
+#include "ir/expand/linalg/matrices.h"
 #include "ir/query.h"
+
+#include <math.h>
 
 /* The dimensions in order, but for the last two. */
 static ir_dims flipped_order(int rank) {
@@ -86,20 +89,73 @@ static bool has_unused_vectors(const ir_node *node, const int *uses) {
     return node->results.count > 1;
 }
 
+/* Such a matrix has the singular values and the right vectors of its QR factorisation's R. The
+ * limits are from f32 on a Zen 5, where R then saves half of the time at 2,000 by 100. */
+static bool is_tall_with_unused_left_vectors(const ir_node *node, const int *uses) {
+    enum { LEAST_ROWS = 128, LEAST_ASPECT = 4 };
+    if (node->op != IR_SVD || (node->results.count > 1 && uses[node->results.at[1]->id]))
+        return false;
+    ir_type a = node->operands.at[0]->type;
+    int64_t rows = a.dims[a.rank - 2], columns = a.dims[a.rank - 1];
+    return ir_elements(a) && rows >= LEAST_ROWS && rows / LEAST_ASPECT >= columns;
+}
+
+/* For each matrix 1, or a power of two that lifts a tiny one clear of subnormal rounding. */
+static ir_value *lifting_factors(ir_builder *builder, ir_value *a) {
+    int rank = a->type.rank;
+    ir_value *largest =
+        ir_reduce(builder, IR_MAXIMUM, pivot_size(builder, a), IR_INTS(rank - 2, rank - 1));
+    double lift = ldexp(1, 1 << (dtypes[largest->type.dtype].exponent_bits - 2));
+    ir_value *is_tiny =
+        ir_compare(builder, IR_LT, largest, filled_like(builder, largest, 1 / lift));
+    return ir_select(builder, is_tiny, filled_like(builder, largest, lift),
+                     filled_like(builder, largest, 1));
+}
+
+static ir_value *by_factors(ir_builder *builder, ir_op op, ir_value *x, ir_value *factors) {
+    ir_dims batch = ir_dims_range(0, factors->type.rank);
+    factors = ir_convert(builder, factors, x->type.dtype);
+    return ir_binary(builder, op, x,
+                     ir_broadcast(builder, factors, ir_shape(x->type), ir_dims_view(&batch)));
+}
+
+static ir_value *triangular_factor(ir_builder *builder, ir_value *a) {
+    int rank = a->type.rank;
+    ir_value *packed = ir_build(builder, &(ir_request){IR_QR, IR_VALUES(a), NULL})->results.at[0];
+    ir_value *top = first_lines(builder, packed, rank - 2, a->type.dims[rank - 1]);
+    return zero_unless(builder, triangle(builder, top, IR_LE), top);
+}
+
+static bool can_do_less(const ir_node *node, const int *uses) {
+    return has_unused_vectors(node, uses) || is_tall_with_unused_left_vectors(node, uses);
+}
+
 static bool drop_vectors(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                          ir_value **results) {
-    if (!has_unused_vectors(node, rewriter->user)) return false;
-    ir_request request = {node->op, operands, &IR_INTS(VECTORS_NONE), .spmd = NULL};
-    results[0] = ir_build(rewriter->builder, &request)->results.at[0];
+    ir_builder *builder = rewriter->builder;
+    const int *uses = rewriter->user;
+    if (!can_do_less(node, uses)) return false;
+    ir_value *a = operands.at[0], *factors = NULL;
+    if (is_tall_with_unused_left_vectors(node, uses)) {
+        factors = lifting_factors(builder, a);
+        a = triangular_factor(builder, by_factors(builder, IR_MULTIPLY, a, factors));
+    }
+    bool keeps_right = node->results.count > 1 && !has_unused_vectors(node, uses);
+    ir_request request = {node->op, IR_VALUES(a),
+                          &IR_INTS(keeps_right ? VECTORS_THIN : VECTORS_NONE), .spmd = NULL};
+    ir_values kept = ir_build(builder, &request)->results;
+    results[0] = kept.at[0];
+    if (factors) results[0] = by_factors(builder, IR_DIVIDE, results[0], factors);
     for (int i = 1; i < node->results.count; i++)
-        results[i] = ir_fill_int(rewriter->builder, node->results.at[i]->type, 0);
+        results[i] = ir_fill_int(builder, node->results.at[i]->type, 0);
+    if (keeps_right) results[2] = kept.at[2];
     return true;
 }
 
 static bool holds_unused_vectors(const ir_region *region, const int *uses) {
     EACH (n, region->nodes) {
         const ir_node *node = region->nodes.at[n];
-        if (has_unused_vectors(node, uses)) return true;
+        if (can_do_less(node, uses)) return true;
         for (int r = 0; r < node->region_count; r++)
             if (holds_unused_vectors(node->regions[r], uses)) return true;
     }

@@ -48,6 +48,46 @@ Test(spectral, one_matrix_and_the_oldest_target_need_no_lapack) {
     wf_context_release(context);
 }
 
+static void right_vectors(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_svd_full(in[0], NULL, &out[1]);
+    out[2] = wf_svd(in[0], NULL, NULL);
+}
+
+/* A* A has the squares for its eigenvalues, with the right vectors. */
+static void assert_right_vectors(wf_context *context, batch_type type) {
+    wf_array *input = hard_matrices(context, type, false), *out[MOST_RESULTS + 1];
+    call_and_release(wf_jit_create(context, right_vectors, 1, 3, NULL), NULL, input, out);
+    for (int i = 0; i < type.batch; i++, forget_matrices()) {
+        matrix a = matrix_in(input, i), values = matrix_in(out[0], i), alone = matrix_in(out[2], i);
+        matrix v = adjoint_of(matrix_in(out[1], i));
+        if (!is_finite_kind(i)) {
+            cr_assert(matrix_is_nan(values) && matrix_is_nan(v) && matrix_is_nan(alone));
+            continue;
+        }
+        assert_orthonormal_columns(v, type.dtype, i);
+        ASSERT_NEAR(alone, values, a, type.dtype, i);
+        matrix s = matrix_diagonal(values, a.columns, a.columns), av = matrix_times(a, v);
+        matrix squares = matrix_times(adjoint_of(av), av), expected = matrix_times(s, s);
+        for (int j = 0; values.at[0] != 0 && j < a.columns * a.columns; j++) {
+            squares.at[j] /= values.at[0];
+            expected.at[j] /= values.at[0];
+        }
+        ASSERT_NEAR(squares, expected, a, type.dtype, i);
+    }
+    release_results(out);
+    wf_array_release(input);
+}
+
+Test(spectral, a_tall_svd_without_left_vectors_is_that_of_a_small_triangle) {
+    hide_lapack();
+    wf_context *context = CONTEXT(NULL);
+    assert_right_vectors(context, (batch_type){WF_F32, MATRIX_KINDS, 130, 6});
+    assert_right_vectors(context, (batch_type){WF_C128, MATRIX_KINDS, 128, 12});
+    assert_right_vectors(context, (batch_type){WF_F64, 1, 200, 10});
+    wf_context_release(context);
+}
+
 Test(spectral, empty_ones_need_no_lapack) {
     hide_lapack();
     for (int interprets = 0; interprets < 2; interprets++) {
