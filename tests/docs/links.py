@@ -47,6 +47,12 @@ def links(line):
     return [link for link in found if "://" not in link]
 
 
+def is_generated(name, page):
+    """By the build, or by an example on the page, as layer.h is by one that exports "layer"."""
+    is_from_example = "/" not in name and f'"{Path(name).stem}"' in page.read_text()
+    return name.startswith("build") or PLACEHOLDER.search(name) or is_from_example
+
+
 def faults_of_page(page, names):
     for number, line in enumerate(prose(page).splitlines(), 1):
         for link in links(line):
@@ -57,8 +63,7 @@ def faults_of_page(page, names):
             elif anchor and anchor not in anchors(target):
                 yield f"{page}:{number}: {target.name} has no heading #{anchor}"
         for name in re.findall(r"`([^`]+)`", line):
-            is_generated = name.startswith("build") or PLACEHOLDER.search(name)
-            if SOURCE_NAME.fullmatch(name) and not is_generated and name not in names:
+            if SOURCE_NAME.fullmatch(name) and name not in names and not is_generated(name, page):
                 yield f"{page}:{number}: there is no {name} in the sources"
 
 
