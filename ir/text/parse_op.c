@@ -43,6 +43,7 @@ static const named_kind other_ops[] = {
     {"stablehlo.rng", IMPORT_RNG},
     {"chlo.ragged_dot", IMPORT_RAGGED_DOT},
     {"chlo.scan", IMPORT_SCAN},
+    {"stablehlo.broadcast", IR_BROADCAST},
     {"chlo.tan", IR_TAN},
     {"chlo.constant", IR_CONSTANT},
     {"sdy.constant", IR_CONSTANT},

@@ -281,10 +281,23 @@ static ir_ints scan_operand_counts(scanner *in, const syntax_op *op) {
     return (ir_ints){2, COPY_ARRAY(in->scratch, int64_t, counts, 2)};
 }
 
+/* stablehlo.broadcast gives the sizes that go in front, so its operand's dimensions come last. */
+static ir_ints dimensions_after_sizes(scanner *in, const syntax_op *op) {
+    int first = read_integers(in).count;
+    integer_list list = {0};
+    while (list.count < first_rank(op)) PUSH(in->scratch, list, first + list.count);
+    return view_of(list);
+}
+
 ir_ints *read_attributes(scanner *in, const syntax_op *op) {
     int count = attribute_count(op->kind);
     if (!count) return NULL;
     ir_ints *attrs = NEW_ARRAY(in->scratch, ir_ints, count);
+    if (op->kind == IR_BROADCAST && (seek_attribute(in, &op->attributes, "broadcast_sizes") ||
+                                     seek_attribute(in, &op->attributes, "sizes"))) {
+        attrs[0] = dimensions_after_sizes(in, op);
+        return attrs;
+    }
     const char *pretty_value = NULL; /* kept for the later parts of the same value */
     for (int i = 0; i < count; i++) {
         const attribute_spelling *spelling = &op_spellings[op->kind].at[i];

@@ -166,3 +166,9 @@ Test(imported, a_reducer_may_use_arrays) {
                            "stablehlo.return %m : tensor<i32>}",
         I2, "[18, 22]");
 }
+
+Test(imported, a_broadcast_puts_its_sizes_in_front) {
+    expect_result(CONSTANT("%v", "[3, 4]", I2) "%r = stablehlo.broadcast %v, sizes = [2] : (" I2
+                                               ") -> " I22,
+                  I22, "[[3, 4], [3, 4]]");
+}
