@@ -3,8 +3,7 @@
 
 #include "ir/call.h"
 #include "ir/expand/imported.h"
-#include "ir/expand/linalg/calls.h"
-#include "ir/expand/spectral.h"
+#include "ir/expand/library_calls.h"
 #include "support/hash.h"
 
 #include <math.h>
@@ -331,8 +330,7 @@ ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request 
     if (kind == IR_CALL)
         return ir_build_call(builder, request.data, request.operands, request.type_count,
                              request.types);
-    if (kind == IMPORT_SPECTRAL_CALL) return import_spectral_call(builder, request.data, &request);
-    if (kind == IMPORT_FACTOR_CALL) return build_factor_call(builder, &request);
+    if (kind == IMPORT_LIBRARY_CALL) return import_library_call(builder, request.data, &request);
     if (kind == IMPORT_PHILOX) return build_philox(builder, &request);
     if (kind == IMPORT_APPROXIMATE_TOP_K) return approximate_top_k(builder, request);
     if (kind == IMPORT_SHARDING_GROUP && !request.type_count) return (ir_values){0};

@@ -23,8 +23,7 @@ typedef enum {
     IMPORT_APPROXIMATE_TOP_K, /* its one attribute is the dimension */
     IMPORT_HINT,              /* gives its operand */
     IMPORT_TOKEN,             /* gives a token, an empty array, whatever its operands */
-    IMPORT_SPECTRAL_CALL,     /* its data is a spectral_call */
-    IMPORT_FACTOR_CALL,       /* see linalg/calls.h */
+    IMPORT_LIBRARY_CALL,      /* its data is a foreign_call */
     /* These three have the feature's dimension as their attribute, and a float epsilon as data. */
     IMPORT_BATCH_NORM_INFERENCE,
     IMPORT_BATCH_NORM_TRAINING,

@@ -12,8 +12,6 @@ static inline bool is_lapack_call(const ir_node *node) {
     return node->op == IR_CALL && !strcmp(ir_call_of(node).name, LAPACK_CALL);
 }
 
-/* spectral.c */
-
 /* `routine` is as rt/lapack/call.c has it. The results are the matrix as the routine leaves it,
  * those of `types`, and `info`. */
 ir_values build_lapack_call(ir_builder *builder, const char *routine, ir_values operands,
@@ -26,26 +24,5 @@ ir_value *transpose_matrices(ir_builder *builder, ir_value *matrices);
 
 /* Has each eigh and SVD whose vectors nothing uses give none. */
 const ir_module *drop_unused_vectors(const ir_module *module);
-
-/* spectral_calls.c */
-
-typedef struct {
-    const char *name;
-    int64_t number; /* a flag is 0 or 1, and a letter is its code */
-} call_setting;
-
-/* A custom call by which JAX asks a platform's library for a decomposition. */
-typedef struct {
-    const char *target;
-    const char *configuration;   /* its backend_config, if that is a string; else empty */
-    LIST(call_setting) settings; /* the numbers in it, if it is a dictionary */
-    ir_ints operand_order; /* the first operand's layout, major to minor; empty if not given */
-} spectral_call;
-
-bool is_spectral_target(const char *target);
-
-/* The request has the call's operands, and its results' types as the program states them. */
-ir_values import_spectral_call(ir_builder *builder, const spectral_call *call,
-                               const ir_request *request);
 
 #endif

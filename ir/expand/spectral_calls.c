@@ -3,12 +3,14 @@
  * A setting that only picks the library's algorithm is not read. */
 #include "ir/expand/spectral.h"
 
+#include "ir/expand/library_calls.h"
+#include "ir/expand/linalg/matrices.h"
 #include "support/integer.h"
 
 /* One call being built. Whoever imports it compares the results with the stated types. */
 typedef struct {
     ir_builder *builder;
-    const spectral_call *call;
+    const foreign_call *call;
     const ir_request *request;
     ir_value *a;
     int64_t rows, columns;
@@ -30,43 +32,8 @@ static void give_unwritten(importing *in) {
     give(in, ir_fill_int(in->builder, type, 0));
 }
 
-static const call_setting *find_setting(const spectral_call *call, const char *name) {
-    EACH (i, call->settings)
-        if (!strcmp(call->settings.at[i].name, name)) return &call->settings.at[i];
-    return NULL;
-}
-
-static int64_t setting(const importing *in, const char *name) {
-    const call_setting *found = find_setting(in->call, name);
-    if (!found) error_raise(WF_ERROR_PARSE, "@%s needs the setting %s", in->call->target, name);
-    return found->number;
-}
-
-/* The position in `letters` of a setting that is one of them. */
-static int letter_setting(const importing *in, const char *name, const char *letters) {
-    int64_t letter = setting(in, name);
-    for (int i = 0; letters[i]; i++)
-        if (letters[i] == letter) return i;
-    error_raise(WF_ERROR_UNSUPPORTED, "@%s: its %s must be the code of one of the letters %s",
-                in->call->target, name, letters);
-}
-
-/* A GPU's libraries have a flag where LAPACK has one of two letters, false and then true. */
-static bool choice(const importing *in, const char *flag, const char *name, const char *letters) {
-    if (find_setting(in->call, flag)) return setting(in, flag);
-    return letter_setting(in, name, letters);
-}
-
 static ir_type numbers_like(const importing *in, wf_dtype dtype, int64_t count) {
     return batch_of(in->builder, in->a, dtype, IR_INTS(count));
-}
-
-static ir_value *adjoint(ir_builder *builder, ir_value *matrices) {
-    matrices = transpose_matrices(builder, matrices);
-    if (!is_complex(matrices)) return matrices;
-    complex_pair parts = parts_of(builder, matrices);
-    parts.imaginary = ir_unary(builder, IR_NEGATE, parts.imaginary);
-    return join_parts(builder, parts);
 }
 
 static ir_values build_spectrum(const importing *in, ir_op op, ir_value *a, ir_vectors vectors) {
@@ -88,11 +55,11 @@ static void give_info(importing *in, ir_value *values) {
 }
 
 static ir_values build_eigh(const importing *in, ir_value *a, bool lower) {
-    return build_spectrum(in, IR_EIGH, lower ? a : adjoint(in->builder, a), VECTORS_THIN);
+    return build_spectrum(in, IR_EIGH, lower ? a : matrix_adjoint(in->builder, a), VECTORS_THIN);
 }
 
 static void import_eigh(importing *in) {
-    ir_values parts = build_eigh(in, in->a, choice(in, "lower", "uplo", "UL"));
+    ir_values parts = build_eigh(in, in->a, call_choice(in->call, "lower", "uplo", "UL"));
     give_all(in, IR_VALUES(parts.at[1], parts.at[0]));
     give_info(in, parts.at[0]);
 }
@@ -119,7 +86,7 @@ static void give_svd(importing *in, ir_vectors vectors, svd_convention conventio
         give_unwritten(in);
         give_unwritten(in);
     } else if (convention == GIVES_U_V) {
-        give_all(in, IR_VALUES(parts.at[1], adjoint(in->builder, parts.at[2])));
+        give_all(in, IR_VALUES(parts.at[1], matrix_adjoint(in->builder, parts.at[2])));
     } else if (convention == GIVES_VH_U) {
         give_all(in, IR_VALUES(parts.at[2], parts.at[1]));
     } else {
@@ -129,14 +96,15 @@ static void give_svd(importing *in, ir_vectors vectors, svd_convention conventio
 }
 
 static ir_vectors svd_vectors(const importing *in) {
-    if (!find_setting(in->call, "compute_uv")) return (ir_vectors)letter_setting(in, "mode", "NSA");
-    if (!setting(in, "compute_uv")) return VECTORS_NONE;
-    return setting(in, "full_matrices") ? VECTORS_FULL : VECTORS_THIN;
+    if (!find_call_setting(in->call, "compute_uv"))
+        return (ir_vectors)call_letter(in->call, "mode", "NSA");
+    if (!call_number(in->call, "compute_uv")) return VECTORS_NONE;
+    return call_number(in->call, "full_matrices") ? VECTORS_FULL : VECTORS_THIN;
 }
 
 /* The library is given the transpose of a wide matrix, as a row-major layout. */
-static bool is_transposed(const spectral_call *call) {
-    const call_setting *found = find_setting(call, "transposed");
+static bool is_transposed(const foreign_call *call) {
+    const call_setting *found = find_call_setting(call, "transposed");
     return found && found->number;
 }
 
@@ -161,8 +129,8 @@ static int eigenvalue_types(const importing *in, ir_type *types) {
 
 static eigensystem build_eig(const importing *in) {
     static const char *const routines[2][2] = {{"geev NN", "geev NV"}, {"geev VN", "geev VV"}};
-    bool wanted[2] = {choice(in, "left", "compute_left", "NV"),
-                      choice(in, "right", "compute_right", "NV")};
+    bool wanted[2] = {call_choice(in->call, "left", "compute_left", "NV"),
+                      call_choice(in->call, "right", "compute_right", "NV")};
     ir_type types[4];
     int parts = eigenvalue_types(in, types);
     types[parts] = types[parts + 1] = in->a->type;
@@ -224,8 +192,8 @@ static void import_packed_eig(importing *in) {
 }
 
 static void import_schur(importing *in) {
-    letter_setting(in, "sort", "N");
-    bool has_vectors = letter_setting(in, "mode", "NV");
+    call_letter(in->call, "sort", "N");
+    bool has_vectors = call_letter(in->call, "mode", "NV");
     ir_type types[3];
     int parts = eigenvalue_types(in, types);
     types[parts] = in->a->type;
@@ -246,7 +214,7 @@ static ir_type below_diagonal(const importing *in, wf_dtype dtype) {
 }
 
 static void import_hessenberg(importing *in) {
-    if (setting(in, "low") != 1 || setting(in, "high") != in->rows)
+    if (call_number(in->call, "low") != 1 || call_number(in->call, "high") != in->rows)
         error_raise(WF_ERROR_UNSUPPORTED,
                     "@%s of a part of a matrix is not supported; give low = 1 and high = its order",
                     in->call->target);
@@ -258,7 +226,7 @@ static void import_tridiagonal(importing *in) {
     wf_dtype dtype = in->a->type.dtype;
     ir_type types[] = {numbers_like(in, dtype_part(dtype), in->rows),
                        below_diagonal(in, dtype_part(dtype)), below_diagonal(in, dtype)};
-    const char *routine = choice(in, "lower", "uplo", "UL") ? "sytrd L" : "sytrd U";
+    const char *routine = call_choice(in->call, "lower", "uplo", "UL") ? "sytrd L" : "sytrd U";
     give_all(in, build_lapack_call(in->builder, routine, IR_VALUES(in->a), COUNT_OF(types), types));
 }
 
@@ -324,17 +292,17 @@ bool is_spectral_target(const char *target) {
 }
 
 /* In any other layout than JAX's the library would see another matrix, and so mean another op. */
-static void check_layout(const spectral_call *call, int rank) {
+static void check_layout(const foreign_call *call, int rank) {
     ir_dims order = ir_dims_range(0, rank - 2);
     ir_dims_push(&order, is_transposed(call) ? rank - 2 : rank - 1);
     ir_dims_push(&order, is_transposed(call) ? rank - 1 : rank - 2);
-    if (call->operand_order.count && !ir_ints_equal(call->operand_order, ir_dims_view(&order)))
+    if (call->operand_orders && !ir_ints_equal(call->operand_orders[0], ir_dims_view(&order)))
         error_raise(WF_ERROR_UNSUPPORTED,
                     "@%s is not supported in this layout; use the one that JAX gives it",
                     call->target);
 }
 
-ir_values import_spectral_call(ir_builder *builder, const spectral_call *call,
+ir_values import_spectral_call(ir_builder *builder, const foreign_call *call,
                                const ir_request *request) {
     const spectral_target *target = find_target(call->target);
     if (request->operands.count != target->operand_count)

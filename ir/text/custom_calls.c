@@ -1,7 +1,6 @@
 /* Reads stablehlo.custom_call, which is whatever its target's name makes it. */
 #include "ir/call.h"
-#include "ir/expand/linalg/calls.h"
-#include "ir/expand/spectral.h"
+#include "ir/expand/library_calls.h"
 #include "ir/text/spelling.h"
 #include "support/integer.h"
 
@@ -162,9 +161,9 @@ static const ir_call *read_named_call(scanner *in, const syntax_op *op, const ch
     return call;
 }
 
-static const spectral_call *read_spectral_call(scanner *in, const syntax_op *op, const char *name) {
-    spectral_call *call = NEW(in->scratch, spectral_call);
-    *call = (spectral_call){name, .configuration = ""};
+static const foreign_call *read_library_call(scanner *in, const syntax_op *op, const char *name) {
+    foreign_call *call = NEW(in->scratch, foreign_call);
+    *call = (foreign_call){name, .configuration = ""};
     syntax_attributes settings = {0};
     if (seek_attribute(in, &op->attributes, "backend_config") && scan_peek(in) == '"')
         call->configuration = scan_string(in, in->scratch).at;
@@ -180,8 +179,8 @@ static const spectral_call *read_spectral_call(scanner *in, const syntax_op *op,
         PUSH(in->scratch, call->settings,
              (call_setting){arena_format(in->scratch, "%.*s", SHOWN(given.name)), number});
     }
-    const ir_ints *orders = read_orders(in, op, false);
-    if (orders && op->operands.count) call->operand_order = orders[0];
+    call->operand_orders = read_orders(in, op, false);
+    call->result_orders = read_orders(in, op, true);
     seek_attribute(in, &op->attributes, "output_operand_aliases"); /* they only save memory */
     return call;
 }
@@ -190,26 +189,6 @@ static const spectral_call *read_spectral_call(scanner *in, const syntax_op *op,
 static bool has_function(const syntax_module *source, const char *name) {
     if (source->can_call) return source->can_call(name);
     return !strncmp(name, "weft.", strlen("weft."));
-}
-
-static const factor_call *read_factor_call(scanner *in, const syntax_op *op, const char *name) {
-    factor_call *call = NEW(in->scratch, factor_call);
-    *call = (factor_call){.target = find_factor_target(name), .name = name};
-    syntax_op config = {op->kind, op->position, .location = NULL};
-    if (seek_attribute(in, &op->attributes, "mhlo.backend_config") ||
-        seek_attribute(in, &op->attributes, "backend_config"))
-        parse_dictionary(in, &config.attributes);
-    for (int i = 0; i < MOST_FACTOR_SETTINGS && call->target->settings[i]; i++) {
-        require_attribute(in, &config, call->target->settings[i], NULL);
-        if (scan_accept(in, "true"))
-            call->settings[i] = true;
-        else if (!scan_accept(in, "false"))
-            call->settings[i] = scan_integer(in);
-    }
-    seek_attribute(in, &op->attributes, "output_operand_aliases"); /* the planner decides that */
-    call->operand_orders = read_orders(in, op, false);
-    call->result_orders = read_orders(in, op, true);
-    return call;
 }
 
 static span scan_target(scanner *in) {
@@ -233,14 +212,9 @@ void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request)
     }
     const char *name = arena_format(in->scratch, "%.*s", target.size, target.at);
     bool is_whole = strlen(name) == (size_t)target.size;
-    if (is_whole && find_factor_target(name)) {
-        request->data = read_factor_call(in, op, name);
-        op->kind = IMPORT_FACTOR_CALL;
-        return;
-    }
-    if (is_whole && is_spectral_target(name)) {
-        op->kind = IMPORT_SPECTRAL_CALL;
-        request->data = read_spectral_call(in, op, name);
+    if (is_whole && is_library_target(name)) {
+        op->kind = IMPORT_LIBRARY_CALL;
+        request->data = read_library_call(in, op, name);
         return;
     }
     if (!is_whole || !has_function(source, name)) refuse_target(in, position, name);

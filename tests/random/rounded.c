@@ -166,6 +166,32 @@ static ir_value *well_conditioned(generator *random, ir_type type) {
     return ir_binary(builder, IR_ADD, a, ir_convert(builder, diagonal, type.dtype));
 }
 
+/* Q or its adjoint times b, where Q is from the QR of a. */
+static estimate reflection(generator *random, ir_value *a, ir_value *b, double growth) {
+    ir_values qr = build_op(random, IR_QR, IR_VALUES(a), NULL, NULL);
+    record(random, qr.at[0], 2, growth);
+    record(random, qr.at[1], 2, growth);
+    const ir_ints *attrs = ATTRS(IR_INTS(below(random, 2)), IR_INTS(below(random, 2)));
+    ir_value *y = build_op(random, IR_REFLECT, IR_VALUES(qr.at[0], qr.at[1], b), attrs, NULL).at[0];
+    double length = START_BOUND * sqrt((double)b->type.dims[b->type.rank - 2]);
+    return record(random, y, length, length * growth);
+}
+
+/* The diagonal is 4 times as large as b can be, and the other two come from b. */
+static estimate tridiagonal(generator *random, ir_value *b) {
+    int last = b->type.rank - 1;
+    if (!b->type.dims[last]) return (estimate){b, START_BOUND, 0};
+    ir_value *band = ir_reshape(random->builder, ir_slice_along(random->builder, b, last, 0, 1),
+                                (ir_ints){last, b->type.dims});
+    ir_value *diagonal = ir_fill_float(random->builder, band->type, 4 * START_BOUND);
+    ir_values operands = IR_VALUES(band, diagonal, ir_unary(random->builder, IR_NEGATE, band), b);
+    ir_values solved =
+        build_op(random, IR_TRIDIAGONAL_SOLVE, operands, ATTRS(IR_INTS(below(random, 2))), NULL);
+    for (int i = 0; i < 3; i++)
+        record(random, solved.at[i], 5 * START_BOUND, 20 * START_BOUND * epsilon_of(b));
+    return record(random, solved.at[3], 1, 8 * epsilon_of(b));
+}
+
 static estimate solve_or_factor(generator *random, ir_value *b) {
     int64_t left = below(random, 2), lower = below(random, 2), unit = below(random, 2);
     ir_dims shape = ir_dims_of(ir_shape(b->type));
@@ -174,6 +200,13 @@ static estimate solve_or_factor(generator *random, ir_value *b) {
     if (product_of(&shape) > random->max_elements) return (estimate){b, START_BOUND, 0};
     ir_value *a = well_conditioned(random, ir_tensor(b->type.dtype, VIEW(shape)));
     double growth = 4 * sum_error(b, order);
+    if (chance(random, 15)) return tridiagonal(random, b);
+    if (left && chance(random, 30)) return reflection(random, a, b, growth);
+    if (chance(random, 20)) {
+        ir_value *reversed = ir_reverse(random->builder, a, IR_INTS(shape.count - 2));
+        return record(random, build_op(random, IR_LU, IR_VALUES(reversed), NULL, NULL).at[0], 2,
+                      growth);
+    }
     if (chance(random, 30))
         return record(
             random, build_op(random, IR_CHOLESKY, IR_VALUES(a), ATTRS(IR_INTS(lower)), NULL).at[0],

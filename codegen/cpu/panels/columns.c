@@ -2,8 +2,6 @@
  * row is zero in the finished columns, so no loop depends on the column. */
 #include "codegen/cpu/panels/columns.h"
 
-#include <float.h>
-
 static k_value *next(k_value *index) {
     return k_add(index, k_index(index->owner, 1));
 }
@@ -129,14 +127,18 @@ void lu_columns(panel_part panel, view pivots, k_value *first_row) {
     k_end(k);
 }
 
+static number scaled_twice(number x, k_value *root) {
+    return number_scaled(number_scaled(x, root), root);
+}
+
 typedef struct {
     cells products;   /* of the vector's adjoint with each column */
     k_value *squares; /* with itself */
 } column_sums;
 
-/* The vector is the first column of `vector`, times `factor` unless that is NULL. Long sums are
- * made of shorter ones, to keep their error down. */
-static column_sums sum_down(view x, view vector, k_value *factor, k_value *first, k_value *end) {
+/* The vector is the first column of `vector`, scaled twice by `root` unless that is NULL. Long sums
+ * are made of shorter ones, to keep their error down. */
+static column_sums sum_down(view x, view vector, k_value *root, k_value *first, k_value *end) {
     enum { RUN_ROWS = 128 };
     kernel *k = first->owner;
     cells totals = cells_variables(x, zero_row(x));
@@ -147,7 +149,7 @@ static column_sums sum_down(view x, view vector, k_value *factor, k_value *first
 
     k_value *row = k_for(start, k_min(k_add(start, k_index(k, RUN_ROWS)), end), 1);
     number v = read_element(view_at_row(vector, row), 0, 0);
-    if (factor) v = number_scaled(v, factor);
+    if (root) v = scaled_twice(v, root);
     cells own = load_row(view_at_row(x, row), 0), sum = cells_get(&sums);
     subtract_multiple(&sum, number_negated(number_conjugate(v)), &own);
     cells_set(&sums, &sum);
@@ -180,17 +182,18 @@ static k_value *largest_below(panel_part panel, k_value *column) {
     return k_get(largest);
 }
 
-/* Brings numbers of that size near 1, so that their squares neither overflow nor vanish. */
-static k_value *shrinking_factor(view a, k_value *size) {
-    double least = a.dtype == WF_F32 ? FLT_MIN : DBL_MIN;
-    size = k_min(k_max(size, real_constant(a, least)), real_constant(a, 1 / least));
-    return k_div(real_constant(a, 1), size);
+/* Applied twice, it brings numbers of that size to 1, so that their squares neither overflow nor
+ * vanish. No one float could do that for a subnormal size. */
+static k_value *scaling_root(view a, k_value *size) {
+    k_value *one = real_constant(a, 1);
+    size = k_select(k_compare(IR_EQ, size, real_constant(a, 0)), one, size);
+    return k_div(one, k_unary(K_SQRT, size));
 }
 
 typedef struct {
     number scale, image; /* the image is what is left of the column, on the diagonal */
-    /* The vector is the column times both of these, but for its leading one. */
-    k_value *factor;
+    /* Below its leading one, the vector is the scaled column times the inverse gap. */
+    k_value *root;
     number inverse_gap;
     cells products; /* of its adjoint with each column */
 } reflector;
@@ -200,11 +203,11 @@ static reflector reflector_of(panel_part panel, k_value *column) {
     k_value *zero = real_constant(a, 0), *one = real_constant(a, 1);
     number lead = element_of(a, column, column);
     k_value *largest = largest_below(panel, column);
-    reflector h = {.factor = shrinking_factor(a, k_max(number_size(lead), largest))};
+    reflector h = {.root = scaling_root(a, k_max(number_size(lead), largest))};
     view vector = view_at(a, k_index(column->owner, 0), column);
-    column_sums sums = sum_down(a, vector, h.factor, next(column), panel.rows);
+    column_sums sums = sum_down(a, vector, h.root, next(column), panel.rows);
 
-    number gap = number_scaled(lead, h.factor);
+    number gap = scaled_twice(lead, h.root);
     k_value *squares = add_square(gap, sums.squares);
     k_value *rest = k_add(largest, sums.squares); /* the second term shows NaN */
     if (lead.imaginary) rest = k_add(rest, k_unary(K_ABS, lead.imaginary));
@@ -215,7 +218,7 @@ static reflector reflector_of(panel_part panel, k_value *column) {
     gap.real = k_add(gap.real, length);
 
     k_value *is_done = k_compare(IR_EQ, rest, zero);
-    k_value *image = k_div(k_unary(K_NEGATE, length), h.factor);
+    k_value *image = k_div(k_div(k_unary(K_NEGATE, length), h.root), h.root);
     h.image = number_select(is_done, lead, with_real_part(a, image));
     h.scale = number_select(is_done, view_zero(a), number_divided(gap, length));
     h.inverse_gap = number_select(is_done, view_zero(a),
@@ -243,7 +246,7 @@ void qr_columns(panel_part panel, view notes, bool notes_products) {
     store_row_but(view_at_row(a, column), top, column, h.image);
 
     k_value *row = k_for(next(column), panel.rows, 1);
-    number v = number_product(h.inverse_gap, number_scaled(element_of(a, row, column), h.factor));
+    number v = number_product(h.inverse_gap, scaled_twice(element_of(a, row, column), h.root));
     eliminate(a, row, column, v, &along);
     k_end(k);
     k_end(k);

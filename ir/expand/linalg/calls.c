@@ -1,5 +1,5 @@
 /* The table of JAX's calls for factorisations and solves, and what each is built from. */
-#include "ir/expand/linalg/calls.h"
+#include "ir/expand/library_calls.h"
 
 #include "ir/expand/linalg/factor.h"
 #include "support/integer.h"
@@ -10,17 +10,8 @@ static ir_values build(ir_builder *b, ir_op op, ir_values operands, const ir_int
     return ir_build(b, &(ir_request){op, operands, .attrs = attrs})->results;
 }
 
-static _Noreturn void refuse(const ir_builder *b, const factor_call *call, const char *reason) {
-    ir_raise(b->location, WF_ERROR_TYPE, "@%s: %s", call->name, reason);
-}
-
-/* The position of a setting among LAPACK's letters for it. */
-static int64_t letter(const ir_builder *b, const factor_call *call, int setting,
-                      const char *letters) {
-    for (int i = 0; letters[i]; i++)
-        if (call->settings[setting] == letters[i]) return i;
-    ir_raise(b->location, WF_ERROR_TYPE, "@%s: %s must be the code of one of the letters %s",
-             call->name, call->target->settings[setting], letters);
+static _Noreturn void refuse(const ir_builder *b, const foreign_call *call, const char *reason) {
+    ir_raise(b->location, WF_ERROR_TYPE, "@%s: %s", call->target, reason);
 }
 
 /* LAPACK's `info`: the first place along the last dimension where `failed` holds, counted from 1,
@@ -38,33 +29,25 @@ static ir_value *first_zero(ir_builder *b, ir_value *x) {
     return first_failure(b, ir_compare(b, IR_EQ, x, filled_like(b, x, 0)));
 }
 
+#define BUILDER(name)                                                                    \
+    static void name(ir_builder *b, const foreign_call *call, const ir_request *request, \
+                     ir_value **results)
+
 /* A failure leaves only NaN, so `info` is 1 whichever minor it was. */
-static void cholesky_and_info(ir_builder *b, ir_values operands, bool is_lower,
-                              ir_value **results) {
-    results[0] = build(b, IR_CHOLESKY, operands, &IR_INTS(is_lower)).at[0];
+BUILDER(cholesky) {
+    bool is_lower = call_choice(call, "lower", "uplo", "UL");
+    results[0] = build(b, IR_CHOLESKY, request->operands, &IR_INTS(is_lower)).at[0];
     ir_value *diagonal = diagonal_of(b, results[0]);
     int last = diagonal->type.rank - 1;
     ir_value *first = first_lines(b, diagonal, last, min_i64(diagonal->type.dims[last], 1));
     results[1] = first_failure(b, ir_compare(b, IR_NE, first, first));
 }
 
-#define BUILDER(name)                                                                   \
-    static void name(ir_builder *b, const factor_call *call, const ir_request *request, \
-                     ir_value **results)
-
-BUILDER(lapack_cholesky) {
-    cholesky_and_info(b, request->operands, letter(b, call, 0, "UL"), results);
-}
-
-BUILDER(gpu_cholesky) {
-    cholesky_and_info(b, request->operands, call->settings[0], results);
-}
-
 BUILDER(lapack_solve) {
-    ir_ints attrs[SOLVE_ATTRS] = {[SOLVE_LEFT_SIDE] = IR_INTS(letter(b, call, 0, "RL")),
-                                  [SOLVE_LOWER] = IR_INTS(letter(b, call, 1, "UL")),
-                                  [SOLVE_UNIT_DIAGONAL] = IR_INTS(letter(b, call, 2, "NU")),
-                                  [SOLVE_TRANSPOSE] = IR_INTS(letter(b, call, 3, "NTC"))};
+    ir_ints attrs[SOLVE_ATTRS] = {[SOLVE_LEFT_SIDE] = IR_INTS(call_letter(call, "side", "RL")),
+                                  [SOLVE_LOWER] = IR_INTS(call_letter(call, "uplo", "UL")),
+                                  [SOLVE_UNIT_DIAGONAL] = IR_INTS(call_letter(call, "diag", "NU")),
+                                  [SOLVE_TRANSPOSE] = IR_INTS(call_letter(call, "trans_x", "NTC"))};
     results[0] = build(b, IR_TRIANGULAR_SOLVE, request->operands, attrs).at[0];
 }
 
@@ -98,7 +81,7 @@ BUILDER(qr) {
     memcpy(results, build(b, IR_QR, request->operands, NULL).at, 2 * sizeof *results);
 }
 
-static void require_matrices(const ir_builder *b, const factor_call *call, const ir_value *x) {
+static void require_matrices(const ir_builder *b, const foreign_call *call, const ir_value *x) {
     if (x->type.rank < 2) refuse(b, call, "it takes matrices");
 }
 
@@ -114,7 +97,7 @@ BUILDER(reflector_product) {
 /* x Q is the adjoint of Q* x*. */
 BUILDER(reflection) {
     ir_value *const *given = request->operands.at;
-    bool is_left = call->settings[0], is_adjoint = call->settings[1];
+    bool is_left = call_number(call, "left"), is_adjoint = call_number(call, "transpose");
     require_matrices(b, call, given[2]);
     ir_value *x = is_left ? given[2] : matrix_adjoint(b, given[2]);
     ir_ints attrs[REFLECT_ATTRS] = {
@@ -144,7 +127,7 @@ BUILDER(perturbed_tridiagonal) {
 BUILDER(symmetric_product) {
     ir_value *const *given = request->operands.at;
     require_matrices(b, call, given[0]);
-    ir_value *a = call->settings[0] ? matrix_transpose(b, given[0]) : given[0];
+    ir_value *a = call_number(call, "transpose") ? matrix_transpose(b, given[0]) : given[0];
     ir_dims batch = ir_dims_range(0, a->type.rank - 2);
     ir_ints depth = IR_INTS(a->type.rank - 1);
     ir_value *terms[2] = {ir_dot(b, a, a, ir_dims_view(&batch), ir_dims_view(&batch), depth, depth),
@@ -181,36 +164,33 @@ BUILDER(cholesky_update) {
     EACH (i, last) results[i] = ir_reshape(b, last.at[i], ir_shape(results[i]->type));
 }
 
+typedef struct {
+    const char *names; /* apart by spaces; a ? stands for any one character */
+    int operand_count, result_count;
+    void (*build)(ir_builder *b, const foreign_call *call, const ir_request *request,
+                  ir_value **results);
+    bool goes_by_rows; /* the others read matrices by columns */
+} factor_target;
+
+// clang-format off
 static const factor_target targets[] = {
-    {"lapack_?potrf_ffi", 1, 2, {"uplo"}, lapack_cholesky},
-    {"cusolver_potrf_ffi hipsolver_potrf_ffi", 1, 2, {"lower"}, gpu_cholesky},
-    {"lapack_?trsm_ffi", 2, 1, {"side", "uplo", "diag", "trans_x"}, lapack_solve},
-    {"lapack_?getrf_ffi cusolver_getrf_ffi hipsolver_getrf_ffi", 1, 3, {0}, lapack_lu},
-    {"LuDecomposition", 1, 3, {0}, tpu_lu},
-    {"cu_lu_pivots_to_permutation hip_lu_pivots_to_permutation", 1, 1, {0}, permutation},
-    {"lapack_?geqrf_ffi cusolver_geqrf_ffi hipsolver_geqrf_ffi Qr", 1, 2, {0}, qr},
+    {"lapack_?potrf_ffi cusolver_potrf_ffi hipsolver_potrf_ffi", 1, 2, cholesky},
+    {"lapack_?trsm_ffi", 2, 1, lapack_solve},
+    {"lapack_?getrf_ffi cusolver_getrf_ffi hipsolver_getrf_ffi", 1, 3, lapack_lu},
+    {"LuDecomposition", 1, 3, tpu_lu},
+    {"cu_lu_pivots_to_permutation hip_lu_pivots_to_permutation", 1, 1, permutation, true},
+    {"lapack_?geqrf_ffi cusolver_geqrf_ffi hipsolver_geqrf_ffi Qr", 1, 2, qr},
     {"lapack_?orgqr_ffi lapack_?ungqr_ffi cusolver_orgqr_ffi hipsolver_orgqr_ffi "
-     "ProductOfElementaryHouseholderReflectors",
-     2,
-     1,
-     {0},
-     reflector_product},
-    {"lapack_?ormqr_ffi lapack_?unmqr_ffi cusolver_ormqr_ffi hipsolver_ormqr_ffi",
-     3,
-     1,
-     {"left", "transpose"},
-     reflection},
-    {"lapack_?gtsv_ffi", 4, 5, {0}, lapack_tridiagonal},
-    {"cusparse_gtsv2_ffi hipsparse_gtsv2_ffi", 4, 1, {0}, gpu_tridiagonal},
+     "ProductOfElementaryHouseholderReflectors", 2, 1, reflector_product},
+    {"lapack_?ormqr_ffi lapack_?unmqr_ffi cusolver_ormqr_ffi hipsolver_ormqr_ffi", 3, 1, reflection},
+    {"lapack_?gtsv_ffi", 4, 5, lapack_tridiagonal},
+    {"cusparse_gtsv2_ffi hipsparse_gtsv2_ffi", 4, 1, gpu_tridiagonal},
     {"tridiagonal_solve_perturbed_ffi cu_tridiagonal_solve_perturbed "
-     "hip_tridiagonal_solve_perturbed",
-     4,
-     1,
-     {0},
-     perturbed_tridiagonal},
-    {"cusolver_syrk_ffi hipsolver_syrk_ffi", 4, 1, {"transpose"}, symmetric_product},
-    {"cu_cholesky_update_ffi", 2, 2, {0}, cholesky_update},
+     "hip_tridiagonal_solve_perturbed", 4, 1, perturbed_tridiagonal},
+    {"cusolver_syrk_ffi hipsolver_syrk_ffi", 4, 1, symmetric_product, true},
+    {"cu_cholesky_update_ffi", 2, 2, cholesky_update, true},
 };
+// clang-format on
 
 static bool matches(const char *pattern, size_t length, const char *name) {
     if (strlen(name) != length) return false;
@@ -219,7 +199,7 @@ static bool matches(const char *pattern, size_t length, const char *name) {
     return true;
 }
 
-const factor_target *find_factor_target(const char *name) {
+static const factor_target *find_factor_target(const char *name) {
     for (int i = 0; i < COUNT_OF(targets); i++)
         for (const char *at = targets[i].names; *at; at += strspn(at, " ")) {
             size_t length = strcspn(at, " ");
@@ -229,8 +209,8 @@ const factor_target *find_factor_target(const char *name) {
     return NULL;
 }
 
-/* The libraries read matrices by columns. Told otherwise, one would work on the transpose. */
-static void check_order(const ir_builder *b, const factor_call *call, const ir_ints *orders,
+/* Told of another layout, the library would work on the transpose. */
+static void check_order(const ir_builder *b, const foreign_call *call, const ir_ints *orders,
                         int position, int rank) {
     if (!orders || rank < 2) return;
     ir_dims wanted = ir_dims_range(0, rank - 2);
@@ -238,14 +218,11 @@ static void check_order(const ir_builder *b, const factor_call *call, const ir_i
     ir_dims_push(&wanted, rank - 2);
     if (!ir_ints_equal(orders[position], ir_dims_view(&wanted)))
         ir_raise(b->location, WF_ERROR_UNSUPPORTED,
-                 "@%s: its matrices must be laid out by columns, as JAX has them", call->name);
+                 "@%s: its matrices must be laid out by columns, as JAX has them", call->target);
 }
 
-static void check_layouts(const ir_builder *b, const factor_call *call, const ir_request *request) {
-    const factor_target *target = call->target;
-    bool goes_by_rows = target->build == permutation || target->build == symmetric_product ||
-                        target->build == cholesky_update;
-    if (goes_by_rows) return;
+static void check_layouts(const ir_builder *b, const foreign_call *call,
+                          const ir_request *request) {
     int rank = 0;
     EACH (i, request->operands) rank = (int)max_i64(rank, request->operands.at[i]->type.rank);
     EACH (i, request->operands)
@@ -255,20 +232,19 @@ static void check_layouts(const ir_builder *b, const factor_call *call, const ir
         if (request->types[i].rank == rank) check_order(b, call, call->result_orders, i, rank);
 }
 
-ir_values build_factor_call(ir_builder *b, const ir_request *request) {
-    const factor_call *call = request->data;
-    const factor_target *target = call->target;
+bool is_factor_target(const char *target) {
+    return find_factor_target(target);
+}
+
+ir_values import_factor_call(ir_builder *b, const foreign_call *call, const ir_request *request) {
+    const factor_target *target = find_factor_target(call->target);
     if (request->operands.count != target->operand_count ||
         request->type_count != target->result_count)
         ir_raise(b->location, WF_ERROR_TYPE, "@%s has %d operands and %d results, not %d and %d",
-                 call->name, target->operand_count, target->result_count, request->operands.count,
+                 call->target, target->operand_count, target->result_count, request->operands.count,
                  request->type_count);
-    check_layouts(b, call, request);
+    if (!target->goes_by_rows) check_layouts(b, call, request);
     ir_value **results = NEW_ARRAY(b->module->memory, ir_value *, target->result_count);
     target->build(b, call, request, results);
-    for (int i = 0; i < target->result_count; i++)
-        if (!ir_type_equal(results[i]->type, request->types[i]))
-            ir_raise(b->location, WF_ERROR_TYPE, "@%s: result %d is %s, not %s", call->name, i,
-                     ir_type_name(results[i]->type).text, ir_type_name(request->types[i]).text);
     return (ir_values){target->result_count, results};
 }

@@ -8,13 +8,10 @@ static ir_value *is_zero(ir_builder *b, ir_value *x) {
     return ir_compare(b, IR_EQ, x, filled_like(b, x, 0));
 }
 
-/* The length of a column, with the sign opposite to that of `lead`. No square overflows. */
+/* The length of a column, with the sign opposite to that of `lead`. */
 static ir_value *opposed_length(ir_builder *b, ir_value *column, ir_value *lead) {
-    ir_value *largest = reduced_along(b, IR_MAXIMUM, pivot_size(b, column), ROWS);
-    ir_value *scaled = divided_by_real(b, column, largest);
-    ir_value *squares = real_part_of(b, ir_binary(b, IR_MULTIPLY, scaled, conjugate_of(b, scaled)));
-    ir_value *length = ir_binary(b, IR_MULTIPLY, largest,
-                                 ir_unary(b, IR_SQRT, reduced_along(b, IR_ADD, squares, ROWS)));
+    ir_value *squares = real_part_of(b, ir_binary(b, IR_MULTIPLY, column, conjugate_of(b, column)));
+    ir_value *length = ir_unary(b, IR_SQRT, reduced_along(b, IR_ADD, squares, ROWS));
     ir_value *bits = ir_bitcast(b, lead, dtype_of(KIND_SIGNED, dtype_size(lead->type.dtype)));
     ir_value *is_negative = ir_compare(b, IR_LT, bits, filled_like(b, bits, 0));
     return ir_select(b, is_negative, length, ir_unary(b, IR_NEGATE, length));
@@ -33,12 +30,19 @@ static reflector reflector_of(ir_builder *b, ir_value *column, ir_value *k) {
     if (is_complex(column))
         is_done = ir_binary(b, IR_AND, is_done, is_zero(b, ir_unary(b, IR_IMAG, lead)));
 
+    /* Brought near 1, so that the squares neither overflow nor vanish. */
     ir_value *from_k = zero_unless(b, places(b, column, ROWS, IR_GE, k), column);
-    ir_value *length = opposed_length(b, from_k, real_lead);
-    ir_value *image = ir_convert(b, length, column->type.dtype);
-    ir_value *gap = ir_binary(b, IR_SUBTRACT, lead, image), *one = filled_like(b, lead, 1);
+    ir_value *largest = reduced_along(b, IR_MAXIMUM, pivot_size(b, from_k), ROWS);
+    largest = ir_select(b, is_done, filled_like(b, largest, 1), largest);
+    ir_value *length = opposed_length(b, divided_by_real(b, from_k, largest), real_lead);
+    ir_value *gap = ir_binary(b, IR_SUBTRACT, divided_by_real(b, lead, largest),
+                              ir_convert(b, length, column->type.dtype));
+
+    ir_value *one = filled_like(b, lead, 1);
+    ir_value *image = ir_convert(b, ir_binary(b, IR_MULTIPLY, length, largest), column->type.dtype);
     ir_value *scale = divided_by_real(b, ir_unary(b, IR_NEGATE, gap), length);
-    ir_value *vector = spread_binary(b, IR_DIVIDE, below, ir_select(b, is_done, one, gap));
+    ir_value *vector = spread_binary(b, IR_DIVIDE, divided_by_real(b, below, largest),
+                                     ir_select(b, is_done, one, gap));
     return (reflector){spread_select(b, places(b, column, ROWS, IR_EQ, k), one, vector),
                        ir_select(b, is_done, filled_like(b, scale, 0), scale),
                        ir_select(b, is_done, lead, image)};

@@ -8,8 +8,16 @@
 #include <complex.h>
 
 static inline void expect_only_core(const ir_region *region) {
-    static const int64_t expanded[] = {IR_BITCAST_RESIZE,     IR_FFT,      IR_TRIANGULAR_SOLVE,
-                                       IR_SELECT_AND_SCATTER, IR_CHOLESKY, IR_RANDOM_BITS};
+    static const int64_t expanded[] = {IR_BITCAST_RESIZE,
+                                       IR_FFT,
+                                       IR_TRIANGULAR_SOLVE,
+                                       IR_SELECT_AND_SCATTER,
+                                       IR_CHOLESKY,
+                                       IR_RANDOM_BITS,
+                                       IR_LU,
+                                       IR_QR,
+                                       IR_REFLECT,
+                                       IR_TRIDIAGONAL_SOLVE};
     EACH (n, region->nodes) {
         const ir_node *node = region->nodes.at[n];
         bool remains = ir_ints_find((ir_ints){COUNT_OF(expanded), expanded}, node->op) >= 0;

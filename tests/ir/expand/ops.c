@@ -131,3 +131,44 @@ Test(expand_ops, cholesky_spoils_only_the_matrix_that_is_not_definite) {
     expect_agreement(IR_VALUES(value_of(IR_CHOLESKY, IR_VALUES(a), ATTRIBUTES(IR_INTS(1)), NULL)),
                      0);
 }
+
+static ir_values results_of(ir_op op, ir_values operands, const ir_ints *attrs) {
+    return ir_build(builder, &(ir_request){op, operands, .attrs = attrs})->results;
+}
+
+/* With its large elements in the last rows, and in reverse. */
+static ir_value *oblong_matrices(wf_dtype dtype, int64_t rows, int64_t columns) {
+    ir_value *a = dominant_matrices(dtype, rows > columns ? rows : columns);
+    a = ir_slice(builder, a, IR_INTS(0, 0, 0), IR_INTS(1, rows, columns), IR_INTS(1, 1, 1));
+    return ir_reverse(builder, a, IR_INTS(1));
+}
+
+Test(expand_ops, lu_and_qr_agree_whole_and_in_panels) {
+    static const struct {
+        wf_dtype dtype;
+        int64_t rows, columns;
+    } examples[] = {{WF_C64, 5, 3}, {WF_F32, 3, 5}, {WF_F32, 69, 66}, {WF_F32, 65, 68}};
+    for (int i = 0; i < COUNT_OF(examples); i++) {
+        wf_dtype dtype = examples[i].dtype;
+        int64_t rows = examples[i].rows, columns = examples[i].columns;
+        expect_agreement(results_of(IR_LU, IR_VALUES(oblong_matrices(dtype, rows, columns)), NULL),
+                         8);
+        ir_value *a = ir_reverse(builder, oblong_matrices(dtype, rows, columns), IR_INTS(1));
+        ir_values qr = results_of(IR_QR, IR_VALUES(a), NULL);
+        ir_value *x = noise(dtype, IR_INTS(1, rows, i % 2 ? 2 : rows / 2), 1);
+        x = value_of(IR_REFLECT, IR_VALUES(qr.at[0], qr.at[1], x),
+                     ATTRIBUTES(IR_INTS(i % 2), IR_INTS(i / 2)), NULL);
+        expect_agreement(IR_VALUES(qr.at[0], qr.at[1], x), 16);
+    }
+}
+
+Test(expand_ops, tridiagonal_solves_agree_where_rows_swap_and_pivots_vanish) {
+    for (int perturbs = 0; perturbs < 2; perturbs++) {
+        ir_value *lower = array_of(WF_F32, IR_INTS(4), NUMBERS(NAN, 4, 8, perturbs ? 0 : 1));
+        ir_value *diagonal = array_of(WF_F32, IR_INTS(4), NUMBERS(1, 2, 1, perturbs ? 0 : 3));
+        ir_value *upper = array_of(WF_F32, IR_INTS(4), NUMBERS(2, 1, 3, NAN));
+        ir_values operands = IR_VALUES(lower, diagonal, upper, noise(WF_F32, IR_INTS(4, 2), 1));
+        expect_agreement(results_of(IR_TRIDIAGONAL_SOLVE, operands, ATTRIBUTES(IR_INTS(perturbs))),
+                         4);
+    }
+}

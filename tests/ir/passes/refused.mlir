@@ -148,3 +148,38 @@ func.func @main(%x: tensor<3xi1>) {
   }) : (tensor<3xi1>) -> tensor<3xi1>
   return
 }
+
+// -----
+// there are more scales than reflectors
+func.func @main(%a: tensor<3x2xf32>, %t: tensor<3xf32>) {
+  %r = "weft.reflect"(%a, %t, %a) : (tensor<3x2xf32>, tensor<3xf32>, tensor<3x2xf32>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+// each diagonal must be f32[3]
+func.func @main(%b: tensor<3x2xf32>, %d: tensor<2xf32>) {
+  %r = stablehlo.custom_call @cusparse_gtsv2_ffi(%d, %d, %d, %b) : (tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<3x2xf32>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+// operand 0 must have rows and columns
+func.func @main(%a: tensor<3xf32>) {
+  %r:2 = stablehlo.custom_call @Qr(%a) : (tensor<3xf32>) -> (tensor<3xf32>, tensor<3xf32>)
+  return
+}
+
+// -----
+// its matrices must be laid out by columns
+func.func @main(%a: tensor<1x1xf32>) {
+  %r:2 = stablehlo.custom_call @lapack_sgeqrf_ffi(%a) {operand_layouts = [dense<[1, 0]> : tensor<2xindex>]} : (tensor<1x1xf32>) -> (tensor<1x1xf32>, tensor<1xf32>)
+  return
+}
+
+// -----
+// gives f32[1], but is written as f32[2]
+func.func @main(%a: tensor<1x1xf32>) {
+  %r:2 = stablehlo.custom_call @Qr(%a) : (tensor<1x1xf32>) -> (tensor<1x1xf32>, tensor<2xf32>)
+  return
+}
