@@ -24,6 +24,7 @@ static void executable_release(pjrt_executable *executable) {
     ports_release(&executable->arguments);
     ports_release(&executable->results);
     wf_string_release(executable->text);
+    result_memories_release(&executable->memories);
     free(executable->donates);
     free(executable->assignment.at);
     free(executable->logical_ids);
@@ -118,7 +119,8 @@ static pjrt_error *build(pjrt_executable *executable) {
     wf_jit_release(jit);
     if (!executable->compiled) return error_from_weft();
     costs_describe(executable);
-    return ports_describe(executable);
+    error = ports_describe(executable);
+    return error ? error : result_memories_choose(executable);
 }
 
 static pjrt_error *compile(pjrt_client *client, byte_span program, byte_span options,

@@ -19,6 +19,13 @@ typedef struct {
     int64_t bytes; /* on one device */
 } port_list;
 
+/* For each result: the kind of memory that it goes to. */
+typedef struct {
+    int *kinds;
+    const char **names;
+    size_t *name_sizes;
+} result_memories;
+
 enum { COST_COUNT = 2 };
 
 struct pjrt_executable {
@@ -38,6 +45,7 @@ struct pjrt_executable {
 
     port_list arguments, results;
     bool *donates; /* for each argument */
+    result_memories memories;
     pjrt_named_value costs[COST_COUNT];
     char *_Atomic text; /* the partitioned program, made when first asked for */
 };
@@ -46,6 +54,11 @@ struct pjrt_executable {
 
 /* The program, read again and placed on the executable's devices. NULL after a failure in Weft. */
 wf_jit *executable_read(const pjrt_executable *executable);
+
+/* memories.c */
+
+pjrt_error *result_memories_choose(pjrt_executable *executable);
+void result_memories_release(result_memories *memories);
 
 /* reports.c */
 

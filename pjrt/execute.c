@@ -51,14 +51,27 @@ static bool must_be_kept(const pjrt_execute_options *options, size_t argument) {
     return false;
 }
 
-/* Where something else still reads a donated buffer, such as a NumPy view or another argument, the
- * program consumes a copy. */
+static pjrt_error *refuse_if_given_twice(const execution *call, size_t index) {
+    for (size_t other = 0; other < call->held; other++)
+        if (other != index && buffer_at(call, other) == buffer_at(call, index))
+            return error_create(CODE_INVALID_ARGUMENT,
+                                "argument %zu is donated, and is also argument %zu; pass a copy",
+                                index % call->argument_count, other % call->argument_count);
+    return NULL;
+}
+
+/* Where something else still reads a donated buffer, such as a NumPy view or another thread's call,
+ * the program consumes a copy. */
 static pjrt_error *claim_donated(execution *call) {
     for (size_t i = 0; i < call->held; i++) {
         size_t argument = i % call->argument_count;
         if (!call->executable->donates[argument]) continue;
         pjrt_buffer *buffer = buffer_at(call, i);
-        if (!must_be_kept(call->args->options, argument) && buffer_claim(buffer)) continue;
+        if (!must_be_kept(call->args->options, argument)) {
+            if (buffer_claim(buffer)) continue;
+            pjrt_error *error = refuse_if_given_twice(call, i);
+            if (error) return error;
+        }
         wf_device *device = call->executable->devices[i / call->argument_count]->device;
         wf_array *copy = wf_array_put(call->arguments[i], device);
         if (!copy) return error_from_weft();
@@ -75,6 +88,14 @@ static void drop_arguments(const execution *call) {
     }
 }
 
+/* Takes the array. Only a GPU has a memory in another place than its own. */
+static wf_array *moved_to(wf_array *array, const pjrt_memory *memory) {
+    if (memory->place == memory->device->device) return array;
+    wf_array *moved = wf_array_put(array, memory->place);
+    wf_array_release(array);
+    return moved;
+}
+
 /* After a failure nothing is left of any result. */
 static pjrt_error *give_results(const execution *call, pjrt_event *done) {
     const pjrt_executable *executable = call->executable;
@@ -84,7 +105,9 @@ static pjrt_error *give_results(const execution *call, pjrt_event *done) {
     for (; !error && given < total; given++) {
         size_t device = given / count, result = given % count;
         lists[device][result] = NULL;
-        error = buffer_create(call->results[given], executable->devices[device]->memories, done,
+        pjrt_memory *memory =
+            &executable->devices[device]->memories[executable->memories.kinds[result]];
+        error = buffer_create(moved_to(call->results[given], memory), memory, done,
                               &lists[device][result]);
     }
     if (!error) return NULL;

@@ -2,6 +2,7 @@
  * needed, in the region that makes the value, so a loop never repeats a reshard of an outer one. */
 #include "shard/shard.h"
 
+#include "ir/call.h"
 #include "ir/passes.h"
 #include "shard/combine.h"
 #include "shard/device.h"
@@ -294,14 +295,35 @@ static ir_values run_on_first_partition(partitioner *pass, const ir_node *node,
     return ir_build(builder, &choice)->results;
 }
 
-/* Outside a manual region an effect happens once, on the first partition, which then gives the
+static bool is_call_per_shard(const ir_node *node) {
+    if (node->op != IR_ORDERED_CALL) return false;
+    EACH (i, node->results)
+        if (ir_elements(node->results.at[i]->type)) return false;
+    const char *last_part = strrchr(ir_call_of(node).name, '.');
+    return last_part && !strcmp(last_part, ".per_shard");
+}
+
+/* In the splits that propagation found for them. */
+static ir_values hinted_blocks(partitioner *pass, const ir_node *node) {
+    shard_site user = {.name = ir_ops[node->op].name, .location = node->location};
+    ir_value **blocks = NEW_ARRAY(pass->out.graph->memory, ir_value *, node->operands.count);
+    EACH (i, node->operands) {
+        const ir_value *value = node->operands.at[i];
+        blocks[i] = block_of(pass, value, &graph_value(pass->out.graph, value)->hint, &user);
+    }
+    return (ir_values){node->operands.count, blocks};
+}
+
+/* Outside a manual region most effects happen once, on the first partition, which then gives the
  * results to the others. */
 static void write_effect(partitioner *pass, const ir_node *node) {
     ir_builder *builder = pass->out.builder;
     ir_request effect = ir_request_like(pass->out.graph->memory, node);
-    effect.operands = whole_blocks(pass, node, node->operands);
+    bool is_per_shard = is_call_per_shard(node);
+    effect.operands =
+        is_per_shard ? hinted_blocks(pass, node) : whole_blocks(pass, node, node->operands);
     builder->location = node->location;
-    if (pass->manual_depth || builder->module->partitions == 1) {
+    if (is_per_shard || pass->manual_depth || builder->module->partitions == 1) {
         define_all(pass, node->results, ir_build(builder, &effect)->results);
         return;
     }

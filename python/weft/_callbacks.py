@@ -17,7 +17,11 @@ import numpy as np
 
 from weft import _library
 
-CALL_NAME = "jax.callback"
+# Our name for each of XLA's.
+CALL_NAMES = {
+    "xla_ffi_python_cpu_callback": "jax.callback",
+    "xla_ffi_partitioned_python_cpu_callback": "jax.callback.per_shard",
+}
 WF_OK, WF_ERROR_USER = 0, 10
 
 Callback = Callable[..., Sequence[Any]]
@@ -98,5 +102,6 @@ def call(pointer: Any) -> int:
 
 
 def register() -> None:
-    if _library.load().wf_register_call(CALL_NAME.encode(), call, None):
-        raise _library.last_error()
+    for name in CALL_NAMES.values():
+        if _library.load().wf_register_call(name.encode(), call, None):
+            raise _library.last_error()

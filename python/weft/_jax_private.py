@@ -4,6 +4,7 @@ JAX lowers for Weft just as it does for its own CPU, so every rule and library t
 serves, and Weft's reader knows the custom calls that those rules make.
 """
 
+import copy
 import functools
 import inspect
 import warnings
@@ -17,7 +18,6 @@ from weft import _callbacks
 
 OLDEST_KNOWN, NEWEST_KNOWN = (0, 10, 2), (0, 12)  # any patch release of the newest
 UNKNOWN_JAX = f"Weft knows JAX 0.10.2 to 0.12, and this is {jax.__version__}"
-CALLBACK_TARGETS = {"xla_ffi_python_cpu_callback", "xla_ffi_partitioned_python_cpu_callback"}
 
 try:
     from jax._src import (
@@ -40,7 +40,7 @@ except ImportError as error:
 
 
 def lower_as_for_cpu(original: Callable, *args: Any, **options: Any) -> Any:
-    if "weft" in options["platforms"]:
+    if "weft" in options.get("platforms", ()):
         platforms = tuple("cpu" if name == "weft" else name for name in options["platforms"])
         options |= {"platforms": platforms, "backend": None}
     return original(*args, **options)
@@ -64,30 +64,45 @@ def with_callbacks_bound(module: ir.Module, callbacks: Sequence[Callable]) -> ir
     attributes = [_callbacks.remember(callback) for callback in callbacks]
 
     def bind(op: ir.Operation) -> ir.WalkResult:
-        if op.attributes["call_target_name"].value in CALLBACK_TARGETS:
+        if target := _callbacks.CALL_NAMES.get(op.attributes["call_target_name"].value):
             index = op.attributes["mhlo.backend_config"]["index"].value
             del op.attributes["mhlo.backend_config"]
-            op.attributes["call_target_name"] = ir.StringAttr.get(_callbacks.CALL_NAME)
+            op.attributes["call_target_name"] = ir.StringAttr.get(target)
             op.attributes["backend_config"] = ir.StringAttr.get(attributes[index])
         return ir.WalkResult.ADVANCE
 
     with module.context:
-        copy = ir.Module.create(module.operation.location)
+        bound = ir.Module.create(module.operation.location)
         for name in module.operation.attributes:
-            copy.operation.attributes[name] = module.operation.attributes[name]
+            bound.operation.attributes[name] = module.operation.attributes[name]
         for op in module.body:
-            op.operation.clone(ir.InsertionPoint(copy.body))
-        copy.operation.walk(bind, op_class=hlo.CustomCallOp)
-    return copy
+            op.operation.clone(ir.InsertionPoint(bound.body))
+        bound.operation.walk(bind, op_class=hlo.CustomCallOp)
+    return bound
 
 
-def compile_with_callbacks(
+def result_memory_kinds(module: ir.Module) -> list[str]:
+    results = ir.SymbolTable(module.operation)["main"].attributes.get("res_attrs", [])
+    name = "mhlo.memory_kind"
+    return [result[name].value if name in result else "" for result in results]
+
+
+def compile_on_weft(
     original: Callable, backend: Any, module: ir.Module, devices: Any, options: Any, callbacks: Any
 ) -> Any:
-    if callbacks and backend.platform == "weft":
+    if any(kinds := result_memory_kinds(module)):
+        options = copy.deepcopy(options)
+        options.env_option_overrides = [("weft_result_memories", ",".join(kinds))]
+    if callbacks:
         callbacks = [functools.partial(run_outside_mesh, callback) for callback in callbacks]
         module = with_callbacks_bound(module, callbacks)
     return original(backend, module, devices, options, callbacks)
+
+
+def compile_anywhere(original: Callable, backend: Any, *args: Any, **options: Any) -> Any:
+    if backend.platform == "weft":
+        return compile_on_weft(original, backend, *args, **options)
+    return original(backend, *args, **options)
 
 
 def is_on_weft_cpu(x: jax.Array) -> bool:
@@ -110,14 +125,14 @@ def dlpack_export(original: Callable, x: jax.Array, **options: Any) -> Any:
     return original(shared, **options)
 
 
-def dlpack_import(original: Callable, tensor: Any, device: Any, *args: Any) -> jax.Array:
+def dlpack_import(original: Callable, tensor: Any, device: Any, *args: Any, **options: Any) -> Any:
     try:
-        return original(tensor, device, *args)
+        return original(tensor, device, *args, **options)
     except jax.errors.JaxRuntimeError as error:
         # Where a copy is needed, jaxlib asks for it in a way that it cannot pass to a plugin.
         if device.platform != "weft" or "HostBufferSemantics" not in str(error):
             raise
-    on_xla = original(tensor, jax.local_devices(backend="cpu")[0], *args)
+    on_xla = original(tensor, jax.local_devices(backend="cpu")[0], *args, **options)
     return jax.device_put(np.array(on_xla), device)
 
 
@@ -125,7 +140,7 @@ def dlpack_import(original: Callable, tensor: Any, device: Any, *args: Any) -> j
 WRAPPERS: list[tuple[Any, str, Callable]] = [
     (mlir, "lower_jaxpr_to_module", lower_as_for_cpu),
     (_export, "default_export_platform", export_as_for_cpu),
-    (compiler, "backend_compile_and_load", compile_with_callbacks),
+    (compiler, "backend_compile_and_load", compile_anywhere),
     (array.ArrayImpl, "__dlpack_device__", dlpack_device),
     (array.ArrayImpl, "__dlpack__", dlpack_export),
     (_jax, "dlpack_managed_tensor_to_buffer", dlpack_import),

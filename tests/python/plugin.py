@@ -111,6 +111,12 @@ class Arrays(Case):
         assert_array_equal(step(jax.device_put(host)) + step(x), np.full(64, 2))
         self.assertFalse(host.any() or view.any())
 
+    def test_a_result_goes_to_the_memory_asked_for(self):
+        host = jax.device_put(0).sharding.with_memory_kind("pinned_host")
+        first, second = jax.jit(lambda x: (x + 1, x + 2), out_shardings=(None, host))(1.0)
+        self.assertEqual((first.sharding.memory_kind, second.sharding), ("device", host))
+        self.assertEqual((float(first), float(second)), (2, 3))
+
     def test_memory_is_given_back(self):
         gc.collect()
         before = jax.devices()[0].memory_stats()["bytes_in_use"]
@@ -124,7 +130,8 @@ class Programs(Case):
     def test_training_step(self):
         def loss(w, x, seed):
             noise = jax.random.normal(jax.random.key(seed), x.shape)
-            return jax.lax.scan(lambda h, x: (jnp.tanh(h @ w + x), h.sum()), x[0], x + noise)[1].sum()
+            _, sums = jax.lax.scan(lambda h, x: (jnp.tanh(h @ w + x), h.sum()), x[0], x + noise)
+            return sums.sum()
 
         self.assert_as_on_xla(jax.value_and_grad(loss), normal(8, 8) / 4, normal(5, 8), 3)
 
@@ -166,7 +173,7 @@ class Programs(Case):
     def test_a_refusal_names_the_users_line(self):
         call = jax.ffi.ffi_call("no_such_target", jax.ShapeDtypeStruct((), np.float32))
         line = sys._getframe().f_lineno + 2
-        with self.assertRaisesRegex(jax.errors.JaxRuntimeError, f"no_such_target.*plugin.py:{line}"):
+        with self.assertRaisesRegex(jax.errors.JaxRuntimeError, f"no_such.*plugin.py:{line}"):
             jax.jit(lambda x: call(x))(1.0)
 
     def test_running_out_of_memory_is_an_exception(self):
@@ -186,7 +193,8 @@ class Programs(Case):
     def test_a_serialised_executable_loads(self):
         compiled = jax.jit(lambda x: x * 2).lower(1.0).compile()
         parts = serialize_executable.serialize(compiled)
-        loaded = serialize_executable.deserialize_and_load(*parts, execution_devices=jax.devices()[:1])
+        devices = jax.devices()[:1]
+        loaded = serialize_executable.deserialize_and_load(*parts, execution_devices=devices)
         self.assertEqual(loaded(4.0), 8)
 
 
@@ -271,6 +279,24 @@ class Devices(Case):
         )
         jax.jit(report)(np.arange(4))
         self.assertEqual(sorted(seen), [0, 1, 2, 3])
+
+    def test_a_partitioned_callback_gets_each_block(self):
+        seen = []
+        x = jax.device_put(np.arange(4), NamedSharding(self.mesh, P("a")))
+        jax.jit(lambda x: jax.debug.callback(seen.append, x * 2, partitioned=True))(x)
+        self.assertEqual(sorted(block.tolist() for block in seen), [[0, 2]] * 2 + [[4, 6]] * 2)
+
+    def test_gpus_on_the_stand_in(self):
+        stand_in = weft.LIBRARY_DIR / "tests" / "standin"  # of a development build
+        if not (stand_in / "libcuda.so.1").exists():
+            self.skipTest("the stand-in driver is not built")
+        code = """if True:
+            import jax, numpy as np
+            x = jax.pmap(lambda x: jax.lax.psum(x * 2, "i"), "i")(np.arange(6.0).reshape(3, 2).T)
+            print(jax.devices()[1].device_kind[:12], jax.pure_callback(np.negative, x[1], x[1]))"""
+        settings = {"WEFT_BACKEND": "cuda", "STANDIN_DEVICES": "2", "CUDA_VISIBLE_DEVICES": "0,1"}
+        ran = run_python(code, JAX_PLATFORMS="weft", LD_LIBRARY_PATH=str(stand_in), **settings)
+        self.assertEqual(ran.stdout, "Stand-in GPU [ -2. -10. -18.]\n", ran.stderr)
 
 
 class Package(Case):
