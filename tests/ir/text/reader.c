@@ -44,6 +44,12 @@ Test(reader, keeps_one_element_of_a_splat) {
     cr_assert(ir_is(module->main->results.at[0], IR_BROADCAST));
 }
 
+Test(reader, takes_a_splat_of_no_elements) {
+    const char *ops = CONSTANT("r", "\"0x0000803F\"", "tensor<0xf32>");
+    const ir_module *module = must_read(main_of("", ops, "tensor<0xf32>"));
+    cr_assert_eq(ir_elements(module->main->results.at[0]->type), 0);
+}
+
 #define F3 "tensor<3xf32>"
 #define X CONSTANT("x", "[-2.0, 0.5, 8.0]", F3) CONSTANT("one", "1.0", "tensor<f32>")
 
