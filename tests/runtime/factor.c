@@ -36,7 +36,9 @@ FACTOR_TEST(the_interpreter_has_small_residuals, "backend=interpreter") {
 }
 
 FACTOR_TEST(one_panel_has_small_residuals, NULL) {
-    assert_all_factors(context, NULL, WF_F32, MATRIX_KINDS, 19);
+    assert_all_factors(context, NULL, WF_F32, 3, 19);
+    assert_qr(context, NULL, (batch_type){WF_F64, MATRIX_KINDS, 203, 7}, false);
+    assert_lu(context, NULL, (batch_type){WF_F64, MATRIX_KINDS, 203, 7});
 }
 
 /* The oldest target's panels are narrow, so a modest matrix takes steps of several. */

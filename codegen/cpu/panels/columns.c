@@ -24,29 +24,53 @@ static cells after_column(view a, cells row, k_value *column) {
     return row;
 }
 
-/* Stores a's first row, with another element in one column. A narrow store would stall the next
- * load of its cell. */
-static void store_row_but(view a, cells row, k_value *column, number element) {
+/* Stores a cell of a's first row. With the last, the row has `element` in that column. Where that
+ * is less than a cell it goes in with the rest, since a narrow store would stall the next load. */
+static void store_cell_but(view a, int cell, number value, k_value *column, number element) {
     bool is_narrow = a.element_lanes < a.cell_lanes;
-    for (int i = 0; is_narrow && i < row.count; i++)
-        row.at[i] = number_select(cell_columns_are(a, i, IR_EQ, column), element, row.at[i]);
-    store_row(a, 0, &row);
-    if (!is_narrow) write_element(view_at(a, k_index(column->owner, 0), column), 0, 0, element);
+    if (is_narrow) value = number_select(cell_columns_are(a, cell, IR_EQ, column), element, value);
+    store_cell(a, 0, cell, value);
+    if (!is_narrow && cell == a.cells - 1)
+        write_element(view_at(a, k_index(column->owner, 0), column), 0, 0, element);
 }
 
 /* The multiple takes the place of the element that it clears. */
 static void eliminate(view a, k_value *row, k_value *column, number multiple, const cells *top) {
     a = view_at_row(a, row);
-    cells own = load_row(a, 0);
-    subtract_multiple(&own, multiple, top);
-    store_row_but(a, own, column, multiple);
+    EACH (i, *top) {
+        number rest = number_multiply_add(number_negated(multiple), top->at[i], load_cell(a, 0, i));
+        store_cell_but(a, i, rest, column, multiple);
+    }
 }
 
-static void eliminate_below(panel_part panel, k_value *column, denominator pivot,
-                            const cells *top) {
-    k_value *row = k_for(next(column), panel.rows, 1);
-    eliminate(panel.a, row, column, number_over(element_of(panel.a, row, column), pivot), top);
-    k_end(row->owner);
+/* Variables, for the first of the largest in a column from the diagonal down. NaN counts as zero.
+ * The search of each column rides on the pass that clears the one before. */
+typedef struct {
+    k_value *largest, *row; /* the second is an i32 */
+} search;
+
+static void search_at(search found, view a, k_value *row, k_value *column) {
+    k_value *size = number_size(element_of(a, row, column)), *before = k_get(found.largest);
+    k_set(found.largest, k_max(size, before));
+    if (!found.row) return;
+    k_value *is_larger = k_compare(IR_GT, size, before);
+    k_set(found.row, k_select(is_larger, k_convert(row, WF_I32), k_get(found.row)));
+}
+
+static search search_first_column(panel_part panel, bool finds_row) {
+    kernel *k = panel.rows->owner;
+    search found = {k_variable(real_constant(panel.a, 0), panel.a.element_lanes), NULL};
+    if (finds_row) found.row = k_variable(k_int(k, WF_I32, 0), panel.a.element_lanes);
+    search_at(found, panel.a, k_for(k_index(k, 0), panel.rows, 1), k_index(k, 0));
+    k_end(k);
+    return found;
+}
+
+/* Returns the column to search, which after the last is the last again. */
+static k_value *restart_search(search found, view a, k_value *column) {
+    k_set(found.largest, real_constant(a, 0));
+    if (found.row) k_set(found.row, k_convert(next(column), WF_I32));
+    return k_min(next(column), k_index(column->owner, view_width(a) - 1));
 }
 
 void cholesky_columns(panel_part panel) {
@@ -66,7 +90,9 @@ void cholesky_columns(panel_part panel) {
     EACH (i, top) top.at[i] = number_over(top.at[i], root);
     top = after_column(a, top, column);
     write_element(view_at(a, column, column), 0, 0, with_real_part(a, root.size));
-    eliminate_below(panel, column, root, &top);
+    row = k_for(next(column), panel.rows, 1);
+    eliminate(a, row, column, number_over(element_of(a, row, column), root), &top);
+    k_end(k);
     k_end(k);
 }
 
@@ -83,34 +109,21 @@ static void swap_rows_by_lane(panel_part panel, k_value *first, k_value *chosen)
     cells moving = cells_variables(top, load_row(top, 0));
     k_value *row = k_for(next(first), panel.rows, 1);
     k_value *is_chosen = k_compare(IR_EQ, chosen, k_convert(row, chosen->dtype));
-    cells own = load_row(view_at_row(panel.a, row), 0), held = cells_get(&moving);
-    EACH (i, own) {
-        number_set(moving.at[i], number_select(is_chosen, own.at[i], held.at[i]));
-        own.at[i] = number_select(is_chosen, held.at[i], own.at[i]);
+    EACH (i, moving) {
+        number own = load_cell(view_at_row(panel.a, row), 0, i), held = number_get(moving.at[i]);
+        number_set(moving.at[i], number_select(is_chosen, own, held));
+        store_cell(view_at_row(panel.a, row), 0, i, number_select(is_chosen, held, own));
     }
-    store_row(view_at_row(panel.a, row), 0, &own);
     k_end(row->owner);
     moving = cells_get(&moving);
     store_row(top, 0, &moving);
 }
 
-/* The first of the largest from the diagonal down, as an i32. NaN counts as zero. */
-static k_value *pivot_row(panel_part panel, k_value *column) {
-    k_value *largest = k_variable(real_constant(panel.a, 0), panel.a.element_lanes);
-    k_value *chosen = k_variable(k_convert(column, WF_I32), panel.a.element_lanes);
-    k_value *row = k_for(column, panel.rows, 1);
-    k_value *size = number_size(element_of(panel.a, row, column)), *before = k_get(largest);
-    k_set(chosen, k_select(k_compare(IR_GT, size, before), k_convert(row, WF_I32), k_get(chosen)));
-    k_set(largest, k_max(size, before));
-    k_end(row->owner);
-    return k_get(chosen);
-}
-
 void lu_columns(panel_part panel, view pivots, k_value *first_row) {
     view a = panel.a;
     kernel *k = a.start->owner;
-    k_value *column = k_for(k_index(k, 0), panel.count, 1);
-    k_value *chosen = pivot_row(panel, column);
+    search found = search_first_column(panel, true);
+    k_value *column = k_for(k_index(k, 0), panel.count, 1), *chosen = k_get(found.row);
     write_element(view_at_row(pivots, column), 0, 0,
                   (number){k_add(chosen, k_convert(first_row, WF_I32)), NULL});
     if (a.element_lanes > 1)
@@ -123,7 +136,11 @@ void lu_columns(panel_part panel, view pivots, k_value *first_row) {
     k_value *is_zero = k_compare(IR_EQ, number_size(pivot), real_constant(a, 0));
     pivot.real = k_select(is_zero, real_constant(a, 1), pivot.real);
     cells top = after_column(a, load_row(view_at_row(a, column), 0), column);
-    eliminate_below(panel, column, denominator_of(pivot), &top);
+    denominator divisor = denominator_of(pivot);
+    k_value *searched = restart_search(found, a, column), *row = k_for(next(column), panel.rows, 1);
+    eliminate(a, row, column, number_over(element_of(a, row, column), divisor), &top);
+    search_at(found, a, row, searched);
+    k_end(k);
     k_end(k);
 }
 
@@ -150,9 +167,11 @@ static column_sums sum_down(view x, view vector, k_value *root, k_value *first, 
     k_value *row = k_for(start, k_min(k_add(start, k_index(k, RUN_ROWS)), end), 1);
     number v = read_element(view_at_row(vector, row), 0, 0);
     if (root) v = scaled_twice(v, root);
-    cells own = load_row(view_at_row(x, row), 0), sum = cells_get(&sums);
-    subtract_multiple(&sum, number_negated(number_conjugate(v)), &own);
-    cells_set(&sums, &sum);
+    EACH (i, sums) {
+        number own = load_cell(view_at_row(x, row), 0, i);
+        number_set(sums.at[i],
+                   number_multiply_add(number_conjugate(v), own, number_get(sums.at[i])));
+    }
     k_set(squares, add_square(v, k_get(squares)));
     k_end(k);
 
@@ -174,14 +193,6 @@ void reflect_once(view x, view vector, number scale, k_value *rows) {
     k_end(k);
 }
 
-static k_value *largest_below(panel_part panel, k_value *column) {
-    k_value *largest = k_variable(real_constant(panel.a, 0), panel.a.element_lanes);
-    k_value *row = k_for(next(column), panel.rows, 1);
-    k_set(largest, k_max(number_size(element_of(panel.a, row, column)), k_get(largest)));
-    k_end(row->owner);
-    return k_get(largest);
-}
-
 /* Applied twice, it brings numbers of that size to 1, so that their squares neither overflow nor
  * vanish. No one float could do that for a subnormal size. */
 static k_value *scaling_root(view a, k_value *size) {
@@ -198,18 +209,17 @@ typedef struct {
     cells products; /* of its adjoint with each column */
 } reflector;
 
-static reflector reflector_of(panel_part panel, k_value *column) {
+static reflector reflector_of(panel_part panel, k_value *column, k_value *largest) {
     view a = panel.a;
     k_value *zero = real_constant(a, 0), *one = real_constant(a, 1);
     number lead = element_of(a, column, column);
-    k_value *largest = largest_below(panel, column);
-    reflector h = {.root = scaling_root(a, k_max(number_size(lead), largest))};
+    reflector h = {.root = scaling_root(a, largest)};
     view vector = view_at(a, k_index(column->owner, 0), column);
     column_sums sums = sum_down(a, vector, h.root, next(column), panel.rows);
 
     number gap = scaled_twice(lead, h.root);
     k_value *squares = add_square(gap, sums.squares);
-    k_value *rest = k_add(largest, sums.squares); /* the second term shows NaN */
+    k_value *rest = sums.squares;
     if (lead.imaginary) rest = k_add(rest, k_unary(K_ABS, lead.imaginary));
     wf_dtype bits = dtype_of(KIND_SIGNED, dtype_size(a.dtype));
     k_value *is_negative = k_compare(IR_LT, k_bitcast(lead.real, bits), k_bitcast(zero, bits));
@@ -231,23 +241,28 @@ static reflector reflector_of(panel_part panel, k_value *column) {
 void qr_columns(panel_part panel, view notes, bool notes_products) {
     view a = panel.a;
     kernel *k = a.start->owner;
+    search found = search_first_column(panel, false);
     k_value *zero = k_index(k, 0), *column = k_for(zero, panel.count, 1);
-    reflector h = reflector_of(panel, column);
+    reflector h = reflector_of(panel, column, k_get(found.largest));
     write_element(view_at(notes, zero, column), 0, 0, h.scale);
+    number scale = number_conjugate(h.scale);
     /* The finished columns hold the earlier vectors. */
-    if (notes_products)
-        store_row_but(view_at_row(notes, next(column)), h.products, column,
-                      number_conjugate(h.scale));
+    for (int i = 0; notes_products && i < a.cells; i++)
+        store_cell_but(view_at_row(notes, next(column)), i, h.products.at[i], column, scale);
 
-    cells along = h.products, top = load_row(view_at_row(a, column), 0);
-    EACH (i, along) along.at[i] = number_product(number_conjugate(h.scale), along.at[i]);
+    cells along = h.products;
+    EACH (i, along) along.at[i] = number_product(scale, along.at[i]);
     along = after_column(a, along, column);
-    EACH (i, top) top.at[i] = number_sum(top.at[i], number_negated(along.at[i]));
-    store_row_but(view_at_row(a, column), top, column, h.image);
+    view top = view_at_row(a, column);
+    EACH (i, along) {
+        number rest = number_sum(load_cell(top, 0, i), number_negated(along.at[i]));
+        store_cell_but(top, i, rest, column, h.image);
+    }
 
-    k_value *row = k_for(next(column), panel.rows, 1);
+    k_value *searched = restart_search(found, a, column), *row = k_for(next(column), panel.rows, 1);
     number v = number_product(h.inverse_gap, scaled_twice(element_of(a, row, column), h.root));
     eliminate(a, row, column, v, &along);
+    search_at(found, a, row, searched);
     k_end(k);
     k_end(k);
 }

@@ -208,7 +208,7 @@ static void solve(const job *j, k_value *panel) {
 
 static void reflect(const job *j, k_value *panel) {
     const int64_t *vector_dims = array_of(j, 1)->type.dims;
-    bool is_blocked = vector_dims[PANEL_DIM] > 1;
+    bool is_blocked = array_of(j, 2)->type.dims[ROW_DIM] > NOTED_PRODUCTS;
     int64_t at_once = is_blocked ? vector_dims[COLUMN_DIM] : 1;
     k_value *zero = constant(j, 0), *count = constant(j, j->plan.diagonal);
     /* Below the diagonal, later reflectors would meet only zeros. */

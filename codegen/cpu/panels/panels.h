@@ -24,9 +24,10 @@ typedef enum {
 
 /* The node's attribute. Pivots are [group, row, matrix] of i32.
  *
- * Notes are an array of panels like those of the reflectors. Row 0 has the scales. With several
- * panels a square follows, of each vector's products with the others, and on its diagonal the scale
- * to apply. QR adds another, with the top of the panel, whose place the vectors' own top takes. */
+ * Notes are an array of panels like those of the reflectors. Row 0 has the scales. Where a panel
+ * is applied whole a square follows, of each vector's products with the others, and on its diagonal
+ * the scale to apply. QR adds another, with the top of the panel, whose place the vectors' own top
+ * takes. */
 typedef struct {
     int64_t job;
     int64_t rows, diagonal; /* of the matrix that is factored or applied, without padding */

@@ -2,19 +2,25 @@
 #include "codegen/cpu/panels/panels.h"
 
 #include "codegen/cpu/cpu.h"
+#include "codegen/cpu/panels/views.h"
 #include "codegen/lower/lower.h"
 #include "ir/expand/linalg/factor.h"
 #include "support/integer.h"
 
 /* Measured on Zen 5, with f32 and f64 matrices in batches of 1 to 100,000. */
 enum {
-    MOST_ACROSS_COLUMNS = 12, /* a row of them must fit in the registers, with room to spare */
-    MOST_ACROSS_ROWS = 32,
+    MOST_ACROSS_ELEMENTS = 1024, /* of one matrix, counting both parts */
+    MOST_ACROSS_SIDES = 12,      /* of a solve; more fill the vectors by themselves */
     LEAST_ACROSS_BATCH = 4,
     LEAST_SHARED_PANELS = 6, /* with fewer, one thread factors a matrix */
     LEAST_SHARED_BATCH = 16, /* from which threads share whole matrices */
     STEPS_WANTED = 16,       /* more make the threads wait, and each passes over the matrix */
     MOST_STEP_PANELS = 8,
+    LEAST_STORED_COLUMNS = 16, /* from which a transposition is worth a pass of its own */
+    SOUGHT_DEPTH = 6,          /* ops, within which one is found */
+    /* From which one panel of reflectors is applied whole, to save passes over the matrix. */
+    LEAST_BLOCKED_ROWS = 200,
+    LEAST_BLOCKED_COLUMNS = 4,
 };
 
 /* How one batch of matrices is cut up. */
@@ -41,20 +47,23 @@ static int64_t tile_rows(const codegen_target *target, const ir_value *x) {
     return target->vector_registers / (is_complex(x) ? 8 : 4);
 }
 
+/* Vectors across a group do half as much work again, and pay for that with no idle lanes and few
+ * waits. So the more lanes they fill, the wider the matrices may be. */
 static int64_t matrices_in_group(const codegen_target *target, const ir_value *a) {
-    int64_t batch = a->type.dims[BATCH];
-    bool is_small = column_count(a) <= MOST_ACROSS_COLUMNS && row_count(a) <= MOST_ACROSS_ROWS;
-    if (!is_small || batch < LEAST_ACROSS_BATCH) return 1;
-    return power_of_two_for(batch, lanes_for(target, a));
+    int64_t batch = a->type.dims[BATCH], lanes = power_of_two_for(batch, lanes_for(target, a));
+    int64_t parts = is_complex(a) ? 2 : 1, columns = column_count(a);
+    bool is_narrow = columns <= min_i64(2 * lanes + 8, MOST_CELLS / parts);
+    bool is_small = is_narrow && row_count(a) <= MOST_ACROSS_ELEMENTS / (parts * columns);
+    return is_small && batch >= LEAST_ACROSS_BATCH ? lanes : 1;
 }
 
 /* Into panels as wide as a tile, or narrower if that takes no more of them. */
 static cutting cut_for_tiles(const codegen_target *target, const ir_value *x, int64_t matrices) {
     int64_t columns = column_count(x), cell_columns = 1;
     if (matrices == 1) cell_columns = power_of_two_for(columns, lanes_for(target, x));
-    int64_t cells = ceil_divide(columns, cell_columns);
-    cells = ceil_divide(cells, ceil_divide(cells, tile_cells(target, x)));
-    return (cutting){x->type.dims[BATCH], matrices, cells * cell_columns, tile_rows(target, x)};
+    int64_t count = ceil_divide(columns, cell_columns);
+    count = ceil_divide(count, ceil_divide(count, tile_cells(target, x)));
+    return (cutting){x->type.dims[BATCH], matrices, count * cell_columns, tile_rows(target, x)};
 }
 
 /* A matrix of up to two tiles' width is one panel, and needs no products. */
@@ -65,8 +74,7 @@ static cutting cut_for_factors(const codegen_target *target, const ir_value *a, 
         cut.width = columns;
     else if (columns <= 2 * cut.width)
         cut.width = round_up(columns, lanes);
-    else
-        cut.tile_rows = gcd_i64(cut.tile_rows, cut.width);
+    cut.tile_rows = gcd_i64(cut.tile_rows, cut.width);
     return cut;
 }
 
@@ -74,10 +82,35 @@ static ir_value *padded_to(ir_builder *b, ir_value *x, int dimension, int64_t si
     return zero_padded(b, x, dimension, 0, size - x->type.dims[dimension]);
 }
 
+/* Whether the elementwise ops that make x read something down its columns. */
+static bool reads_transposed(const ir_value *x, int depth) {
+    if (!x->node || !depth) return false;
+    if (x->node->op == IR_TRANSPOSE) {
+        ir_ints order = x->node->attrs[TRANSPOSE_PERMUTATION];
+        const ir_type given = x->node->operands.at[0]->type;
+        return order.at[order.count - 1] != order.count - 1 && given.dims[given.rank - 1] > 1;
+    }
+    if (ir_class_of(x->node) != CLASS_ELEMENTWISE && x->node->op != IR_RESHAPE) return false;
+    EACH (i, x->node->operands)
+        if (reads_transposed(x->node->operands.at[i], depth - 1)) return true;
+    return false;
+}
+
+static ir_value *stored(ir_builder *b, ir_value *x) {
+    if (!is_complex(x)) return build_store(b, x);
+    complex_pair parts = parts_of(b, x);
+    parts.real = build_store(b, parts.real);
+    return join_parts(b, (complex_pair){parts.real, build_store(b, parts.imaginary)});
+}
+
 /* The two sides of a transposition: the matrices of a group go last. */
 static ir_value *packed(ir_builder *b, ir_value *x, cutting cut, int64_t rows) {
     int64_t groups = ceil_divide(cut.batch, cut.matrices);
     int64_t panels = ceil_divide(column_count(x), cut.width);
+    /* Behind padding, a transposition would be a gather for each vector. */
+    bool is_padded = rows != row_count(x) || column_count(x) % cut.width;
+    if (is_padded && column_count(x) >= LEAST_STORED_COLUMNS && reads_transposed(x, SOUGHT_DEPTH))
+        x = stored(b, x);
     x = padded_to(b, padded_to(b, x, BATCH, groups * cut.matrices), ROWS, rows);
     x = padded_to(b, x, COLUMNS, panels * cut.width);
     x = ir_reshape(b, x, IR_INTS(groups, cut.matrices, rows, panels, 1, cut.width));
@@ -114,7 +147,6 @@ static ir_values run_job(ir_builder *b, const panels_plan *plan, ir_values writt
 /* Tiles may pass the last row, and so may the square at the top of a panel. */
 static int64_t rows_with_room(cutting cut, const ir_value *a) {
     int64_t rows = row_count(a), columns = column_count(a);
-    if (columns <= cut.width) return rows;
     return round_up(max_i64(rows, round_up(min_i64(rows, columns), cut.width)), cut.tile_rows);
 }
 
@@ -127,7 +159,8 @@ typedef struct {
 static factorization begin_factoring(ir_rewriter *rewriter, panels_job job, ir_value *a) {
     const codegen_target *target = target_of(rewriter);
     cutting cut = cut_for_factors(target, a, matrices_in_group(target, a));
-    ir_value *panels = packed(rewriter->builder, a, cut, rows_with_room(cut, a));
+    int64_t rows = column_count(a) > cut.width ? rows_with_room(cut, a) : row_count(a);
+    ir_value *panels = packed(rewriter->builder, a, cut, rows);
     int64_t count = panels->type.dims[PANEL_DIM];
     panels_plan plan = {job, row_count(a), min_i64(row_count(a), column_count(a)), cut.tile_rows,
                         .step_panels = count};
@@ -214,6 +247,7 @@ static ir_value *solve(ir_rewriter *rewriter, ir_value *a, ir_value *sides, tria
     const codegen_target *target = target_of(rewriter);
     int64_t size = row_count(a);
     int64_t matrices = min_i64(matrices_in_group(target, a), matrices_in_group(target, sides));
+    if (column_count(sides) > MOST_ACROSS_SIDES) matrices = 1;
     cutting cut = cut_for_tiles(target, sides, matrices);
     /* Every panel reads the whole triangle, and does that sooner along its rows. */
     if (form.is_transposed && column_count(sides) > 2 * cut.width) {
@@ -259,10 +293,14 @@ static ir_value *reflect(ir_rewriter *rewriter, ir_value *vectors, ir_value *sca
     int64_t matrices = min_i64(matrices_in_group(target, vectors), matrices_in_group(target, x));
     cutting vector_cut = cut_for_factors(target, vectors, matrices);
     cutting cut = cut_for_tiles(target, x, matrices);
-    int64_t rows = rows_with_room(vector_cut, vectors);
+    int64_t rows = row_count(x);
     ir_value *notes = matrix_transpose(b, form.is_adjoint ? conjugate_of(b, scales) : scales);
-    if (column_count(vectors) > vector_cut.width)
+    bool is_long = rows >= LEAST_BLOCKED_ROWS && column_count(x) >= LEAST_BLOCKED_COLUMNS &&
+                   column_count(vectors) >= LEAST_BLOCKED_COLUMNS;
+    if (column_count(vectors) > vector_cut.width || (is_long && matrices == 1)) {
         notes = with_products(b, notes, vectors, vector_cut.width);
+        rows = rows_with_room(vector_cut, vectors);
+    }
     panels_plan plan = {JOB_REFLECT,
                         row_count(x),
                         column_count(vectors),

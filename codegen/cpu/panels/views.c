@@ -65,16 +65,22 @@ void write_element(view x, int64_t row, int64_t column, number value) {
     store(x, row * x.row_step + column * x.column_step, x.element_lanes, value);
 }
 
+number load_cell(view x, int64_t row, int cell) {
+    return load(x, row * x.row_step + (int64_t)cell * x.cell_lanes, x.cell_lanes);
+}
+
+void store_cell(view x, int64_t row, int cell, number value) {
+    store(x, row * x.row_step + (int64_t)cell * x.cell_lanes, x.cell_lanes, value);
+}
+
 cells load_row(view x, int64_t row) {
     cells values = {x.cells};
-    EACH (i, values)
-        values.at[i] = load(x, row * x.row_step + (int64_t)i * x.cell_lanes, x.cell_lanes);
+    EACH (i, values) values.at[i] = load_cell(x, row, i);
     return values;
 }
 
 void store_row(view x, int64_t row, const cells *values) {
-    EACH (i, *values)
-        store(x, row * x.row_step + (int64_t)i * x.cell_lanes, x.cell_lanes, values->at[i]);
+    EACH (i, *values) store_cell(x, row, i, values->at[i]);
 }
 
 cells zero_row(view x) {

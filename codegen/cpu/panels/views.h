@@ -15,7 +15,7 @@ typedef struct {
     bool is_conjugate;
 } view;
 
-enum { MOST_CELLS = 16, MOST_TILE_ROWS = 8 };
+enum { MOST_CELLS = 32, MOST_TILE_ROWS = 8 };
 
 static inline int view_width(view x) {
     return x.cells * x.cell_lanes / x.element_lanes;
@@ -34,6 +34,8 @@ view view_in_scratch(view x, int64_t rows);
 number view_zero(view x);
 number read_element(view x, int64_t row, int64_t column);
 void write_element(view x, int64_t row, int64_t column, number value);
+number load_cell(view x, int64_t row, int cell);
+void store_cell(view x, int64_t row, int cell, number value);
 
 /* A row in registers, or in variables. */
 typedef struct {
