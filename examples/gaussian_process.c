@@ -8,7 +8,7 @@ enum { SAMPLES = 80, PROBES = 5, STEPS = 300 };
 enum { PLACES, VALUES, PROBE_PLACES };    /* the arguments */
 enum { HEIGHT, LENGTH, NOISE, SETTINGS }; /* what is fitted, as logarithms */
 
-static const double TRUE_NOISE = 0.1, RATE = 0.2 / SAMPLES;
+static const double TRUE_NOISE = 0.1, RATE = 0.0025;
 
 static wf_value setting(wf_value logarithms, int which) {
     return wf_exp(wf_index(logarithms, "%d", which));

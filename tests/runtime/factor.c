@@ -122,3 +122,29 @@ Test(factor, bits_do_not_depend_on_the_threads) {
     forget_matrices();
     cr_assert_arr_eq(results[0], results[1], sizeof results[0]);
 }
+
+static void summed_solution(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_sum(wf_solve(in[0], wf_index(in[0], ":, 0")), WF_ALL);
+}
+
+static void solution_gradient(const wf_value *in, wf_value *out, void *user) {
+    wf_grad(summed_solution, user, 1, in, NULL, out);
+}
+
+static int occurrences(const char *text, const char *word) {
+    int count = 0;
+    for (; (text = strstr(text, word)); text++) count++;
+    return count;
+}
+
+FACTOR_TEST(the_gradient_of_a_solve_is_one_more_solve_with_the_same_factors, NULL) {
+    wf_array *a = must_exist(wf_array_placeholder(context, WF_F32, WF_DIMS(50, 50)));
+    wf_jit *jit = wf_jit_create(context, solution_gradient, 1, 1, NULL);
+    char *text = must_exist(wf_jit_lower(jit, &a, NULL, 0, "simplified", NULL));
+    cr_assert_eq(occurrences(text, "weft.lu"), 1, "%s", text);
+    cr_assert_eq(occurrences(text, "triangular_solve"), 4, "%s", text);
+    wf_string_release(text);
+    wf_jit_release(jit);
+    wf_array_release(a);
+}

@@ -99,7 +99,7 @@ static bool is_spoiled(matrix l) {
 static void check_cholesky(const matrix *found, const factor_case *given, int index) {
     int kind = index % MATRIX_KINDS;
     matrix definite = found[1], l = found[2];
-    if (!norm_of(definite)) {
+    if (norm_of(definite) == 0) {
         cr_assert(is_spoiled(l));
         return;
     }
