@@ -56,13 +56,20 @@ static void add_to_grids(void *grids, const ir_sharding *sharding) {
     grids_add(grids, sharding);
 }
 
+bool site_takes_whole_value(const shard_site *site, int term) {
+    const ir_node *node = site->rule.node;
+    bool is_start = node && ((node->op == IR_DYNAMIC_SLICE && term >= 1) ||
+                             (node->op == IR_DYNAMIC_UPDATE_SLICE && term >= 2));
+    return is_start || term == site->rule.seed;
+}
+
 split site_split(const shard_site *site, int term, const split *choice) {
     const op_rule *rule = &site->rule;
     split cuts = rule_apply(rule, term, choice);
     cuts.partial = choice->partial;
     if (site->pin && term != site->pin->term) cuts.partial &= ~site->pin->own_terms;
     if (term < rule->input_count) {
-        if (term == rule->seed) cuts.partial = 0;
+        if (site_takes_whole_value(site, term)) cuts.partial = 0;
         return cuts;
     }
     EACH (i, *choice) {

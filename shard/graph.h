@@ -77,6 +77,9 @@ static inline shard_value *graph_term(const shard_graph *graph, const shard_site
     return graph_value(graph, site->rule.terms.at[term].value);
 }
 
+/* Whether that input is never partial, though the others are: a seed, or where a slice starts. */
+bool site_takes_whole_value(const shard_site *site, int term);
+
 /* The split that a site reads an input in or makes a result in, under a choice. */
 split site_split(const shard_site *site, int term, const split *choice);
 

@@ -405,11 +405,26 @@ static void place(const planner *plan, shard_site *site) {
     count_hints(plan, site, -1);
 }
 
+/* These are linear too, up to rounding, but pass terms on only where the program asks for that. */
+static bool is_asked_for_terms(const planner *plan, const shard_site *site) {
+    const ir_node *node = site->rule.node;
+    if (!node || node->results.count != 1) return false;
+    const ir_value *result = node->results.at[0];
+    bool rounds = node->op == IR_CONVERT && dtype_is(result->type.dtype, KIND_INEXACT) &&
+                  dtype_is(node->operands.at[0]->type.dtype, KIND_INEXACT);
+    if (!rounds && node->op != IR_DYNAMIC_SLICE && node->op != IR_DYNAMIC_UPDATE_SLICE)
+        return false;
+    const shard_value *value = graph_value(plan->graph, result);
+    EACH (n, value->needs)
+        if (value->needs.at[n].cuts.partial && value->needs.at[n].pinned_users) return true;
+    return false;
+}
+
 /* Lets partial sums pass through a linear op that is their only user, so that several are reduced
  * as one, or after they have shrunk. */
 static void postpone_sum(const planner *plan, shard_site *site) {
     const op_rule *rule = &site->rule;
-    if (!rule->linear || site->dead || site->remade) return;
+    if (site->dead || site->remade || !(rule->linear || is_asked_for_terms(plan, site))) return;
     const split *first = &graph_term(plan->graph, site, 0)->made;
     if (!first->partial) return;
     split choice = site_project(site, 0, first), before = site->choice;
@@ -420,7 +435,7 @@ static void postpone_sum(const planner *plan, shard_site *site) {
         const shard_value *value = graph_term(plan->graph, site, t);
         const op_rule *maker = &value->maker->rule;
         split needed = site_split(site, t, &choice);
-        if (t == rule->seed) continue;
+        if (site_takes_whole_value(site, t)) continue;
         bool may_be_summed_anyway = value->uses > 1 && !value->maker->pin;
         if (may_be_summed_anyway || maker->combiner != IR_ADD || maker->widens ||
             !split_equal(&needed, &value->made) || value->scope != site->scope)

@@ -72,6 +72,24 @@ Test(unreduced, terms_are_combined_only_where_a_value_is_needed) {
     expect_blocks(MAIN(WHOLE, TERMS, "return %x"), FLOATS(1, 2, 1, 2), FLOATS(1, 2, 0, 0));
 }
 
+Test(unreduced, terms_stay_apart_through_dynamic_slices_and_rounding) {
+    expect_blocks(MAIN(TERMS, TERMS,
+                       "%zero = stablehlo.constant dense<0> : tensor<i32>\n"
+                       "%one = stablehlo.constant dense<1> : tensor<i32>\n"
+                       "%second = stablehlo.optimization_barrier %one : tensor<i32>\n"
+                       "%a = stablehlo.dynamic_slice %x, %second, sizes = [1]"
+                       " : (" PAIR ", tensor<i32>) -> tensor<1xf32>\n"
+                       "%b = sdy.sharding_constraint %a " TERMS " : tensor<1xf32>\n"
+                       "%start = stablehlo.optimization_barrier %zero : tensor<i32>\n"
+                       "%c = stablehlo.dynamic_update_slice %x, %b, %start"
+                       " : (" PAIR ", tensor<1xf32>, tensor<i32>) -> " PAIR "\n"
+                       "%d = sdy.sharding_constraint %c " TERMS " : " PAIR "\n"
+                       "%e = stablehlo.convert %d : (" PAIR ") -> tensor<2xbf16>\n"
+                       "%f = sdy.sharding_constraint %e " TERMS " : tensor<2xbf16>\n"
+                       "%g = stablehlo.convert %f : (tensor<2xbf16>) -> " PAIR "\nreturn %g"),
+                  FLOATS(1, 20, 3, 4), FLOATS(20, 20, 4, 4));
+}
+
 Test(unreduced, a_term_is_a_value_inside_a_shard_map) {
     expect_blocks(MAIN(TERMS, WHOLE, MAPPED(TERMS, TERMS, DOUBLED("%y") "sdy.return %twice")),
                   FLOATS(1, 20, 3, 4), FLOATS(8, 48, 8, 48));
