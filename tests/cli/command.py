@@ -142,6 +142,7 @@ class Results(Command):
     def test_help_names_every_setting(self):
         table = (ROOT / "runtime/objects/settings.c").read_text()
         names = {f"WEFT_{name.upper()}" for name in re.findall(r'SETTING\("(\w+)"', table)}
+        names.add("WEFT_LAPACK")  # exported programs read it too, so it is no context's setting
         self.assertEqual(set(re.findall(r"WEFT_\w+", self.weft("--help"))), names)
 
 
