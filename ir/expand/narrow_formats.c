@@ -30,7 +30,7 @@ static wf_dtype signed_like(wf_dtype dtype) {
 ir_value *narrow_decode_integer(ir_builder *builder, ir_value *code, int bits, bool is_signed) {
     code = with(builder, IR_AND, code, low_bits(bits));
     if (!is_signed) return code;
-    /* Not a pair of shifts, which x86 lacks for bytes. */
+    /* Not a pair of shifts, which a vector unit may lack for bytes. */
     int64_t sign = INT64_C(1) << (bits - 1);
     ir_value *raised = ir_bitcast(builder, with(builder, IR_XOR, code, sign), WF_I8);
     return with(builder, IR_SUBTRACT, raised, sign);

@@ -12,8 +12,10 @@ enum { KIN = 12 };
 
 static const char *const families[][KIN] = {
     {"0x", "1x", "2x", "3x", "4x", "5x", "6x", "7x", "8x", "33x", "1025x", "4294967297x"},
-    {"i1>", "i8>", "i16>", "i32>", "i64>", "ui8>", "ui32>", "ui64>", "f16>", "bf16>", "i4>", "ui2>",
-     "f4E2M1FN>", "f6E3M2FN>", "f8E5M2FNUZ>", "f8E8M0FNU>", "f32>", "f64>"},
+    {"i1>", "i8>", "i16>", "i32>", "i64>", "ui8>", "ui32>", "ui64>", "f16>", "bf16>", "f32>",
+     "f64>"},
+    {"i1>", "i8>", "i32>", "i4>", "ui2>", "f4E2M1FN>", "f6E3M2FN>", "f8E4M3FN>", "f8E5M2FNUZ>",
+     "f8E8M0FNU>", "bf16>", "f32>"},
     {".add ", ".subtract ", ".multiply ", ".divide ", ".remainder ", ".power ", ".maximum ",
      ".minimum ", ".xor ", ".atan2 ", ".shift_left ", ".or "},
     {"[0]", "[1]", "[2]", "[]", "[0, 1]", "[1, 0]", "[0, 0]", "[1, 1]", "[-1, 2]", "[2, 1]", "[3]",

@@ -3,8 +3,11 @@ add_executable(random_programs ${files})
 target_link_libraries(random_programs PRIVATE weft_internal)
 set_target_properties(random_programs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+if(WEFT_SANITIZE)
+  set(fewer --count 50) # each takes several times as long
+endif()
 foreach(subject backend simplify expand text partition)
-  weft_add_test(random_${subject} random_programs ${subject})
+  weft_add_test(random_${subject} random_programs ${subject} ${fewer})
 endforeach()
 weft_add_test(random_sharded random_programs sharded --count 40)
 set_property(TEST random_sharded APPEND PROPERTY ENVIRONMENT WEFT_BACKEND=cpu WEFT_CPU_DEVICES=12)
