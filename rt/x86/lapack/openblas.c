@@ -1,5 +1,5 @@
 /* OpenBLAS picks kernels by the processor's model, and may take old ones for a model that it does
- * not know: 0.3.24 takes Prescott's, with no AVX, on a Core i7-1370P (OpenBLAS's issue 4267). The
+ * not know: 0.3.24 takes Prescott's, with no AVX, on a Core i7-1370P, as its users report. The
  * instructions are the better guide. */
 #include "rt/lapack/lapack.h"
 
