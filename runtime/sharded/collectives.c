@@ -15,7 +15,8 @@ enum {
     /* Past this much to read from others, each member of an all-reduce reduces only its own share
      * and hands that out. */
     SHARE_BYTES = 16 << 10,
-    HAND_OUT_BYTES = 16 << 10, /* at a time, while they are still in the first cache */
+    LEAST_READ_BYTES = 1 << 10, /* what reading from one more member costs, however little */
+    HAND_OUT_BYTES = 16 << 10,  /* at a time, while they are still in the first cache */
 };
 
 /* `bytes` in runs that are `stride` apart. */
@@ -55,7 +56,8 @@ static int64_t piece_bytes(const collective *op, int array) {
 }
 
 static bool is_shared_out(const collective *op, int array) {
-    return op->kind == COLLECTIVE_ALL_REDUCE && piece_bytes(op, array) > SHARE_BYTES / op->size;
+    int64_t read = max_i64(piece_bytes(op, array), LEAST_READ_BYTES) * op->size;
+    return op->kind == COLLECTIVE_ALL_REDUCE && read > SHARE_BYTES;
 }
 
 /* Buffers are numbered inputs first. */
@@ -102,6 +104,10 @@ static participant *participant_of(const exchange *trade, int member) {
     return team_participant(trade->self, trade->op->members[member]);
 }
 
+static bool has_messages(const exchange *trade) {
+    return trade->self->mesh->processes.count > 1;
+}
+
 static piece take_room(exchange *trade, int64_t bytes) {
     piece room = dense(trade->room, bytes);
     trade->room += round_up(bytes, CACHE_LINE);
@@ -112,7 +118,8 @@ static piece take_room(exchange *trade, int64_t bytes) {
 static bool begin_exchange(exchange *trade) {
     const collective *op = trade->op;
     int64_t staged = 0, offers = (int64_t)op->size * op->array_count;
-    for (int member = 0; member < op->size && op->kind != COLLECTIVE_PERMUTE; member++)
+    bool stages = has_messages(trade) && op->kind != COLLECTIVE_PERMUTE;
+    for (int member = 0; member < op->size && stages; member++)
         for (int array = 0; array < op->array_count && !participant_of(trade, member); array++)
             staged += round_up(own_input(trade, array, member).bytes, CACHE_LINE) +
                       round_up(own_input(trade, array, op->self).bytes, CACHE_LINE);
@@ -148,8 +155,7 @@ static void receive_piece(exchange *trade, int member, piece part) {
 }
 
 static wf_status wait_for_messages(exchange *trade) {
-    participant *self = trade->self;
-    return self->mesh->processes.count > 1 ? cluster_wait(&self->messages, self->name) : WF_OK;
+    return has_messages(trade) ? cluster_wait(&trade->self->messages, trade->self->name) : WF_OK;
 }
 
 /* A piece that needs no reducing and no spreading goes straight to its place. */
@@ -181,6 +187,14 @@ wf_status collective_check_peer(const participant *self, const participant *peer
     if (peer->step == self->step) return WF_OK;
     return error_set(WF_ERROR_SHARDING, "%s waits for %s, which is at another collective: %s",
                      self->name, peer->device->name, peer->name);
+}
+
+/* In a small all-reduce among many, most members have no share. */
+static bool has_nothing_to_read(const exchange *trade) {
+    for (int array = 0; array < trade->op->array_count; array++)
+        if (!is_shared_out(trade->op, array) || own_output(trade, array, trade->op->self).bytes)
+            return false;
+    return !has_messages(trade) && trade->op->self > 0;
 }
 
 static wf_status find_local_offers(exchange *trade) {
@@ -247,13 +261,14 @@ wf_status collective_on_host(participant *self, const collective *op, void *cons
     exchange trade = {.self = self, .op = op};
     self->buffers = buffers;
     if (!begin_exchange(&trade)) return WF_ERROR_MEMORY;
-    for (int i = 1; i < op->size; i++) {
+    for (int i = 1; i < op->size && has_messages(&trade); i++) {
         int member = (op->self + i) % op->size;
         if (!participant_of(&trade, member)) start_messages(&trade, member);
     }
     /* Messages come first: only a process that is waiting for them answers a roll call. */
-    if (wait_for_messages(&trade) || meet(&trade) || find_local_offers(&trade))
-        return wf_last_status();
+    if (wait_for_messages(&trade) || meet(&trade)) return wf_last_status();
+    if (has_nothing_to_read(&trade)) return meet(&trade);
+    if (find_local_offers(&trade)) return wf_last_status();
     if (!collective_reduces(op)) copy_offers(&trade);
     for (int array = 0; array < op->array_count && collective_reduces(op); array++)
         reduce_offers(&trade, array);

@@ -3,6 +3,7 @@
 
 #include "support/integer.h"
 
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,13 +12,18 @@
 /* How long a participant yields its core before it sleeps, after any spinning. */
 enum { AWAKE_NANOSECONDS = 100 * 1000 };
 
-/* How long it sleeps at a meeting before it looks at the deadline again. */
-enum { LONGEST_SLEEP_NANOSECONDS = 100 * 1000 * 1000 };
+/* Up to this many, each member of a meeting greets every other, which takes one exchange of cache
+ * lines. More meet through the first of them, which takes two, and linear work. */
+enum { SMALL_MEETING = 8 };
+
+/* How long a participant sleeps at a meeting before it looks at the deadline again. */
+enum { LONGEST_SLEEP_NANOSECONDS = 1000 * 1000 * 1000 };
 
 typedef struct team {
     struct team *next; /* while idle */
     participant *participants;
-    int capacity, started; /* of participants; the first has no thread of its own */
+    _Atomic uint32_t *arrivals; /* a row for each participant */
+    int capacity, started;      /* of participants; the first has no thread of its own */
     int cores;
     uint32_t generation; /* of forks, when its threads started */
     /* The call under way. No work ends the threads. */
@@ -93,19 +99,25 @@ static double deadline_seconds(const wf_mesh *mesh) {
            (mesh->processes.count > 1 ? 2 * CLUSTER_ROLL_CALL_SECONDS : 0);
 }
 
-static wf_status wait_for_arrival(participant *self, participant *peer) {
+/* Another participant's failure does not end the wait, unless it is the peer's. Otherwise one
+ * member could leave a meeting that the others have passed. */
+static wf_status wait_for_greeting(participant *self, participant *peer, uint32_t absent) {
     team *crew = self->team;
     const _Atomic uint32_t *word = &peer->arrivals[self - crew->participants];
-    uint32_t absent = self->arrivals[peer - crew->participants] - 1;
     patience wait = {.crowded = is_crowded(crew)};
+    bool watches = false;
     wf_status status = WF_OK;
     while (*word == absent && !status) {
-        wait_round(self, &wait, word, absent, LONGEST_SLEEP_NANOSECONDS);
+        if (!watches && wait.waited >= AWAKE_NANOSECONDS) {
+            watches = true;
+            self->watched = peer;
+            peer->watchers++;
+        }
+        double left = 1e9 * deadline_seconds(self->mesh) - (double)wait.waited;
+        wait_round(self, &wait, word, absent, (int64_t)fmin(left + 1, LONGEST_SLEEP_NANOSECONDS));
         bool ended = peer->finished == self->ordered;
         if (*word != absent) break;
-        if (crew->failure)
-            status = error_set(WF_ERROR_DEVICE, "another device failed");
-        else if (ended)
+        if (ended)
             status = error_set(WF_ERROR_SHARDING, "%s waits for %s, which has ended without it",
                                self->name, peer->device->name);
         else if (1e-9 * (double)wait.waited > deadline_seconds(self->mesh))
@@ -113,23 +125,43 @@ static wf_status wait_for_arrival(participant *self, participant *peer) {
                 error_set(WF_ERROR_DEVICE, "%s timed out (collective_timeout): %s has not come",
                           self->name, peer->device->name);
     }
+    if (watches) peer->watchers--;
     stay_awake(self, &wait);
     return status;
 }
 
-wf_status team_meet(participant *self, ir_ints partitions) {
+static void greet(participant *self, ir_ints partitions) {
     EACH (i, partitions) {
         participant *peer = team_participant(self, partitions.at[i]);
         if (!peer || peer == self) continue;
         self->arrivals[peer - self->team->participants]++;
         wake(peer);
     }
+}
+
+static wf_status wait_for_greetings(participant *self, ir_ints partitions, bool has_greeted) {
     EACH (i, partitions) {
         participant *peer = team_participant(self, partitions.at[i]);
-        wf_status status = peer && peer != self ? wait_for_arrival(self, peer) : WF_OK;
-        if (status) return status;
+        if (!peer || peer == self) continue;
+        uint32_t absent = self->arrivals[peer - self->team->participants] - has_greeted;
+        if (wait_for_greeting(self, peer, absent)) return wf_last_status();
     }
     return WF_OK;
+}
+
+wf_status team_meet(participant *self, ir_ints partitions) {
+    if (partitions.count > SMALL_MEETING) {
+        const int64_t *first = partitions.at;
+        while (!team_participant(self, *first)) first++;
+        if (team_participant(self, *first) == self) {
+            if (wait_for_greetings(self, partitions, false)) return wf_last_status();
+            greet(self, partitions);
+            return WF_OK;
+        }
+        partitions = (ir_ints){1, first};
+    }
+    greet(self, partitions);
+    return wait_for_greetings(self, partitions, true);
 }
 
 static void work_as_participant(participant *self) {
@@ -141,10 +173,12 @@ static void work_as_participant(participant *self) {
         snprintf(crew->message, sizeof crew->message, "%s", wf_last_error());
         if (self->mesh->processes.count > 1) cluster_fail(self->mesh->context->cluster);
     }
-    int count =
-        crew->count; /* the caller may start another call once this participant has finished */
+    /* The caller may start another call once this participant has finished. */
+    int count = crew->count;
     self->finished = self->ordered;
-    for (int i = 0; i < count; i++) wake(&crew->participants[i]);
+    wake(crew->participants);
+    for (int i = 1; i < count && self->watchers; i++)
+        if (crew->participants[i].watched == self) wake(&crew->participants[i]);
 }
 
 static void *serve(void *data) {
@@ -175,27 +209,33 @@ static void release_team(team *crew) {
         free(place->mirror.at);
         cluster_release_batch(&place->messages);
     }
+    free(crew->arrivals);
     free(crew);
 }
 
-/* One allocation: the team, its participants, and a row of arrivals for each on cache lines of its
- * own. */
+/* Rows of arrivals have cache lines of their own. A large team touches few of them, so they come
+ * from calloc, whose untouched pages cost nothing. */
 static team *create_team(int capacity) {
     size_t head = (size_t)round_up(sizeof(team), CACHE_LINE), count = (size_t)capacity;
-    size_t row = (size_t)round_up(capacity * (int64_t)sizeof(uint32_t), CACHE_LINE);
-    size_t bytes = head + count * (sizeof(participant) + row);
+    size_t row = (size_t)round_up(capacity, CACHE_LINE / sizeof(uint32_t));
+    size_t bytes = head + count * sizeof(participant);
     char *memory = aligned_alloc(CACHE_LINE, bytes);
-    if (!memory)
+    _Atomic uint32_t *arrivals = calloc(count + 1, row * sizeof(uint32_t));
+    if (!memory || !arrivals) {
+        free(memory);
+        free(arrivals);
         return FAIL_NULL(error_set(WF_ERROR_MEMORY, "out of memory for %d devices", capacity));
+    }
     team *crew = memset(memory, 0, bytes);
     crew->participants = (participant *)(memory + head);
+    crew->arrivals = arrivals;
     crew->capacity = capacity;
     crew->generation = fork_generation();
     crew->cores = pool_allowed_cores();
+    size_t unaligned = -(uintptr_t)arrivals % CACHE_LINE / sizeof(uint32_t);
     for (size_t i = 0; i < count; i++) {
         crew->participants[i].team = crew;
-        crew->participants[i].arrivals =
-            (_Atomic uint32_t *)((char *)(crew->participants + count) + i * row);
+        crew->participants[i].arrivals = arrivals + unaligned + i * row;
     }
     for (crew->started = 1; crew->started < capacity; crew->started++) {
         participant *worker = &crew->participants[crew->started];

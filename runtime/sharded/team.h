@@ -32,17 +32,19 @@ typedef struct participant {
     pthread_t thread;
     _Atomic uint32_t *arrivals; /* at meetings with each other participant */
     _Alignas(CACHE_LINE) _Atomic uint32_t asleep;
+    struct participant *_Atomic watched; /* the last that it slept for, whose end must wake it */
+    _Atomic int watchers;
     _Alignas(CACHE_LINE) _Atomic uint32_t ordered, finished; /* the numbers of calls */
 } participant;
 
 /* Runs `work` in every participant and returns when all have ended, with the first failure. A
- * failure makes the meetings of all other participants, and the messages of other processes, fail
- * too. */
+ * failure makes meetings with that participant, and the messages of other processes, fail too. */
 wf_status team_run(const wf_mesh *mesh, wf_status (*work)(participant *self, void *data),
                    void *data);
 
 /* Waits until each of those partitions that is in this process has called this for `self` as often.
- * What they wrote before is then visible. It fails if one fails, ends, or passes the deadline. */
+ * What they wrote before is then visible. If one ends without coming, it fails for all the others;
+ * otherwise it fails only past the deadline. */
 wf_status team_meet(participant *self, ir_ints partitions);
 
 /* NULL for a partition of another process. */

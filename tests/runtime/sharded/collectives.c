@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 static void assert_collectives(int rows, int columns, wf_dtype dtype, int length) {
-    wf_context *context = CONTEXT("cpu_devices=8");
+    wf_context *context = CONTEXT("cpu_devices=40");
     const char *failure = check_collectives(context, rows, columns, dtype, length);
     cr_assert_null(failure, "on %dx%d: %s", rows, columns, failure);
     wf_context_release(context);
@@ -23,6 +23,7 @@ Test(collectives, agree_with_the_interpreter_on_other_meshes) {
     assert_collectives(1, 1, WF_F32, 2);
     assert_collectives(3, 2, WF_I32, 1);
     assert_collectives(2, 4, WF_F64, 1);
+    assert_collectives(2, 20, WF_I32, 1);
 }
 
 Test(collectives, agree_with_the_interpreter_when_long_or_empty) {
@@ -73,6 +74,60 @@ Test(collectives, a_device_that_fails_ends_or_is_late_ends_the_call_on_all) {
     ASSERT_REFUSED(team_run(mesh, meet_unless_third, &(conduct){DAWDLES}), WF_ERROR_DEVICE,
                    "the meeting timed out (collective_timeout): cpu:2 has not come");
     cr_assert_null(check_collectives(context, 2, 2, WF_I32, 1));
+    wf_context_release(context);
+}
+
+typedef struct {
+    int members;
+    atomic_int passed;
+    atomic_bool has_failed;
+} gathering;
+
+/* The last device fails, and only then does the one before it come to a meeting of the rest. */
+static wf_status meet_beside_a_failure(participant *self, void *data) {
+    gathering *all = data;
+    int partition = (int)self->base.partition;
+    self->name = "the meeting";
+    if (partition == all->members) {
+        all->has_failed = true;
+        return error_set(WF_ERROR_MEMORY, "no room");
+    }
+    if (partition == all->members - 1) {
+        while (!all->has_failed) usleep(1000);
+        usleep(20 * 1000);
+    }
+    if (team_meet(self, (ir_ints){all->members, self->mesh->local.at})) return wf_last_status();
+    all->passed++;
+    return WF_OK;
+}
+
+/* Were some to pass and others not, a GPU would wait in NCCL for a peer that has gone. */
+Test(collectives, a_failure_elsewhere_does_not_split_a_meeting) {
+    wf_context *context = CONTEXT("cpu_devices=13");
+    const char *const meshes[] = {"x=3", "x=13"};
+    for (int i = 0; i < 2; i++) {
+        wf_mesh *mesh = must_exist(wf_mesh_get(context, meshes[i], 0, NULL));
+        gathering all = {.members = mesh->local.count - 1};
+        ASSERT_REFUSED(team_run(mesh, meet_beside_a_failure, &all), WF_ERROR_MEMORY, "no room");
+        cr_assert_eq(all.passed, all.members);
+    }
+    wf_context_release(context);
+}
+
+static wf_status meet_in_a_crowd(participant *self, void *data) {
+    self->name = "the meeting";
+    if ((int)self->base.partition == *(int *)data) return usleep(5000), WF_OK;
+    return team_meet(self, self->mesh->local);
+}
+
+Test(collectives, a_large_meeting_ends_when_any_member_does) {
+    wf_context *context = CONTEXT("cpu_devices=12");
+    wf_mesh *mesh = must_exist(wf_mesh_get(context, "x=12", 0, NULL));
+    ASSERT_REFUSED(team_run(mesh, meet_in_a_crowd, &(int){0}), WF_ERROR_SHARDING,
+                   "waits for cpu:0, which has ended");
+    ASSERT_REFUSED(team_run(mesh, meet_in_a_crowd, &(int){7}), WF_ERROR_SHARDING,
+                   "waits for cpu:7, which has ended");
+    ASSERT_OK(team_run(mesh, meet_in_a_crowd, &(int){-1}));
     wf_context_release(context);
 }
 
