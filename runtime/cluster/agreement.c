@@ -25,10 +25,9 @@ wf_status cluster_share(cluster *link, ir_ints processes, const void *mine, int6
     }
     wf_status status = cluster_wait(&batch, what);
     cluster_release_batch(&batch);
-    if (status) return status;
-    memcpy(all, shares, (size_t)(processes.count * bytes));
-    free(shares);
-    return WF_OK;
+    if (!status) memcpy(all, shares, (size_t)(processes.count * bytes));
+    if (!status || !cluster_keeps_memory(link)) free(shares);
+    return status;
 }
 
 /* Small enough for MPI to send at once. */

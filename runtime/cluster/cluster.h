@@ -1,7 +1,7 @@
 /* A context's link to the job's other processes: messages with a deadline, and agreement.
  *
- * A failure with messages under way breaks the link for good. MPI may still touch their memory, so
- * whoever finds the link broken after a failure keeps that memory for ever. Nothing here raises. */
+ * A failure with messages under way breaks the link. Whoever owns their memory then asks
+ * cluster_keeps_memory before freeing it. Nothing here raises. */
 #ifndef WEFT_RUNTIME_CLUSTER_CLUSTER_H
 #define WEFT_RUNTIME_CLUSTER_CLUSTER_H
 
@@ -20,7 +20,8 @@ enum {
 };
 
 typedef struct cluster {
-    const transport *mpi;
+    const transport *carrier;
+    const mpi_module *mpi; /* the carrier's module, under MPI */
     transport_job job;
     wf_context *context;
     ir_ints everyone;          /* 0, 1, 2... */
@@ -40,6 +41,11 @@ static inline ir_ints cluster_everyone(const wf_context *context) {
     return context->cluster ? context->cluster->everyone : IR_NO_INTS;
 }
 
+/* Whether the messages of a wait that failed may still use their memory, for ever. */
+static inline bool cluster_keeps_memory(const cluster *link) {
+    return link && link->broken && link->carrier->keeps_memory;
+}
+
 /* Messages under way, of any size. It starts as {link}, serves one thread, and is empty again after
  * each wait, which reports any failure to start one. Those with one peer and tag keep their order.
  */
@@ -53,7 +59,7 @@ void cluster_receive(message_batch *batch, int process, int tag, void *data, int
 wf_status cluster_wait(message_batch *batch, const char *what);
 void cluster_release_batch(message_batch *batch);
 
-/* Waits for the transport's `open`. There can be no roll call yet. */
+/* Waits for MPI's `open`. There can be no roll call yet. */
 wf_status cluster_wait_to_open(cluster *link, transport_handle ready);
 
 /* Breaks the link because of the thread's last error, and tells the other processes. */

@@ -132,10 +132,11 @@ static void meet_others(arena *memory, void *data) {
     list_devices(link, share_devices(memory, link, "joining the job"));
 }
 
-static cluster *create_link(wf_context *context, const transport *mpi) {
+static cluster *create_link(wf_context *context, const mpi_module *mpi) {
     cluster *link = allocate_zeroed(sizeof *link);
     if (!link) return NULL;
     link->mpi = mpi;
+    link->carrier = &mpi->messages;
     link->context = context;
     pthread_mutexattr_t nesting;
     pthread_mutexattr_init(&nesting);
@@ -147,7 +148,7 @@ static cluster *create_link(wf_context *context, const transport *mpi) {
 }
 
 static wf_status join(wf_context *context, launcher started_by, const void *mpi_comm) {
-    const transport *mpi = launcher_transport(started_by);
+    const mpi_module *mpi = launcher_transport(started_by);
     cluster *link = mpi ? create_link(context, mpi) : NULL;
     if (!link) return wf_last_status();
     transport_handle ready;
@@ -182,7 +183,7 @@ wf_context *wf_cluster_join(const char *const *given, const void *mpi_comm) {
 
 void cluster_release(cluster *link) {
     if (!link || link->broken) return; /* notices that are under way point into it */
-    link->mpi->close(&link->job);
+    link->carrier->close(&link->job);
     pthread_mutex_destroy(&link->turn);
     pthread_mutex_destroy(&link->mutex);
     free(link);

@@ -61,18 +61,18 @@ launcher launcher_find(bool has_communicator) {
 static void *open_module(void) {
     const int flags = RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE;
     Dl_info self;
-    char path[PATH_MAX + sizeof TRANSPORT_MODULE];
+    char path[PATH_MAX + sizeof MPI_MODULE];
     bool is_library = dladdr((void *)open_module, &self) && strstr(self.dli_fname, ".so");
     if (realpath(is_library ? self.dli_fname : "/proc/self/exe", path)) {
-        memcpy(strrchr(path, '/') + 1, TRANSPORT_MODULE, sizeof TRANSPORT_MODULE);
+        memcpy(strrchr(path, '/') + 1, MPI_MODULE, sizeof MPI_MODULE);
         if (!access(path, F_OK)) return dlopen(path, flags);
     }
-    return dlopen(TRANSPORT_MODULE, flags);
+    return dlopen(MPI_MODULE, flags);
 }
 
-static const char *obstacle(launcher started_by, const transport *mpi) {
-    if (mpi->version != TRANSPORT_VERSION)
-        return TRANSPORT_MODULE " is from another version of Weft";
+static const char *obstacle(launcher started_by, const mpi_module *mpi) {
+    if (mpi->messages.version != TRANSPORT_VERSION)
+        return MPI_MODULE " is from another version of Weft";
     if (started_by.adopts || getenv("PMIX_RANK")) return NULL;
     /* Open MPI would end the process inside a Slurm step, and else make a job of each rank. */
     bool is_foreign = is_under_hydra() || getenv("SLURM_STEP_NUM_TASKS");
@@ -83,7 +83,7 @@ static const char *obstacle(launcher started_by, const transport *mpi) {
     return "srun gave it no PMIx server; start it with srun --mpi=pmix, or with mpirun";
 }
 
-const transport *launcher_transport(launcher started_by) {
+const mpi_module *launcher_transport(launcher started_by) {
     char process[64] = "this process has started MPI";
     if (started_by.tasks == LAUNCHER_UNCOUNTED)
         snprintf(process, sizeof process, "this is a task from %s", started_by.name);
@@ -91,11 +91,11 @@ const transport *launcher_transport(launcher started_by) {
         snprintf(process, sizeof process, "this is one of %d tasks from %s", started_by.tasks,
                  started_by.name);
     void *module = open_module();
-    const transport *mpi = module ? dlsym(module, TRANSPORT_SYMBOL) : NULL;
+    const mpi_module *mpi = module ? dlsym(module, TRANSPORT_SYMBOL) : NULL;
     if (!mpi) {
         error_set(WF_ERROR_CLUSTER,
                   "%s, but cannot join the others: %s; build Weft where MPI is installed, and "
-                  "keep " TRANSPORT_MODULE " beside the library or on LD_LIBRARY_PATH",
+                  "keep " MPI_MODULE " beside the library or on LD_LIBRARY_PATH",
                   process, dlerror());
         return NULL;
     }

@@ -15,6 +15,6 @@ typedef struct {
 launcher launcher_find(bool has_communicator);
 
 /* Loads the MPI module. NULL, with an error that has the remedy, if the job cannot be joined. */
-const transport *launcher_transport(launcher started_by);
+const mpi_module *launcher_transport(launcher started_by);
 
 #endif

@@ -15,37 +15,44 @@
  */
 enum { PART_BYTES = 64 << 20 };
 
+static const double NOTICE_SECONDS = 0.05; /* for word of a failure to get round */
+
 static double seconds_since(int64_t start) {
     return 1e-9 * (double)(clock_nanoseconds() - start);
 }
 
 static void break_link(cluster *link) {
-    link->mpi->abandon();
+    link->carrier->abandon(&link->job);
     link->broken = true;
 }
 
-/* Answers roll calls, and hears of failures. The mutex is held, here and in the next two. */
+/* The mutex is held, here and as far as cluster_fail. */
+static void answer_roll_calls(cluster *link) {
+    for (int caller; (caller = link->carrier->poll(&link->job, TAG_ROLL_CALL, NULL, 0)) >= 0;)
+        link->carrier->post(&link->job, caller, TAG_PRESENT, NULL, 0);
+}
+
 static void read_notices(cluster *link) {
-    for (int caller; (caller = link->mpi->poll(&link->job, TAG_ROLL_CALL, NULL, 0)) >= 0;)
-        link->mpi->post(&link->job, caller, TAG_PRESENT, NULL, 0);
+    answer_roll_calls(link);
     if (!link->broken &&
-        link->mpi->poll(&link->job, TAG_FAILURE, link->reason, sizeof link->reason) >= 0)
+        link->carrier->poll(&link->job, TAG_FAILURE, link->reason, sizeof link->reason) >= 0)
         break_link(link);
 }
 
 static void post_to_others(cluster *link, int tag, const void *data, int bytes) {
     for (int process = 0; process < link->job.size; process++)
-        if (process != link->job.process) link->mpi->post(&link->job, process, tag, data, bytes);
+        if (process != link->job.process)
+            link->carrier->post(&link->job, process, tag, data, bytes);
 }
 
 static void announce_last_error(cluster *link) {
     if (link->broken) return;
     snprintf(link->reason, sizeof link->reason, "rank %d: %s", link->job.process, wf_last_error());
-    break_link(link);
     post_to_others(link, TAG_FAILURE, link->reason, sizeof link->reason);
-    /* Messages leave only while MPI is being called. */
-    for (int64_t start = clock_nanoseconds(); seconds_since(start) < 0.05; usleep(500))
-        read_notices(link);
+    /* Messages leave only while the transport is being called. */
+    for (int64_t start = clock_nanoseconds(); seconds_since(start) < NOTICE_SECONDS; usleep(500))
+        answer_roll_calls(link);
+    break_link(link);
 }
 
 void cluster_fail(cluster *link) {
@@ -63,7 +70,7 @@ static void call_roll(cluster *link, bool *present) {
     int64_t start = clock_nanoseconds();
     for (; !link->broken && seconds_since(start) < patience; usleep(500)) {
         read_notices(link);
-        for (int process; (process = link->mpi->poll(&link->job, TAG_PRESENT, NULL, 0)) >= 0;)
+        for (int process; (process = link->carrier->poll(&link->job, TAG_PRESENT, NULL, 0)) >= 0;)
             present[process] = true;
     }
 }
@@ -99,9 +106,14 @@ static void time_out(cluster *link, const char *what) {
     free(present);
 }
 
-static void fail_in_mpi(cluster *link, const char *what, const char *words) {
-    error_set(WF_ERROR_CLUSTER, "%s failed in MPI: %s", what, words);
-    cluster_fail(link);
+/* The peer may have hung up because of another's failure, and then its notice has the cause. */
+static void fail_in_transport(cluster *link, const char *what, const char *words) {
+    error_set(WF_ERROR_CLUSTER, "%s failed in %s: %s", what, link->carrier->name, words);
+    pthread_mutex_lock(&link->mutex);
+    int64_t start = clock_nanoseconds();
+    for (; !link->broken && seconds_since(start) < NOTICE_SECONDS; usleep(500)) read_notices(link);
+    announce_last_error(link);
+    pthread_mutex_unlock(&link->mutex);
 }
 
 /* Between bursts of polling. Others may need this core, and after a while nobody is in a hurry. */
@@ -128,8 +140,8 @@ static void await(cluster *link, transport_handle request, bool hears_notices, c
     int64_t start = 0;
     for (unsigned polls = 1; !link->broken; polls++) {
         bool done;
-        const char *failure = link->mpi->test(&request, &done);
-        if (failure) fail_in_mpi(link, what, failure);
+        const char *failure = link->carrier->test(&link->job, &request, &done);
+        if (failure) fail_in_transport(link, what, failure);
         if (done) return;
         if (polls % 32) continue;
         if (!start) start = clock_nanoseconds();
@@ -170,15 +182,15 @@ static transport_handle *add_request(message_batch *batch) {
 
 static void start_parts(message_batch *batch, int process, int tag, const char *from, char *to,
                         int64_t bytes) {
-    const transport *mpi = batch->link->mpi;
+    const transport *carrier = batch->link->carrier;
     const transport_job *job = &batch->link->job;
     for (int64_t offset = 0; offset < bytes; offset += PART_BYTES) {
         transport_handle *request = add_request(batch);
         if (!request) return;
         int part = (int)min_i64(PART_BYTES, bytes - offset);
-        const char *failure = to ? mpi->receive(job, process, tag, to + offset, part, request)
-                                 : mpi->send(job, process, tag, from + offset, part, request);
-        if (failure) fail_in_mpi(batch->link, to ? "a receive" : "a send", failure);
+        const char *failure = to ? carrier->receive(job, process, tag, to + offset, part, request)
+                                 : carrier->send(job, process, tag, from + offset, part, request);
+        if (failure) fail_in_transport(batch->link, to ? "a receive" : "a send", failure);
     }
 }
 

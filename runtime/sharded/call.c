@@ -188,7 +188,7 @@ static wf_status make_call(mesh_call *call, wf_status (*prepare)(mesh_call *call
     cluster_unlock(link, processes);
 
     if (!status) take_results(call);
-    bool left_to_mpi = status && runs && processes.count > 1 && link->broken;
+    bool left_to_mpi = status && runs && processes.count > 1 && cluster_keeps_memory(link);
     if (!left_to_mpi) end(call);
     return status;
 }

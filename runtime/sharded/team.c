@@ -270,8 +270,9 @@ static void recover(team *crew, const wf_mesh *mesh) {
     for (int i = 0; i < crew->count; i++) {
         participant *place = &crew->participants[i];
         for (int peer = 0; peer < crew->count; peer++) place->arrivals[peer] = 0;
-        if (mesh->processes.count > 1)
-            place->staging = place->mirror = (scratch){0}; /* MPI's now */
+        place->messages.requests.count = 0;
+        if (mesh->processes.count > 1 && cluster_keeps_memory(place->messages.link))
+            place->staging = place->mirror = (scratch){0};
     }
     crew->failure = WF_OK;
 }

@@ -184,7 +184,7 @@ static wf_status exchange_messages(move_list *all) {
     }
     wf_status status = cluster_wait(&batch, "moving an array between processes");
     cluster_release_batch(&batch);
-    if (status) job->memory = NULL; /* MPI's now */
+    if (status && cluster_keeps_memory(batch.link)) job->memory = NULL;
     for (int i = 0; !status && i < all->moves.count; i++) {
         move step = all->moves.at[i];
         if (step.message && step.to->process == self)

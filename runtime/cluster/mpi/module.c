@@ -79,7 +79,8 @@ static void close_job(transport_job *job) {
     end_turn(is_finalised() ? MPI_SUCCESS : MPI_Comm_free((MPI_Comm *)&job->communicator));
 }
 
-static void abandon(void) {
+static void abandon(const transport_job *job) {
+    (void)job;
     abandoned = true;
 }
 
@@ -102,7 +103,8 @@ static const char *receive_bytes(const transport_job *job, int process, int tag,
                               (MPI_Request *)request));
 }
 
-static const char *test(transport_handle *request, bool *done) {
+static const char *test(const transport_job *job, transport_handle *request, bool *done) {
+    (void)job;
     int flag = 0;
     pthread_mutex_lock(&turn);
     const char *failure = end_turn(MPI_Test((MPI_Request *)request, &flag, MPI_STATUS_IGNORE));
@@ -127,18 +129,20 @@ static int poll_tag(const transport_job *job, int tag, void *data, int bytes) {
     return !end_turn(code) && found ? status.MPI_SOURCE : -1;
 }
 
-__attribute__((visibility("default"))) const transport weft_transport = {
-    .version = TRANSPORT_VERSION,
+__attribute__((visibility("default"))) const mpi_module weft_transport = {
+    .messages = {.version = TRANSPORT_VERSION,
+                 .name = "MPI",
+                 .keeps_memory = true,
+                 .close = close_job,
+                 .abandon = abandon,
+                 .send = send_bytes,
+                 .receive = receive_bytes,
+                 .test = test,
+                 .post = post,
+                 .poll = poll_tag},
 #ifdef OPEN_MPI
     .needs_pmix = true,
 #endif
     .open = open_job,
-    .close = close_job,
-    .abandon = abandon,
     .abort = abort_job,
-    .send = send_bytes,
-    .receive = receive_bytes,
-    .test = test,
-    .post = post,
-    .poll = poll_tag,
 };
