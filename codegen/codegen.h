@@ -29,6 +29,9 @@ typedef struct {
  * refers to nothing in the module's arena, which holds the temporaries. Raises on failure. */
 program *codegen_compile(arena *memory, const ir_module *module, const codegen_options *options);
 
+/* The same without the code: the steps and the buffers, in the module's arena. */
+const program *codegen_plan(const ir_module *module, const codegen_target *target);
+
 /* The version of LLVM in use, for cache keys. */
 void codegen_llvm_version(unsigned *major, unsigned *minor, unsigned *patch);
 

@@ -64,6 +64,11 @@ static program *moved_to(arena *memory, const program *planned) {
     return moved;
 }
 
+const program *codegen_plan(const ir_module *module, const codegen_target *target) {
+    kernel_list kernels;
+    return plan(fuse(lower(module, target), target), &kernels);
+}
+
 program *codegen_compile(arena *memory, const ir_module *module, const codegen_options *options) {
     const ir_module *lowered = lower(module, &options->target);
     const fusion *fused = fuse(lowered, &options->target);

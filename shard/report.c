@@ -11,6 +11,7 @@ typedef struct {
     arena *memory;
     text out;
     traffic_summary traffic;
+    planned_memory planned;
     LIST(const ir_mesh *) meshes;
 } report;
 
@@ -142,10 +143,16 @@ static void write_text(report *page) {
                 traffic->collectives.count, bytes_text(page, traffic->bytes));
     EACH (i, traffic->collectives) write_text_collective(page, traffic->collectives.at[i]);
     text_format(&page->out,
-                "\nmemory of a device\n  arguments    %s\n  results      %s\n  constants    %s\n"
-                "  temporaries  %s before fusion\n",
+                "\nmemory of a device\n  arguments    %s\n  results      %s\n  constants    %s\n",
                 bytes_text(page, traffic->arguments), bytes_text(page, traffic->results),
-                bytes_text(page, traffic->constants), bytes_text(page, traffic->temporaries));
+                bytes_text(page, traffic->constants));
+    if (page->planned.why_not) {
+        text_format(&page->out, "  temporaries  unknown: %s\n", page->planned.why_not);
+        return;
+    }
+    text_format(&page->out, "  temporaries  %s, and %s for each thread\n",
+                bytes_text(page, (double)page->planned.workspace_bytes),
+                bytes_text(page, (double)page->planned.scratch_bytes));
 }
 
 static void write_field(report *page, const char *before, const char *key, const char *value) {
@@ -193,9 +200,11 @@ static void write_json(report *page) {
     }
     text_format(&page->out,
                 "],\n \"bytes\": %.0f,\n \"memory\": {\"arguments\": %.0f, \"results\": %.0f, "
-                "\"constants\": %.0f, \"temporaries\": %.0f}}\n",
+                "\"constants\": %.0f, \"temporaries\": %lld, \"thread_temporaries\": %lld",
                 traffic->bytes, traffic->arguments, traffic->results, traffic->constants,
-                traffic->temporaries);
+                (long long)page->planned.workspace_bytes, (long long)page->planned.scratch_bytes);
+    write_field(page, ", ", "not_planned", page->planned.why_not);
+    text_format(&page->out, "}}\n");
 }
 
 /* A node goes by its first result. Sources, and scalars spread from them, would only clutter. */
@@ -278,9 +287,9 @@ static void write_dot(report *page) {
     text_format(&page->out, "}\n");
 }
 
-const char *shard_report(const ir_module *module, wf_format format) {
+const char *shard_report(const ir_module *module, planned_memory planned, wf_format format) {
     report page = {
-        module, module->memory, {.memory = module->memory}, traffic_measure(module), {0}};
+        module, module->memory, {.memory = module->memory}, traffic_measure(module), planned};
     find_meshes(&page);
     if (format == WF_FORMAT_JSON)
         write_json(&page);

@@ -13,9 +13,8 @@ typedef struct {
 
 typedef struct {
     LIST(traffic_item) collectives;
-    double bytes; /* in one call */
-    /* The memory of a device. Temporaries are the most that are alive at once, before fusion. */
-    double arguments, results, constants, temporaries;
+    double bytes;                         /* in one call */
+    double arguments, results, constants; /* bytes on one device */
 } traffic_summary;
 
 traffic_summary traffic_measure(const ir_module *module);

@@ -55,7 +55,7 @@ void dump_module(pipeline *line, pipeline_phase phase, const char *remark) {
 void dump_sharding(const pipeline *line) {
     const wf_context *context = line->key->jit->context;
     if (!context_logs(context, LOG_SHARD) && !line->dump_folder) return;
-    const char *report = shard_report(line->module, WF_FORMAT_TEXT);
+    const char *report = pipeline_explain(line, WF_FORMAT_TEXT);
     context_log(context, LOG_SHARD, "%s:\n%s", line->module->name, report);
     if (line->dump_folder) write_file(line, PHASE_SPMD, "report.txt", report);
 }

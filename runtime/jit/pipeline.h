@@ -54,6 +54,9 @@ void pipeline_dump_if_asked(pipeline *line);
 /* Goes on from where the pipeline stands until it has reached that phase. */
 void pipeline_run(pipeline *line, pipeline_phase last);
 
+/* The report on a module that has reached PHASE_SPMD, with the memory planned for it. */
+const char *pipeline_explain(const pipeline *line, wf_format format);
+
 /* Gives `report` a new pipeline for these arguments, which are as for wf_jit_lower. Returns what it
  * does as a string for the user, or NULL with the error set. */
 typedef const char *pipeline_reporter(pipeline *line, const void *data);

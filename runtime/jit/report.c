@@ -73,12 +73,31 @@ char *wf_jit_lower(wf_jit *jit, wf_array *const *in, const void *statics, size_t
                            &(phase_request){stage ? stage : "", arch});
 }
 
+typedef struct {
+    const pipeline *line;
+    planned_memory planned;
+} memory_question;
+
+static void plan_memory(void *data) {
+    memory_question *asked = data;
+    const program *planned = codegen_plan(asked->line->module, &asked->line->options.target);
+    asked->planned = (planned_memory){planned->workspace_bytes, planned->scratch_bytes};
+}
+
+/* A program that this target cannot compile still has a sharding to explain. */
+const char *pipeline_explain(const pipeline *line, wf_format format) {
+    memory_question asked = {line};
+    if (format != WF_FORMAT_DOT && error_try(plan_memory, &asked))
+        asked.planned.why_not = arena_format(line->memory, "%s", wf_last_error());
+    return shard_report(line->module, asked.planned, format);
+}
+
 static const char *explain(pipeline *line, const void *data) {
     wf_format format = *(const wf_format *)data;
     if (format != WF_FORMAT_TEXT && format != WF_FORMAT_JSON && format != WF_FORMAT_DOT)
         error_raise(WF_ERROR_ARGUMENT, "a report is text, JSON or DOT, not format %d", (int)format);
     pipeline_run(line, PHASE_SPMD);
-    return shard_report(line->module, format);
+    return pipeline_explain(line, format);
 }
 
 char *wf_jit_explain(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,

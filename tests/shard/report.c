@@ -3,6 +3,8 @@
 
 SHARD_SUITE(report);
 
+static const planned_memory planned = {1024, 64};
+
 static ir_module *row_sums(void) {
     ir_module *module = sharded(
         "x=4", LIST_OF("_,x"), LIST_OF(""),
@@ -19,21 +21,21 @@ static void expect_holds(const char *whole, const char *part) {
 }
 
 Test(report, text_gives_each_collectives_axes_bytes_line_and_reason) {
-    const char *page = shard_report(row_sums(), WF_FORMAT_TEXT);
+    const char *page = shard_report(row_sums(), planned, WF_FORMAT_TEXT);
     expect_holds(page, "f32[256,8] as [_,x], in blocks of f32[256,2]");
     expect_holds(page,
                  "all_reduce of f32[256] over x: 1.5 KiB\n    test.mlir:3: stablehlo.reduce leaves "
                  "f32[256] in partial results, and result 0 needs it replicated");
     expect_holds(page, "arguments    2.0 KiB\n  results      1.0 KiB");
-    expect_holds(page, "temporaries  1.0 KiB");
+    expect_holds(page, "temporaries  1.0 KiB, and 64 B for each thread");
 }
 
 Test(report, json_and_dot_keep_names_as_text) {
-    const char *json = shard_report(row_sums(), WF_FORMAT_JSON);
+    const char *json = shard_report(row_sums(), planned, WF_FORMAT_JSON);
     expect_holds(json, "{\"name\": \"a\\\"]; \\\\\\n\", \"type\": \"f32[256,8]\"");
     expect_holds(json,
                  "\"axes\": \"x\", \"operands\": \"f32[256]\", \"bytes\": 1536, \"times\": 1");
-    const char *dot = shard_report(row_sums(), WF_FORMAT_DOT);
+    const char *dot = shard_report(row_sums(), planned, WF_FORMAT_DOT);
     expect_holds(dot, "[label=\"argument a\\\"]; \\\\\\n\\nf32[256,8] [_,x]\"");
     expect_holds(dot, "over x: 1.5 KiB");
 }
@@ -41,8 +43,8 @@ Test(report, json_and_dot_keep_names_as_text) {
 Test(report, an_unsharded_program_is_reported_as_such) {
     ir_module *module = read_module(
         "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { return %x : tensor<2xf32> }");
-    expect_holds(shard_report(module, WF_FORMAT_TEXT), "nothing was sharded: no argument");
-    expect_holds(shard_report(module, WF_FORMAT_JSON),
+    expect_holds(shard_report(module, planned, WF_FORMAT_TEXT), "nothing was sharded: no argument");
+    expect_holds(shard_report(module, planned, WF_FORMAT_JSON),
                  "\"devices\": 1, \"not_sharded\": \"no argument");
 }
 
