@@ -68,8 +68,9 @@ struct stage {
     access_analysis *analysis; /* NULL where its accesses are not known */
     launch_list *bodies;       /* of a step: one for each region of a while or a case */
     launch *launch;
-    int position; /* orders the stages while they form */
-    bool is_read; /* by a stage formed so far, so that it cannot move later */
+    int position;    /* orders the stages while they form */
+    bool is_read;    /* by a stage formed so far, so that it cannot move later */
+    bool frees_many; /* as one of its outputs does; it must not move later either */
 };
 
 struct launch {
@@ -83,9 +84,11 @@ struct launch {
 typedef struct {
     int uses;
     bool stored;
+    bool frees_many;      /* it is stored, and not put off, so that what it is made of can go */
     bool in_block;        /* only its own launch reads it, a block of rows at a time */
     stage *producer;      /* of a stored value; NULL for a parameter or a constant */
     bool is_read;         /* outside its producer */
+    bool is_result;       /* of a region */
     const stage *seen_by; /* the last whose inputs were sought through it */
 } value_facts;
 

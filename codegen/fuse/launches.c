@@ -103,6 +103,7 @@ static void place(launch_builder *c, stage *s) {
     }
     PUSH(memory, l->stages, s);
     s->launch = l;
+    l->is_read |= s->frees_many; /* either way, it must not move later */
     EACH (i, s->outputs) c->fused->facts[s->outputs.at[i]->id].in_block = true;
     EACH (i, s->inputs) {
         launch *source = launch_of(c, s->inputs.at[i]);

@@ -10,6 +10,13 @@ typedef LIST(stage *) stage_list;
 /* A stage holds no more than this many instructions for one point, which bounds LLVM's time. */
 enum { MOST_STAGE_COST = 600 };
 
+/* Whether a stage would need too many large temporaries in memory at once. Splitting it costs one
+ * more pass over an array, and lets the first of them go before the last are made. */
+static inline bool holds_too_much(int temporaries, int64_t bytes_of_each) {
+    enum { MOST_TEMPORARIES = 6, LEAST_LARGE_BYTES = 1 << 20 };
+    return temporaries > MOST_TEMPORARIES && bytes_of_each >= LEAST_LARGE_BYTES;
+}
+
 /* Sets each value's `stored`. */
 void choose_stored(fusion *fused);
 

@@ -87,6 +87,7 @@ static stage *create_stage(fusion *fused, const ir_node *node) {
     *s = (stage){.kind = kind_of(fused, node), .node = node};
     EACH (i, node->results) {
         facts_of(fused, node->results.at[i])->producer = s;
+        s->frees_many |= facts_of(fused, node->results.at[i])->frees_many;
         PUSH(fused->memory, s->outputs, node->results.at[i]);
     }
     if (s->kind == STAGE_LOOPS) describe_loops(fused->memory, s, node);
@@ -165,6 +166,7 @@ static void absorb(fusion *fused, stage *host, const stage *later, const stage *
     host->domain = leader->domain;
     host->reduced = leader->reduced;
     host->cost += later->cost;
+    host->frees_many |= later->frees_many;
     EACH (i, later->maps) PUSH(memory, host->maps, later->maps.at[i]);
     EACH (i, later->reductions) PUSH(memory, host->reductions, later->reductions.at[i]);
     EACH (i, later->outputs) {
@@ -179,6 +181,16 @@ static void absorb(fusion *fused, stage *host, const stage *later, const stage *
     analyze_stage(fused, host);
 }
 
+/* Merged into an earlier stage, it would make its outputs long before they are needed. */
+static bool makes_too_many_early(const stage_builder *f, const stage *host, const stage *later) {
+    if (host->position == f->clock - 1) return false;
+    int temporaries = 0;
+    EACH (i, host->outputs) temporaries += !facts_of(f->fused, host->outputs.at[i])->is_result;
+    const ir_value *output = later->outputs.at[0];
+    return !facts_of(f->fused, output)->is_result &&
+           holds_too_much(temporaries + 1, ir_bytes(output->type));
+}
+
 static bool try_merge(stage_builder *f, stage *host, const stage *later) {
     if (host->node && !(host->kernel_op && host->kernel_op->takes_maps)) return false;
     int streams =
@@ -187,7 +199,7 @@ static bool try_merge(stage_builder *f, stage *host, const stage *later) {
     const stage *leader = leading_stage(host, later);
     if (!leader || !can_forward(f->fused, host, later)) return false;
     if (!is_after_inputs(f, host, later)) {
-        if (host->is_read) return false;
+        if (host->is_read || host->frees_many) return false;
         host->position = f->clock++;
     }
     absorb(f->fused, host, later, leader);
@@ -214,8 +226,8 @@ static stage *merge_with_other_reader(stage_builder *f, const stage *s) {
     EACH (i, s->inputs) {
         const ir_value *input = s->inputs.at[i];
         stage *host = table_find(&f->readers, &input->id, sizeof input->id);
-        if (host && reads_all_of(s, input) && reads_all_of(host, input) && try_merge(f, host, s))
-            return host;
+        if (!host || !reads_all_of(s, input) || !reads_all_of(host, input)) continue;
+        if (!makes_too_many_early(f, host, s) && try_merge(f, host, s)) return host;
     }
     return NULL;
 }
@@ -250,7 +262,8 @@ static void drop_unread_outputs(fusion *fused, stage *s) {
     int kept = 0;
     EACH (i, s->outputs) {
         const ir_value *output = s->outputs.at[i];
-        if (facts_of(fused, output)->is_read || value_list_find(s->maps, output) < 0)
+        const value_facts *facts = facts_of(fused, output);
+        if (facts->is_read || facts->is_result || value_list_find(s->maps, output) < 0)
             s->outputs.at[kept++] = output;
     }
     if (kept == s->outputs.count) return;
@@ -271,13 +284,14 @@ static bool needs_stage(const fusion *fused, const ir_node *node) {
 
 stage_list form_stages(fusion *fused, const ir_region *region) {
     stage_builder f = {fused, region, .readers = {.memory = fused->memory}};
+    EACH (i, region->results)
+        facts_of(fused, stored_origin(region->results.at[i]))->is_result = true;
     stage_list unmerged = {0};
     EACH (i, region->nodes)
         if (needs_stage(fused, region->nodes.at[i]))
             PUSH(fused->memory, unmerged, create_stage(fused, region->nodes.at[i]));
     unmerged = put_readers_first(fused, unmerged, region);
     EACH (i, unmerged) add_stage(&f, unmerged.at[i]);
-    EACH (i, region->results) facts_of(fused, stored_origin(region->results.at[i]))->is_read = true;
     EACH (i, f.stages) drop_unread_outputs(fused, f.stages.at[i]);
     if (f.stages.count)
         qsort((void *)f.stages.at, (size_t)f.stages.count, sizeof(stage *), by_position);

@@ -24,6 +24,7 @@ enum {
 
 typedef struct {
     int cost, depth;
+    double held;            /* temporaries as large as it, which last until it is computed */
     bool reads_overwritten; /* computing it reads an array that is overwritten in place */
     double elements;        /* that are wanted, over all uses */
     int places;             /* where they would be computed */
@@ -106,6 +107,17 @@ static void find_overwritten(store_choice *c, const ir_region *region) {
     }
 }
 
+/* Each use of a value counts for its share of what that holds. */
+static double held_through(const store_choice *c, const ir_value *operand, const ir_node *user) {
+    if (!operand->node || ir_elements(operand->type) < ir_elements(user->results.at[0]->type))
+        return 0;
+    const value_facts *facts = &c->fused->facts[operand->id];
+    /* The results of one node come all at once, whenever they are read. */
+    double held = can_fold(operand->node) ? c->estimates[operand->id].held : operand->index == 0;
+    if (facts->frees_many || user->op == IR_GATHER) held = 1;
+    return held / facts->uses;
+}
+
 static void estimate_costs(store_choice *c, const ir_region *region) {
     EACH (i, region->parameters) c->estimates[region->parameters.at[i]->id].cost = 1;
     EACH (i, region->nodes) {
@@ -124,6 +136,12 @@ static void estimate_costs(store_choice *c, const ir_region *region) {
             sum.depth = (int)max_i64(sum.depth, c->estimates[operand->id].depth % DEEPEST + 1);
             sum.reads_overwritten |= c->is_overwritten[stored_origin(operand)->id] ||
                                      c->estimates[operand->id].reads_overwritten;
+            sum.held += held_through(c, operand, node);
+        }
+        if (ir_class_of(node) == CLASS_ELEMENTWISE) {
+            const ir_value *result = node->results.at[0];
+            c->fused->facts[result->id].frees_many =
+                holds_too_much((int)lround(sum.held) + 1, ir_bytes(result->type));
         }
         EACH (j, node->results) c->estimates[node->results.at[j]->id] = sum;
     }
@@ -150,9 +168,11 @@ static bool must_store(const store_choice *c, const ir_node *node) {
     if (e->demand == WANTED_STORED) return true;
     bool is_sparse = is_wanted_sparsely(e, value);
     if (!is_sparse && reads_updated(c, node)) return true;
-    if (ir_class_of(node) == CLASS_SOURCE) return false;
+    if (ir_class_of(node) == CLASS_SOURCE || (node->op == IR_BROADCAST && expands(node)))
+        return false;
     if (*e->budget < 0 || (e->demand != WANTED_ONCE && e->depth == DEEPEST)) return true;
     if (is_sparse) return false;
+    if (c->fused->facts[value->id].frees_many) return true;
     if (ir_class_of(node) == CLASS_LAYOUT && node->op != IR_GATHER && node->op != IR_CONCATENATE)
         return false;
     switch (e->demand) {

@@ -38,6 +38,25 @@ Test(plan, a_stencil_in_a_loop_takes_two_buffers) {
     cr_assert_lt(workspace_of(&(traced){trace_diffusion, .shapes = {{256, 256}}}), 3 * array_bytes);
 }
 
+static void sum_of_sorts(const wf_value *in, wf_value *out, void *user) {
+    out[0] = in[0];
+    for (int i = 0; i < *(int *)user; i++)
+        out[0] = wf_add(out[0], wf_sort(wf_add(in[0], wf_float(i + 1)), 0));
+}
+
+static void sum_of_scans(const wf_value *in, wf_value *out, void *user) {
+    out[0] = in[0];
+    for (int i = 0; i < *(int *)user; i++)
+        out[0] = wf_add(out[0], wf_cumsum(wf_add(in[0], wf_float(i + 1)), 0));
+}
+
+Test(plan, a_long_sum_does_not_hold_all_its_terms) {
+    wf_fn *const sums[] = {sum_of_sorts, sum_of_scans};
+    size_t array_bytes = sizeof(float) << 18;
+    for (int i = 0; i < 2; i++)
+        cr_assert_lt(workspace_of(&(traced){sums[i], {{1 << 18}}, &(int){30}}), 20 * array_bytes);
+}
+
 static void append_row(const wf_value *in, wf_value *out, void *user) {
     (void)user;
     wf_value position = wf_cast(wf_index(in[1], "0, 0"), WF_I32);
