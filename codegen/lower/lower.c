@@ -100,6 +100,7 @@ ir_module *lower(const ir_module *module, const codegen_target *target) {
         ir_expand_except(module, keep_for_kernel, &(lowering){.target = target});
     if (expanded != module) expanded = ir_simplify(expanded);
     expanded = narrow_read_updates(patch_in_place(add_sparse_terms_in_place(expanded)));
+    expanded = sweep_pairs_by_rows(expanded);
     bool *is_transposed_next = NEW_ARRAY(module->memory, bool, expanded->value_count);
     const int *uses = ir_count_uses(expanded);
     find_transposed(expanded->main, uses, is_transposed_next);

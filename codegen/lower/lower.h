@@ -22,6 +22,9 @@ static inline const codegen_target *target_of(const ir_rewriter *rewriter) {
 /* The rule that the target's entry for the node's op has, if any. */
 ir_rule prepare_for_kernel;
 
+/* Has each reduction of an array of all pairs compute it again, so that it is never stored. */
+const ir_module *sweep_pairs_by_rows(const ir_module *module);
+
 /* Rules, one for each op. */
 ir_rule lower_dot, lower_convolution, lower_reduce, lower_reduce_window, lower_scatter, lower_sort,
     lower_top_k;
