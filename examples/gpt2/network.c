@@ -2,8 +2,6 @@
  * weights are. */
 #include "network.h"
 
-#include <math.h>
-
 static wf_value normalise(wf_value x, const wf_value *weights, double epsilon) {
     wf_value centred = wf_sub(x, wf_mean(x, wf_keep(-1)));
     wf_value scale = wf_rsqrt(wf_add(wf_mean(wf_square(centred), wf_keep(-1)), wf_float(epsilon)));
@@ -14,8 +12,7 @@ static wf_value dense(wf_value x, const wf_value *weights) {
     return wf_add(wf_matmul(x, weights[0]), weights[1]);
 }
 
-/* `visible` says which places in the cache each token may attend to. */
-static wf_value attend(wf_value x, const wf_value *weights, wf_value visible, const wf_value *cache,
+static wf_value attend(wf_value x, const wf_value *weights, const wf_value *cache,
                        wf_value *new_cache) {
     wf_value projected = wf_add(wf_einsum("tw,wphd->tphd", WF_VALUES(x, weights[ATTENTION_IN])),
                                 weights[ATTENTION_IN + 1]);
@@ -23,11 +20,9 @@ static wf_value attend(wf_value x, const wf_value *weights, wf_value visible, co
         wf_value rows = wf_swapaxes(wf_index(projected, ":, %d", 1 + i), 0, 1);
         new_cache[i] = wf_update_at(cache[i], 1, *wf_inputs("position"), rows);
     }
-    wf_value scores =
-        wf_einsum("thd,hsd->hts", WF_VALUES(wf_index(projected, ":, 0"), new_cache[0]));
-    scores = wf_div(scores, wf_float(sqrt((double)wf_dim(projected, -1))));
-    wf_value shares = wf_softmax(wf_where(visible, scores, wf_float(-INFINITY)), -1);
-    wf_value mixed = wf_einsum("hts,hsd->thd", WF_VALUES(shares, new_cache[1]));
+    wf_value filled = wf_add(*wf_inputs("position"), wf_int(wf_dim(x, 0)));
+    wf_value mixed = wf_attention(wf_index(projected, ":, 0"), wf_swapaxes(new_cache[0], 0, 1),
+                                  wf_swapaxes(new_cache[1], 0, 1), filled, 0, "causal");
     return dense(wf_reshape(mixed, WF_DIMS(wf_dim(x, 0), -1)), weights + ATTENTION_OUT);
 }
 
@@ -37,14 +32,12 @@ void gpt2_network(const wf_value *in, wf_value *out, void *epsilon) {
                    *cache = wf_inputs("cache");
     wf_value tokens = *wf_inputs("tokens");
     wf_value positions = wf_add(wf_arange(WF_I32, wf_dim(tokens, 0)), *wf_inputs("position"));
-    wf_value visible =
-        wf_less_equal(wf_arange(WF_I32, wf_dim(cache[0], 1)), wf_expand_dims(positions, 1));
     wf_value x = wf_add(wf_take(shared[TOKEN_EMBEDDING], tokens, 0),
                         wf_take(shared[POSITION_EMBEDDING], positions, 0));
     double small = *(const double *)epsilon;
     for (int i = 0; i < wf_group_size("cache"); i += 2, layer += LAYER_ARRAYS) {
         wf_value normal = normalise(x, layer + ATTENTION_NORM, small);
-        x = wf_add(x, attend(normal, layer, visible, cache + i, wf_outputs("cache") + i));
+        x = wf_add(x, attend(normal, layer, cache + i, wf_outputs("cache") + i));
         wf_value hidden = wf_gelu(dense(normalise(x, layer + MLP_NORM, small), layer + MLP_IN));
         x = wf_add(x, dense(hidden, layer + MLP_OUT));
     }

@@ -190,6 +190,7 @@
 #define wf_softmax(...) WF_LOCATED(wf_softmax(__VA_ARGS__))
 #define wf_log_softmax(...) WF_LOCATED(wf_log_softmax(__VA_ARGS__))
 #define wf_one_hot(...) WF_LOCATED(wf_one_hot(__VA_ARGS__))
+#define wf_attention(...) WF_LOCATED(wf_attention(__VA_ARGS__))
 #define wf_conv(...) WF_LOCATED(wf_conv(__VA_ARGS__))
 #define wf_max_pool(...) WF_LOCATED(wf_max_pool(__VA_ARGS__))
 #define wf_avg_pool(...) WF_LOCATED(wf_avg_pool(__VA_ARGS__))

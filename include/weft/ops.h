@@ -259,6 +259,18 @@ WF_API wf_value wf_softmax(wf_value x, wf_axes axes);
 WF_API wf_value wf_log_softmax(wf_value x, wf_axes axes);
 WF_API wf_value wf_one_hot(wf_value indices, int64_t classes, wf_dtype dtype); /* on a last axis */
 
+/* softmax(q k^T * scale) v, for each head. q is [batch..., queries, heads, depth], and k and v are
+ * [batch..., keys, groups, depth], where each group serves an equal run of the heads; v's depth,
+ * which the result has, may differ. Only the first `length` keys count: it is an integer, or one
+ * for each of the batch, or no value for all. Options are text, or NULL: "causal, window=128".
+ *   causal   a query sees no key after its own position
+ *   window   nor one that is this far from it, or further
+ *   queries  last (the default): they stand at the last positions of the length, as when they have
+ *            just been added to a cache; or first: from position 0
+ * A scale of 0 stands for 1 / sqrt(depth). A query that sees no key gives zeros. */
+WF_API wf_value wf_attention(wf_value q, wf_value k, wf_value v, wf_value length, double scale,
+                             const char *options);
+
 /* x is [batch, spatial..., channels] and the kernel [spatial..., in / groups, out]. Options are
  * text, or NULL: "stride=2, padding=same". A number is for every spatial axis; 2x1 gives each its
  * own.

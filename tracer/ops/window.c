@@ -1,6 +1,7 @@
 /* Convolution and pooling, and the text of their options. */
 #include "support/integer.h"
 #include "tracer/arrays.h"
+#include "tracer/ops/options.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -82,12 +83,8 @@ static window parse_window(const char *options, ir_value *x, bool is_pool) {
     ir_ints ones = ints_fill(rank, 1), none = ints_fill(rank, 0);
     window shape = {
         .low = none, .high = none, .dilations = ones, .input_dilations = ones, .groups = 1};
-    char *compact = arena_format(scratch(), "%s", options ? options : ""), *end = compact, *rest;
-    for (const char *at = compact; *at; at++)
-        if (*at != ' ') *end++ = *at;
-    *end = 0;
-    for (char *option = strtok_r(compact, ",", &rest); option; option = strtok_r(NULL, ",", &rest))
-        apply_option(&shape, option, rank, is_pool);
+    option_list given = split_options(options);
+    EACH (i, given) apply_option(&shape, given.at[i], rank, is_pool);
     if (is_pool && !shape.sizes.count) error_raise(WF_ERROR_ARGUMENT, "the options give no size");
     if (!shape.strides.count) shape.strides = is_pool ? shape.sizes : ones;
     return shape;
