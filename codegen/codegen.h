@@ -9,8 +9,17 @@
 
 typedef enum { DUMP_FUSED = 1, DUMP_KERNELS = 2, DUMP_LLVM = 4, DUMP_ASSEMBLY = 8 } codegen_dump;
 
+/* Lets a compile use what earlier ones made, such as the code of equal kernels. Programs do not
+ * refer to it. Any thread may use it, and it keeps about `most_bytes` of code. NULL with the error
+ * set on failure. */
+typedef struct codegen_cache codegen_cache;
+
+codegen_cache *codegen_cache_create(int64_t most_bytes);
+void codegen_cache_release(codegen_cache *cache); /* accepts NULL */
+
 typedef struct {
     codegen_target target;
+    codegen_cache *cache; /* may be NULL */
     /* Runs task(data, i) for every i below `count`, on up to `threads` threads, and returns when
      * all have ended. NULL means on the calling thread. */
     void (*run_tasks)(void *pool, int count, void (*task)(void *data, int index), void *data);

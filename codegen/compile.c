@@ -1,9 +1,12 @@
 /* The code generator's pipeline. */
 #include "codegen/codegen.h"
 
+#include "codegen/llvm/cache.h"
+#include "codegen/llvm/effort.h"
 #include "codegen/llvm/jobs.h"
 #include "codegen/lower/lower.h"
 #include "codegen/plan/plan.h"
+#include "codegen/plan/whole_rows.h"
 #include "ir/text/text.h"
 #include "program/image.h"
 #include "support/integer.h"
@@ -18,7 +21,10 @@ static void write_dump(text *out, codegen_dump which, const fusion *fused, kerne
         fusion_print(out, fused);
         break;
     case DUMP_KERNELS:
-        EACH (i, kernels) k_print(out, kernels.at[i].body, kernels.at[i].name);
+        EACH (i, kernels) {
+            if (kernels.at[i].is_brief) text_format(out, "// brief\n");
+            k_print(out, kernels.at[i].body, kernels.at[i].name);
+        }
         break;
     case DUMP_LLVM:
         EACH (i, jobs) llvm_compile(&jobs.at[i].unit, OUTPUT_LLVM, out);
@@ -69,12 +75,40 @@ const program *codegen_plan(const ir_module *module, const codegen_target *targe
     return plan(fuse(lower(module, target), target), &kernels);
 }
 
+static void add_functions(arena *memory, program *planned, kernel_list kernels) {
+    text strings = {.memory = memory};
+    text_append(&strings, planned->strings.at, (size_t)planned->strings.count);
+    EACH (i, kernels) {
+        PUSH(memory, planned->functions,
+             (program_function){(int32_t)strings.size, kernels.at[i].object});
+        text_append(&strings, kernels.at[i].name, strlen(kernels.at[i].name) + 1);
+    }
+    planned->strings = (program_bytes){strings.data, (int64_t)strings.size};
+}
+
+static void add_objects(arena *memory, program *planned, object_list objects) {
+    text code = {.memory = memory};
+    EACH (i, objects) {
+        PUSH(memory, planned->objects, (program_object){(int64_t)code.size, objects.at[i].count});
+        text_append(&code, objects.at[i].at, (size_t)objects.at[i].count);
+    }
+    planned->code = (program_bytes){code.data, (int64_t)code.size};
+}
+
 program *codegen_compile(arena *memory, const ir_module *module, const codegen_options *options) {
     const ir_module *lowered = lower(module, &options->target);
     const fusion *fused = fuse(lowered, &options->target);
     kernel_list kernels;
     program *planned = plan(fused, &kernels);
-    job_list jobs = share_out(module->memory, planned, kernels, options);
+    specialize_for_whole_rows(module->memory, planned, kernels);
+    object_list objects = {0};
+    if (!makes_one_object(options)) {
+        mark_brief_kernels(module->memory, planned, kernels);
+        if (options->cache)
+            llvm_find_kernels(options->cache, module->memory, &options->target, kernels, &objects);
+    }
+    job_list jobs = share_out(module->memory, kernels, objects.count, options);
+    add_functions(module->memory, planned, kernels);
     if (options->export_symbol) {
         llvm_unit *unit = &jobs.at[0].unit;
         unit->export_symbol = options->export_symbol;
@@ -83,6 +117,7 @@ program *codegen_compile(arena *memory, const ir_module *module, const codegen_o
         image_append(&unit->image, planned);
     }
     dump_stages(fused, kernels, jobs, options);
-    compile_objects(module->memory, planned, jobs, options);
+    compile_objects(module->memory, jobs, options, &objects);
+    add_objects(module->memory, planned, objects);
     return moved_to(memory, planned);
 }

@@ -102,7 +102,7 @@ typedef struct {
 } program_step;
 
 typedef struct {
-    int32_t name; /* in `strings`: its symbol, unique in the program */
+    int32_t name; /* in `strings`: its symbol in its object */
     int32_t object;
 } program_function;
 

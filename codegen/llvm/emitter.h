@@ -14,6 +14,7 @@ typedef struct {
     LLVMValueRef function;
     LLVMValueRef scratch; /* the address of the function's */
     LLVMValueRef *values; /* by kernel value id */
+    bool has_variables;   /* in any function so far */
 } emitter;
 
 /* Adds the kernel to the module as a function. `values` has room for each of its values. */

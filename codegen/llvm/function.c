@@ -31,7 +31,8 @@ static bool holds_loop(const k_block *block) {
 }
 
 /* Hides a counter from strength reduction, which is the slowest of LLVM's passes, and for an outer
- * loop spends registers that the inner one needs. */
+ * loop spends registers that the inner one needs. The next counter is made from the hidden one, or
+ * LLVM would still analyse the loop. */
 static LLVMValueRef opaque(emitter *e, LLVMValueRef counter) {
     return LLVMBuildFreeze(e->builder,
                            LLVMBuildXor(e->builder, counter, llvm_constant(e, WF_I64, 0), ""), "");
@@ -59,9 +60,10 @@ static void emit_for(emitter *e, const k_value *loop) {
     LLVMValueRef counter = LLVMBuildPhi(b, LLVMTypeOf(begin), "");
     bool hides = e->target->llvm->limits_strength_reduction &&
                  (holds_loop(loop->body) || !k_is_bound_by_addresses(loop->body));
-    e->values[loop->body->values.at[0]->id] = hides ? opaque(e, counter) : counter;
+    LLVMValueRef seen = hides ? opaque(e, counter) : counter;
+    e->values[loop->body->values.at[0]->id] = seen;
     emit_block(e, loop->body, NULL);
-    LLVMValueRef next = LLVMBuildNSWAdd(b, counter, llvm_constant(e, WF_I64, loop->number), "");
+    LLVMValueRef next = LLVMBuildNSWAdd(b, seen, llvm_constant(e, WF_I64, loop->number), "");
     LLVMAddIncoming(counter, (LLVMValueRef[]){begin, next},
                     (LLVMBasicBlockRef[]){before, LLVMGetInsertBlock(b)}, 2);
     LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, next, end, ""), body, after);
@@ -107,6 +109,7 @@ static LLVMValueRef emit_variable(emitter *e, const k_value *variable) {
     LLVMValueRef slot =
         LLVMBuildAlloca(e->builder, llvm_type(e, variable->dtype, variable->lanes), "");
     LLVMPositionBuilderAtEnd(e->builder, here);
+    e->has_variables = true;
     return slot;
 }
 

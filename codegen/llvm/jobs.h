@@ -8,7 +8,7 @@
 /* One object's worth of kernels. */
 typedef struct {
     llvm_unit unit;
-    int64_t size; /* kernel values */
+    int64_t end; /* an estimate of when, in microseconds */
     text code;
     wf_status status;
     char message[256];
@@ -16,12 +16,16 @@ typedef struct {
 
 typedef LIST(job) job_list;
 
-/* Also tells each of the program's functions its object. */
-job_list share_out(arena *memory, program *planned, kernel_list kernels,
+/* As an export and some targets need. Its kernels are all compiled afresh, and with full effort. */
+bool makes_one_object(const codegen_options *options);
+
+/* Jobs for the kernels that are not cached. Tells each of those its object, which
+ * is `first_object` for the first job. */
+job_list share_out(arena *memory, kernel_list kernels, int first_object,
                    const codegen_options *options);
 
-/* Fills the program's `objects` and `code`. Raises on failure. */
-void compile_objects(arena *memory, program *planned, job_list jobs,
-                     const codegen_options *options);
+/* Appends an object for each job. Raises on failure. */
+void compile_objects(arena *memory, job_list jobs, const codegen_options *options,
+                     object_list *objects);
 
 #endif

@@ -1,4 +1,4 @@
-/* Loading objects through ORC. Each image has a library of its own, so that programs may share
+/* Loading objects through ORC. Each object has a library of its own, so that objects may share
  * symbol names. The C API cannot remove a library, so emptied ones are used again. */
 #include "codegen/codegen.h"
 #include "codegen/llvm/object.h"
@@ -9,16 +9,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+typedef struct library {
+    LLVMOrcJITDylibRef symbols;
+    struct library *next_spare;
+} library;
+
 struct codegen_image {
     codegen_loader *loader;
-    LLVMOrcJITDylibRef library;
-    codegen_image *next_spare;
+    int count;
+    library *libraries[]; /* by object */
 };
 
 struct codegen_loader {
     pthread_mutex_t lock;
     LLVMOrcLLJITRef jit;
-    codegen_image *spares;
+    library *spares;
     unsigned libraries;
 };
 
@@ -56,7 +61,7 @@ codegen_loader *codegen_loader_create(void) {
 
 void codegen_loader_release(codegen_loader *loader) {
     if (!loader) return;
-    for (codegen_image *spare = loader->spares, *next; spare; spare = next) {
+    for (library *spare = loader->spares, *next; spare; spare = next) {
         next = spare->next_spare;
         free(spare);
     }
@@ -65,27 +70,26 @@ void codegen_loader_release(codegen_loader *loader) {
     free(loader);
 }
 
-static codegen_image *take_image(codegen_loader *loader) {
-    codegen_image *image = loader->spares;
-    if (image) {
-        loader->spares = image->next_spare;
-        return image;
+static library *take_library(codegen_loader *loader) {
+    library *taken = loader->spares;
+    if (taken) {
+        loader->spares = taken->next_spare;
+        return taken;
     }
-    image = calloc(1, sizeof *image);
-    if (!image) {
+    taken = calloc(1, sizeof *taken);
+    if (!taken) {
         error_set(WF_ERROR_MEMORY, "out of memory");
         return NULL;
     }
     char name[32];
-    snprintf(name, sizeof name, "image%u", loader->libraries++);
-    image->loader = loader;
-    image->library = LLVMOrcExecutionSessionCreateBareJITDylib(
+    snprintf(name, sizeof name, "library%u", loader->libraries++);
+    taken->symbols = LLVMOrcExecutionSessionCreateBareJITDylib(
         LLVMOrcLLJITGetExecutionSession(loader->jit), name);
     /* Only sanitized code refers to anything outside itself. */
     LLVMOrcDefinitionGeneratorRef process;
     if (!failed(LLVMOrcCreateDynamicLibrarySearchGeneratorForProcess(&process, 0, NULL, NULL)))
-        LLVMOrcJITDylibAddGenerator(image->library, process);
-    return image;
+        LLVMOrcJITDylibAddGenerator(taken->symbols, process);
+    return taken;
 }
 
 static void store_address(LLVMErrorRef error, LLVMOrcCSymbolMapPairs found, size_t count,
@@ -94,9 +98,9 @@ static void store_address(LLVMErrorRef error, LLVMOrcCSymbolMapPairs found, size
 }
 
 /* The lookup owns the name. The JIT has no threads, so it has ended when it returns. */
-static program_entry *find_entry(const codegen_image *image, const char *name) {
+static program_entry *find_entry(const codegen_image *image, int object, const char *name) {
     LLVMOrcLLJITRef jit = image->loader->jit;
-    LLVMOrcCJITDylibSearchOrderElement where = {image->library,
+    LLVMOrcCJITDylibSearchOrderElement where = {image->libraries[object]->symbols,
                                                 LLVMOrcJITDylibLookupFlagsMatchAllSymbols};
     LLVMOrcCLookupSetElement symbol = {LLVMOrcLLJITMangleAndIntern(jit, name),
                                        LLVMOrcSymbolLookupFlagsRequiredSymbol};
@@ -111,16 +115,19 @@ static program_entry *find_entry(const codegen_image *image, const char *name) {
 
 static bool fill_image(codegen_image *image, const program *compiled, program_entry **entries) {
     EACH (i, compiled->objects) {
+        library *own = take_library(image->loader);
+        if (!own) return false;
+        image->libraries[image->count++] = own;
         program_object object = compiled->objects.at[i];
         char name[32]; /* ORC makes a symbol of it for a sanitized object's constructors */
         snprintf(name, sizeof name, "weft%d", i);
         LLVMMemoryBufferRef copy = LLVMCreateMemoryBufferWithMemoryRangeCopy(
             compiled->code.at + object.offset, (size_t)object.size, name);
-        if (failed(LLVMOrcLLJITAddObjectFile(image->loader->jit, image->library, copy)))
-            return false;
+        if (failed(LLVMOrcLLJITAddObjectFile(image->loader->jit, own->symbols, copy))) return false;
     }
     EACH (i, compiled->functions) {
-        entries[i] = find_entry(image, compiled->strings.at + compiled->functions.at[i].name);
+        program_function function = compiled->functions.at[i];
+        entries[i] = find_entry(image, function.object, compiled->strings.at + function.name);
         if (!entries[i]) return false;
     }
     return true;
@@ -128,9 +135,15 @@ static bool fill_image(codegen_image *image, const program *compiled, program_en
 
 codegen_image *codegen_load(codegen_loader *loader, const program *compiled,
                             program_entry **entries) {
+    codegen_image *image =
+        calloc(1, sizeof *image + (size_t)compiled->objects.count * sizeof(library *));
+    if (!image) {
+        error_set(WF_ERROR_MEMORY, "out of memory");
+        return NULL;
+    }
+    image->loader = loader;
     pthread_mutex_lock(&loader->lock);
-    codegen_image *image = take_image(loader);
-    bool filled = image && fill_image(image, compiled, entries);
+    bool filled = fill_image(image, compiled, entries);
     pthread_mutex_unlock(&loader->lock);
     if (filled) return image;
     codegen_unload(image);
@@ -141,10 +154,14 @@ void codegen_unload(codegen_image *image) {
     if (!image) return;
     codegen_loader *loader = image->loader;
     pthread_mutex_lock(&loader->lock);
-    LLVMConsumeError(LLVMOrcJITDylibClear(image->library));
+    EACH (i, *image) {
+        library *emptied = image->libraries[i];
+        LLVMConsumeError(LLVMOrcJITDylibClear(emptied->symbols));
+        emptied->next_spare = loader->spares;
+        loader->spares = emptied;
+    }
     LLVMOrcSymbolStringPoolClearDeadEntries(
         LLVMOrcExecutionSessionGetSymbolStringPool(LLVMOrcLLJITGetExecutionSession(loader->jit)));
-    image->next_spare = loader->spares;
-    loader->spares = image;
     pthread_mutex_unlock(&loader->lock);
+    free(image);
 }

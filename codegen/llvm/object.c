@@ -2,7 +2,7 @@
  * the one that puts variables in registers. */
 #include "codegen/llvm/object.h"
 
-#include "codegen/codegen.h"
+#include "codegen/llvm/cache.h"
 #include "codegen/llvm/isa.h"
 #include "codegen/registry.h"
 
@@ -42,15 +42,22 @@ static void create_machine(compilation *c) {
     if (LLVMGetTargetFromTriple(triple, &target, &c->message))
         error_raise(WF_ERROR_UNSUPPORTED, "LLVM lacks the target: %s", c->message);
 
-    c->machine = LLVMCreateTargetMachine(target, triple, own->name, text_string(&features),
-                                         LLVMCodeGenLevelLess, LLVMRelocPIC, LLVMCodeModelSmall);
-    LLVMSetTarget(c->e.module, triple);
+    LLVMCodeGenOptLevel effort = c->unit->is_quick ? LLVMCodeGenLevelNone : LLVMCodeGenLevelLess;
+    c->machine = LLVMCreateTargetMachine(target, triple, own->name, text_string(&features), effort,
+                                         LLVMRelocPIC, LLVMCodeModelSmall);
+}
+
+static void choose_machine(compilation *c) {
+    if (c->unit->cache) c->machine = llvm_take_machine(c->unit->cache, c->unit);
+    if (!c->machine) create_machine(c);
+    LLVMSetTarget(c->e.module, c->unit->target->llvm->triple);
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(c->machine);
     LLVMSetModuleDataLayout(c->e.module, layout);
     LLVMDisposeTargetData(layout);
 }
 
 static void run_passes(compilation *c) {
+    if (!c->e.has_variables && !c->unit->target->sanitize) return;
     const char *passes = c->unit->target->sanitize ? "function(mem2reg),asan" : "mem2reg";
     LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
     LLVMErrorRef error = LLVMRunPasses(c->e.module, passes, c->machine, options);
@@ -83,7 +90,7 @@ static void emit_module(compilation *c) {
 
 static void compile(void *data) {
     compilation *c = data;
-    create_machine(c);
+    choose_machine(c);
     emit_module(c);
     run_passes(c);
     if (c->output == OUTPUT_LLVM) {
@@ -111,7 +118,10 @@ void llvm_compile(const llvm_unit *unit, llvm_output output, text *out) {
     wf_status status = error_try(compile, &c);
     LLVMDisposeMessage(c.message);
     if (c.code) LLVMDisposeMemoryBuffer(c.code);
-    if (c.machine) LLVMDisposeTargetMachine(c.machine);
+    if (!status && unit->cache)
+        llvm_give_machine(unit->cache, unit, c.machine);
+    else if (c.machine)
+        LLVMDisposeTargetMachine(c.machine);
     LLVMDisposeBuilder(c.e.builder);
     LLVMDisposeModule(c.e.module);
     LLVMContextDispose(context);

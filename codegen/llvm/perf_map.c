@@ -9,13 +9,14 @@
 #include <string.h>
 #include <unistd.h>
 
-static void write_symbols(int file, LLVMBinaryRef object, const program *compiled,
+static void write_symbols(int file, LLVMBinaryRef object, int position, const program *compiled,
                           program_entry *const *entries) {
     LLVMSymbolIteratorRef symbol = LLVMObjectFileCopySymbolIterator(object);
     for (; !LLVMObjectFileIsSymbolIteratorAtEnd(object, symbol); LLVMMoveToNextSymbol(symbol))
         EACH (i, compiled->functions) {
             const char *name = compiled->strings.at + compiled->functions.at[i].name;
-            if (strcmp(name, LLVMGetSymbolName(symbol)) == 0)
+            if (compiled->functions.at[i].object == position &&
+                strcmp(name, LLVMGetSymbolName(symbol)) == 0)
                 dprintf(file, "%" PRIxPTR " %" PRIx64 " %s\n", (uintptr_t)entries[i],
                         LLVMGetSymbolSize(symbol), name);
         }
@@ -34,7 +35,7 @@ void codegen_write_perf_map(const program *compiled, program_entry *const *entri
         char *message = NULL;
         LLVMBinaryRef object = LLVMCreateBinary(bytes, NULL, &message);
         if (object) {
-            write_symbols(file, object, compiled, entries);
+            write_symbols(file, object, i, compiled, entries);
             LLVMDisposeBinary(object);
         }
         LLVMDisposeMessage(message);

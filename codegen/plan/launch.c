@@ -18,8 +18,7 @@ planned_kernel plan_kernel(planner *p, const stage *s) {
     }
     *known = COPY_ARRAY(p->memory, int32_t, &planned.function, 1);
     const char *name = arena_format(p->memory, "weft_%s_%d", stage_name(s), planned.function);
-    PUSH(p->memory, p->kernels, (named_kernel){made.body, name});
-    PUSH(p->memory, p->out->functions, (program_function){.name = add_string(p, name)});
+    PUSH(p->memory, p->kernels, (named_kernel){made.body, name, .hash = made.hash});
     return planned;
 }
 

@@ -143,20 +143,20 @@ static wf_status await_build(wf_executable *executable) {
     }
 }
 
-static wf_status build(wf_executable *executable, bool use_disk) {
+static wf_status build(wf_executable *executable, bool uses_caches) {
     wf_status status = executable_trace(executable);
-    if (!status) status = executable_build(executable, use_disk);
+    if (!status) status = executable_build(executable, uses_caches);
     cache_publish(executable, status);
     return status;
 }
 
 /* If another thread's build fails, this one tries for itself, and so gets its own error. */
-static wf_executable *acquire(const signature *key, bool use_disk) {
+static wf_executable *acquire(const signature *key, bool uses_caches) {
     for (;;) {
         bool is_new;
         wf_executable *executable = cache_claim(key, &is_new);
         if (!executable || executable->state == EXECUTABLE_READY) return executable;
-        wf_status status = is_new ? build(executable, use_disk) : await_build(executable);
+        wf_status status = is_new ? build(executable, uses_caches) : await_build(executable);
         if (!status && executable->state == EXECUTABLE_READY) return executable;
         cache_release(executable);
         if (status) return NULL;

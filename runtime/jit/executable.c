@@ -112,7 +112,7 @@ static void load(wf_executable *executable) {
 
 typedef struct {
     wf_executable *executable;
-    bool use_disk;
+    bool uses_caches;
 } build_job;
 
 static void build(void *data) {
@@ -123,7 +123,8 @@ static void build(void *data) {
     pipeline line = pipeline_begin(&executable->key, executable->module);
     pipeline_dump_if_asked(&line);
     line.keep = executable->memory;
-    line.uses_disk = job->use_disk && !interprets && !line.dump_folder;
+    line.uses_disk = job->uses_caches && !interprets && !line.dump_folder;
+    if (line.uses_disk) line.options.cache = executable->context->kernels;
     pipeline_run(&line, interprets ? PHASE_SPMD : PHASE_LAST);
     executable->module = line.module;
     executable->compiled = line.compiled;
@@ -142,9 +143,9 @@ static void build_with_stack(void *job) {
     stack_call(STACK_FOR_PASSES, build, job);
 }
 
-wf_status executable_build(wf_executable *executable, bool use_disk) {
+wf_status executable_build(wf_executable *executable, bool uses_caches) {
     fork_hold_off();
-    wf_status status = try_in_default_mode(build_with_stack, &(build_job){executable, use_disk});
+    wf_status status = try_in_default_mode(build_with_stack, &(build_job){executable, uses_caches});
     fork_allow();
     return status;
 }

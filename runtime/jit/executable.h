@@ -48,7 +48,7 @@ struct wf_executable {
  * building may be left to another. */
 wf_executable *executable_create(const signature *key);
 wf_status executable_trace(wf_executable *executable);
-wf_status executable_build(wf_executable *executable, bool use_disk);
+wf_status executable_build(wf_executable *executable, bool uses_caches);
 void executable_destroy(wf_executable *executable);
 
 static inline bool executable_donates(const wf_executable *executable, int argument) {

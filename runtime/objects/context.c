@@ -71,12 +71,16 @@ typedef struct {
     const char *const *settings;
 } new_context;
 
+enum { KERNEL_CACHE_BYTES = 16 << 20 }; /* some 10,000 kernels */
+
 static void set_up(void *data) {
     const new_context *made = data;
     wf_context *context = made->context;
     context->settings = settings_read(context->memory, made->settings);
     context->workers = pool_create(context->settings.threads);
     if (!context->workers) error_raise(WF_ERROR_MEMORY, "out of memory");
+    context->kernels = codegen_cache_create(KERNEL_CACHE_BYTES);
+    if (!context->kernels) error_raise_last();
     start_backends(context);
     if (array_ops_create(context)) error_raise_last();
     fork_watch(context);
@@ -108,6 +112,7 @@ void wf_context_release(wf_context *context) {
     cluster_release(context->cluster);
     fork_hold_off();
     if (context->loader) codegen_loader_release(context->loader);
+    codegen_cache_release(context->kernels);
     fork_allow();
     pool_release(context->workers);
     if (context->has_thread_default) pthread_key_delete(context->thread_default);

@@ -42,6 +42,7 @@ struct wf_context {
     wf_device *host;           /* cpu:0 */
     pool *workers;
     struct codegen_loader *loader;
+    struct codegen_cache *kernels;
     _Atomic unsigned staggered;   /* counts large blocks of host memory */
     _Atomic int dumps;            /* counts folders of dumps */
     pthread_mutex_t mutex;        /* over what is made on first need */

@@ -27,7 +27,7 @@ static inline void build_and_load(void *data) {
     k_finish(k);
     loaded->scratch_bytes = k->scratch_bytes;
     llvm_unit unit = {.target = &loaded->target};
-    PUSH(loaded->memory, unit.kernels, (named_kernel){k, "test"});
+    PUSH(loaded->memory, unit.kernels, (named_kernel){.body = k, .name = "test"});
     text code = {.memory = loaded->memory};
     llvm_compile(&unit, OUTPUT_OBJECT, &code);
     program compiled = {.strings = {(char[]){"test"}, 5}, .code = {code.data, (int64_t)code.size}};

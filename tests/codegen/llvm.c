@@ -22,7 +22,7 @@ static void assert_copied_in_words(int64_t stride, bool is_masked) {
     k_finish(k);
 
     llvm_unit unit = {.target = &target};
-    PUSH(memory, unit.kernels, (named_kernel){k, "copy"});
+    PUSH(memory, unit.kernels, (named_kernel){.body = k, .name = "copy"});
     text out = {.memory = memory};
     llvm_compile(&unit, OUTPUT_ASSEMBLY, &out);
     const char *ptx = text_string(&out);

@@ -1,0 +1,26 @@
+/* Finds the rows that each function is given, from the launches that call it. */
+#include "codegen/plan/whole_rows.h"
+
+#include "codegen/kernel/specialize.h"
+
+enum { UNSEEN = 0, VARIOUS = -1 };
+
+void specialize_for_whole_rows(arena *memory, const program *planned, kernel_list kernels) {
+    int64_t *rows = NEW_ARRAY(memory, int64_t, kernels.count);
+    EACH (i, planned->steps) {
+        const program_step *step = &planned->steps.at[i];
+        bool is_one_block = step->rows && !step->parallel && step->block_rows >= step->rows;
+        EACH (j, step->kernels) {
+            const program_kernel *use = &planned->kernels.at[step->kernels.first + j];
+            int64_t given = is_one_block ? step->rows * use->rows_per_row : VARIOUS;
+            int64_t *known = &rows[use->function];
+            *known = *known == UNSEEN || *known == given ? given : VARIOUS;
+        }
+    }
+    EACH (i, kernels) {
+        if (rows[i] <= 0) continue;
+        kernel *special = k_specialize(kernels.at[i].body, rows[i]);
+        kernels.at[i].hash = k_finish(special);
+        kernels.at[i].body = special;
+    }
+}
