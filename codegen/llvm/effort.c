@@ -8,14 +8,14 @@
 /* What LLVM's least effort adds to a kernel's time, as a multiple of it. It keeps in memory
  * whatever passes from one block to another. On a Zen 5, over the small kernels of real programs.
  */
-static const double LOSS_WITH_LOOPS = 2.5, LOSS_WITHOUT_LOOPS = 0.5;
+static const double LOSS_WITH_LOOPS = 3, LOSS_WITHOUT_LOOPS = 0.5;
 
 enum {
     LOST_PART = 64,          /* one cycle in so many may be lost */
     LOST_CYCLES_A_CALL = 64, /* and these too: calling an empty program takes about 400 */
     LAUNCH_CYCLES = 20,
     USUAL_THREADS = 4,        /* code is the same for any number */
-    FEW_TRIPS = 8,            /* which a loop of unknown length is taken to make at least */
+    FEW_TRIPS = 2,            /* which a loop of unknown length is taken to make at least */
     MOST_BRIEF_VALUES = 2000, /* since each may take a place on the stack */
 };
 
@@ -75,13 +75,13 @@ static bool has_known_time(const k_block *block) {
 }
 
 static void add_launch(const judge *j, stretch *to, const program_step *step, double runs) {
-    if (step->parallel) runs /= USUAL_THREADS;
+    int threads = step->parallel ? USUAL_THREADS : 1;
     to->cycles += runs * LAUNCH_CYCLES;
     EACH (i, step->kernels) {
         estimate use = j->functions[j->planned->kernels.at[step->kernels.first + i].function];
         use.loss *= runs;
         PUSH(j->memory, to->uses, use);
-        to->cycles += runs * use.cycles;
+        to->cycles += runs * use.cycles / threads;
     }
 }
 
