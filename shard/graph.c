@@ -9,6 +9,10 @@
 
 enum { GUESSED_TRIPS = 16, LONGEST_REMADE_CHAIN = 12 };
 
+/* An array that a loop takes a row at a time, such as all the layers' weights, may be held whole to
+ * save traffic only up to this size. A model that needs sharding to fit has larger ones. */
+enum { LARGEST_HOARDED_BYTES = 8 << 20 };
+
 typedef void sharding_visitor(void *user, const ir_sharding *sharding);
 
 static void visit_one(const ir_sharding *sharding, sharding_visitor *visit, void *user) {
@@ -57,10 +61,13 @@ static void add_to_grids(void *grids, const ir_sharding *sharding) {
 }
 
 bool site_takes_whole_value(const shard_site *site, int term) {
-    const ir_node *node = site->rule.node;
-    bool is_start = node && ((node->op == IR_DYNAMIC_SLICE && term >= 1) ||
-                             (node->op == IR_DYNAMIC_UPDATE_SLICE && term >= 2));
-    return is_start || term == site->rule.seed;
+    return term == site->rule.seed || (term < 32 && site->rule.whole_inputs >> term & 1);
+}
+
+bool site_widens(const shard_site *site) {
+    if (site->rule.widens) return true;
+    wf_dtype dtype = rule_type(&site->rule, site->rule.input_count).dtype;
+    return site->is_wide && site->choice.partial && dtype_is_short_float(dtype);
 }
 
 split site_split(const shard_site *site, int term, const split *choice) {
@@ -143,6 +150,10 @@ static shard_pin *pin_site(const site_builder *at, shard_site *site, int term,
     ir_sharding_check(sharding, rule_type(&site->rule, term).rank);
     const device_grid *grid = grids_find(&at->graph->grids, sharding);
     split cuts = split_of_sharding(grid, sharding);
+    if (cuts.count && at->scope->grid && grid != at->scope->grid)
+        ir_raise(site->location, WF_ERROR_SHARDING,
+                 "%s is on the mesh %s, which does not fit that of the shard_map around it",
+                 site->name, ir_mesh_text(at->graph->memory, sharding->mesh));
     site->choice = site_project(site, term, &cuts);
     if (sharding->unreduced.count) pin_unreduced(at, site, grid, sharding);
     pin->forbidden |= digits_as_set(digits_of_axes(grid, sharding->mesh, sharding->replicated));
@@ -181,6 +192,7 @@ static void add_loop(const site_builder *at, const ir_node *loop) {
             add_tie(&inside, IR_VALUES(loop->operands.at[i], body->results.at[i]),
                     IR_VALUES(result, condition->parameters.at[i], body->parameters.at[i]),
                     "the state of a loop");
+        state->is_loop_state = true;
         const ir_sharding *const *unreduced = unreduced_constraint_on(body->results.at[i]);
         if (unreduced) pin_site(&inside, state, 0, unreduced);
         graph_value(at->graph, result)->scope = at->scope;
@@ -239,15 +251,19 @@ static void add_manual_edge(const site_builder *outside, const shard_scope *inne
                  "of the mesh that fit the program's other shardings");
 }
 
+shard_scope scope_inside(const shard_graph *graph, shard_scope scope, const ir_node *manual) {
+    const ir_spmd *spmd = manual->spmd;
+    if (!scope.grid)
+        scope.grid =
+            grids_find(&graph->grids, &(ir_sharding){.mesh = spmd->mesh, .replicated = spmd->axes});
+    scope.manual |= digits_as_set(digits_of_axes(scope.grid, spmd->mesh, spmd->axes));
+    return scope;
+}
+
 static void add_manual(const site_builder *at, const ir_node *node) {
     const ir_spmd *spmd = node->spmd;
     const ir_region *body = node->regions[0];
-    shard_scope scope = *at->scope;
-    if (!scope.grid)
-        scope.grid = grids_find(&at->graph->grids,
-                                &(ir_sharding){.mesh = spmd->mesh, .replicated = spmd->axes});
-    scope.manual |= digits_as_set(digits_of_axes(scope.grid, spmd->mesh, spmd->axes));
-    const shard_scope *inner = new_scope(at->graph, scope);
+    const shard_scope *inner = new_scope(at->graph, scope_inside(at->graph, *at->scope, node));
     EACH (i, node->operands)
         add_manual_edge(at, inner, node->operands.at[i], body->parameters.at[i], 0,
                         &spmd->operand_shardings[i]);
@@ -275,23 +291,32 @@ static void mark_if_remade(shard_graph *graph, shard_site *site) {
     graph_value(graph, node->results.at[0])->depth = depth;
 }
 
+/* What is recomputed after a barrier must be gathered again too, or all of it would be kept. */
+static void add_barrier(const site_builder *at, ir_value *operand, ir_value *result) {
+    add_tie(at, IR_VALUES(operand), IR_VALUES(result), "a barrier")->saves_memory = true;
+}
+
+static void add_op(const site_builder *at, const ir_node *node) {
+    shard_site *site = add_site(at, rule_of_node(at->graph->memory, node), ir_ops[node->op].name);
+    mark_if_remade(at->graph, site);
+    bool takes_rows = node->op == IR_DYNAMIC_SLICE || node->op == IR_DYNAMIC_UPDATE_SLICE;
+    site->saves_memory = takes_rows && at->scope->repeats > 1 &&
+                         ir_bytes(node->operands.at[0]->type) > LARGEST_HOARDED_BYTES;
+}
+
 static void add_node(const site_builder *at, const ir_node *node) {
     switch (node->op) {
     case IR_WHILE: add_loop(at, node); break;
     case IR_CASE: add_branches(at, node); break;
     case IR_MANUAL: add_manual(at, node); break;
     case IR_BARRIER:
-        EACH (i, node->operands)
-            add_tie(at, IR_VALUES(node->operands.at[i]), IR_VALUES(node->results.at[i]),
-                    "a barrier");
+        EACH (i, node->operands) add_barrier(at, node->operands.at[i], node->results.at[i]);
         break;
     case IR_CONSTRAINT:
         pin_site(at, add_tie(at, node->operands, node->results, "a constraint"), 1,
                  &node->spmd->result_shardings[0]);
         break;
-    default:
-        mark_if_remade(at->graph,
-                       add_site(at, rule_of_node(at->graph->memory, node), ir_ops[node->op].name));
+    default: add_op(at, node);
     }
 }
 

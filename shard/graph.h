@@ -34,6 +34,9 @@ typedef struct {
     ir_location location;
     /* Nothing uses it; or it is so cheap that it is made again for each split that is needed. */
     bool dead, remade;
+    bool is_loop_state;
+    bool saves_memory; /* its first input stays in as many shards as it is hinted */
+    bool is_wide;      /* while it passes terms on, it has 16-bit floats in f32 */
 } shard_site;
 
 /* A split in which some sites read a value. */
@@ -69,6 +72,8 @@ typedef struct {
 /* The graph lives in a child of the module's arena, which the caller releases. */
 shard_graph *graph_build(const ir_module *module);
 
+shard_scope scope_inside(const shard_graph *graph, shard_scope scope, const ir_node *manual);
+
 static inline shard_value *graph_value(const shard_graph *graph, const ir_value *value) {
     return &graph->values[value->id];
 }
@@ -80,14 +85,18 @@ static inline shard_value *graph_term(const shard_graph *graph, const shard_site
 /* Whether that input is never partial, though the others are: a seed, or where a slice starts. */
 bool site_takes_whole_value(const shard_site *site, int term);
 
+/* Whether the terms that it gives are in f32, though the value is of a shorter type. */
+bool site_widens(const shard_site *site);
+
 /* The split that a site reads an input in or makes a result in, under a choice. */
 split site_split(const shard_site *site, int term, const split *choice);
 
 /* Without what the site's region forbids. */
 split site_project(const shard_site *site, int term, const split *cuts);
 
-/* Chooses how every site is cut, starting from the values' hints, and fills in their needs. */
-void graph_plan(shard_graph *graph, bool strict);
+/* Chooses how every site is cut, starting from the values' hints, and fills in their needs. Returns
+ * the plan's cost, which is about the bytes that a device receives. */
+double graph_plan(shard_graph *graph, bool strict);
 
 /* Whether the need makes a sharded value whole everywhere though no annotation asks for that. */
 bool need_is_unasked_gather(const shard_value *value, const shard_need *need);

@@ -21,7 +21,7 @@ typedef struct {
     device_builder out;
     value_blocks *values; /* by an old value's id */
     bool strict;
-    int manual_depth;
+    shard_scope scope; /* of the innermost manual region */
 } partitioner;
 
 static void run_site(partitioner *pass, const shard_site *site, ir_value **results);
@@ -124,6 +124,12 @@ static ir_value *first_term_only(device_builder *out, ir_value *x, const device_
                        device_neutral(out, combiner, x->type.dtype));
 }
 
+/* The type in which a site that passes terms on takes an input. */
+static wf_dtype dtype_at(const shard_site *site, const ir_value *value) {
+    bool is_widened = site->is_wide && dtype_is_short_float(value->type.dtype);
+    return is_widened ? WF_F32 : value->type.dtype;
+}
+
 /* For a site that wants terms: those that the value is made in, as far as they will do. */
 static ir_value *terms_of(partitioner *pass, const ir_value *value, split cuts,
                           const shard_site *site) {
@@ -133,7 +139,7 @@ static ir_value *terms_of(partitioner *pass, const ir_value *value, split cuts,
     digit_set wanted = cuts.partial;
     cuts.partial &= are_alike ? planned->made.partial : 0;
     ir_value *block = block_of(pass, value, &cuts, site);
-    block = ir_convert(pass->out.builder, block, value->type.dtype);
+    block = ir_convert(pass->out.builder, block, dtype_at(site, value));
     if (cuts.partial == wanted) return block;
     return first_term_only(&pass->out, block, cuts.grid, wanted & ~cuts.partial,
                            site->rule.combiner);
@@ -143,7 +149,10 @@ static ir_value *input_block(partitioner *pass, const shard_site *site, int term
     split cuts = site_split(site, term, &site->choice);
     if (pass->strict) refuse_unasked_gather(pass, site, term, &cuts);
     const ir_value *value = site->rule.terms.at[term].value;
-    return cuts.partial ? terms_of(pass, value, cuts, site) : block_of(pass, value, &cuts, site);
+    if (cuts.partial) return terms_of(pass, value, cuts, site);
+    ir_value *block = block_of(pass, value, &cuts, site);
+    if (!site->choice.partial) return block;
+    return ir_convert(pass->out.builder, block, dtype_at(site, value));
 }
 
 static const shard_site *maker_of(const partitioner *pass, const ir_value *value) {
@@ -152,7 +161,9 @@ static const shard_site *maker_of(const partitioner *pass, const ir_value *value
 
 static ir_type block_type(const partitioner *pass, const ir_value *value, const split *cuts) {
     int64_t *dims = NEW_ARRAY(pass->out.builder->module->memory, int64_t, value->type.rank);
-    return split_local_type(cuts, value->type, dims);
+    ir_type type = split_local_type(cuts, value->type, dims);
+    if (cuts->partial && site_widens(maker_of(pass, value))) type.dtype = WF_F32;
+    return type;
 }
 
 /* Before a reduction over cut factors: padding must not count, and the seed must count once. */
@@ -168,7 +179,6 @@ static void prepare_partial(local_op *op, const split *made) {
                 out, op->inputs[t], link.dim, local_factor_axis(op, link.factor),
                 type.dims[link.dim], device_neutral(out, rule->combiner, type.dtype));
         }
-    if (rule->widens) op->types[0].dtype = WF_F32;
     if (rule->seed == NO_SEED || is_harmless_seed(rule->combiner, op->inputs[rule->seed])) return;
     op->inputs[rule->seed] =
         first_term_only(out, op->inputs[rule->seed], made->grid, made->partial, rule->combiner);
@@ -259,9 +269,10 @@ static void pass_edges(partitioner *pass, ir_values made) {
 
 static void write_manual(partitioner *pass, const ir_node *node) {
     pass_edges(pass, ir_parameters(node->regions[0]));
-    pass->manual_depth++;
+    shard_scope outside = pass->scope;
+    pass->scope = scope_inside(pass->out.graph, outside, node);
     write_nodes(pass, node->regions[0]);
-    pass->manual_depth--;
+    pass->scope = outside;
     pass_edges(pass, node->results);
 }
 
@@ -281,6 +292,15 @@ static ir_values neutral_results(partitioner *pass, const ir_node *node) {
     return (ir_values){node->results.count, fills};
 }
 
+/* The digits that no shard_map has taken: devices that differ only in them run one program. */
+static device_axis automatic_axis(const partitioner *pass) {
+    const grid_set *grids = &pass->out.graph->grids;
+    const device_grid *grid = pass->scope.grid;
+    if (!grid) grid = grids_find(grids, &(ir_sharding){.mesh = grids->mesh});
+    digit_set all = grid ? (1u << grid->count) - 1 : 0;
+    return (device_axis){grid, digits_in(all & ~pass->scope.manual)};
+}
+
 static ir_values run_on_first_partition(partitioner *pass, const ir_node *node,
                                         const ir_request *effect) {
     ir_builder *builder = pass->out.builder;
@@ -289,8 +309,10 @@ static ir_values run_on_first_partition(partitioner *pass, const ir_node *node,
     branches[0] = ir_end_region(builder, ir_build(builder, effect)->results);
     ir_begin_region(builder);
     branches[1] = ir_end_region(builder, neutral_results(pass, node));
-    ir_value *partition = ir_build(builder, &(ir_request){.op = IR_PARTITION_ID})->results.at[0];
-    ir_value *index = ir_convert(builder, partition, WF_I32);
+    ir_value *place = pass->scope.manual
+                          ? device_offset(&pass->out, automatic_axis(pass), 1)
+                          : ir_build(builder, &(ir_request){.op = IR_PARTITION_ID})->results.at[0];
+    ir_value *index = ir_convert(builder, place, WF_I32);
     ir_request choice = {IR_CASE, IR_VALUES(index), NULL, 2, branches, .spmd = NULL};
     return ir_build(builder, &choice)->results;
 }
@@ -314,7 +336,7 @@ static ir_values hinted_blocks(partitioner *pass, const ir_node *node) {
     return (ir_values){node->operands.count, blocks};
 }
 
-/* Outside a manual region most effects happen once, on the first partition, which then gives the
+/* Most effects happen once along the automatic axes, on the first partition, which then gives the
  * results to the others. */
 static void write_effect(partitioner *pass, const ir_node *node) {
     ir_builder *builder = pass->out.builder;
@@ -323,14 +345,12 @@ static void write_effect(partitioner *pass, const ir_node *node) {
     effect.operands =
         is_per_shard ? hinted_blocks(pass, node) : whole_blocks(pass, node, node->operands);
     builder->location = node->location;
-    if (is_per_shard || pass->manual_depth || builder->module->partitions == 1) {
+    device_axis all = automatic_axis(pass);
+    if (is_per_shard || !all.digits.count) {
         define_all(pass, node->results, ir_build(builder, &effect)->results);
         return;
     }
     ir_values on_first = run_on_first_partition(pass, node, &effect);
-    const device_grid *grid =
-        grids_find(&pass->out.graph->grids, &(ir_sharding){.mesh = pass->out.graph->grids.mesh});
-    device_axis all = {grid, digits_in((1u << grid->count) - 1)};
     pass->out.reason = "an ordered call runs on one device, and all need its results";
     EACH (i, on_first) {
         ir_value *result = on_first.at[i];
@@ -386,7 +406,7 @@ ir_module *shard_partition(const ir_module *module, bool strict) {
     partitioner pass = {{&builder, {&builder, map, NULL, NULL}, graph, index_dtype(graph), NULL},
                         NEW_ARRAY(graph->memory, value_blocks, module->value_count),
                         strict,
-                        0};
+                        {0}};
     const ir_region *main = module->main;
     write_parameters(&pass, main);
     write_nodes(&pass, main);

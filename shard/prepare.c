@@ -5,6 +5,7 @@
 #include "ir/query.h"
 #include "ir/rewrite.h"
 #include "ir/scalar.h"
+#include "shard/copied_rows.h"
 #include "shard/device.h"
 #include "support/integer.h"
 
@@ -174,6 +175,17 @@ static bool prepare_node(ir_rewriter *rewriter, const ir_node *node, ir_values o
     return true;
 }
 
+static bool reread_row(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                       ir_value **results) {
+    if (node->op != IR_DYNAMIC_SLICE) return false;
+    results[0] = reread_copied_row(rewriter, node, operands);
+    *(bool *)rewriter->user |= results[0] != NULL;
+    return results[0];
+}
+
 ir_module *prepare_for_sharding(const ir_module *module) {
+    bool found_copies = false;
+    const ir_module *reread = ir_rewrite(module, reread_row, &found_copies);
+    if (found_copies) module = ir_simplify(ir_canonicalize(reread));
     return ir_canonicalize(ir_rewrite(module, prepare_node, NULL));
 }

@@ -1,10 +1,13 @@
 /* Spreading the given shardings through the factor rules, both ways, to a fixed point.
  *
  * A value's split only ever gains digits, so this ends. Where two terms of a site disagree the
- * larger wins, since it is the dearer to move. */
+ * larger wins, since it is the dearer to move. That is a guess, and much depends on which sharding
+ * gets there first; so where some compete, each gets a head start in turn, and the one whose plan
+ * costs least is kept. */
 #include "shard/shard.h"
 
 #include "shard/graph.h"
+#include "shard/leaders.h"
 #include "shard/prepare.h"
 
 #include <limits.h>
@@ -28,6 +31,8 @@ typedef struct {
     value_state *values;
     propagation_stage stage;
     int priority;
+    const bool *leads; /* by site: the pins with a head start. NULL if none has one. */
+    bool only_leaders;
     int *queue, head, waiting; /* a ring of sites */
     bool *queued;
 } propagator;
@@ -125,16 +130,17 @@ static void run_stage(propagator *spread, propagation_stage stage) {
         spread->head = (spread->head + 1) % graph->sites.count;
         spread->waiting--;
         shard_site *site = graph->sites.at[next];
-        if (site->pin)
-            visit_pinned(spread, site);
-        else
+        if (!site->pin)
             visit_free(spread, site);
+        else if (!spread->only_leaders || spread->leads[next])
+            visit_pinned(spread, site);
         spread->queued[next] = false;
     }
 }
 
 /* An annotation's own value may gain from elsewhere only what the annotation leaves open. */
-static void restrict_value(value_state *state, const shard_value *value, const op_term *term) {
+static void restrict_value(value_state *state, const shard_value *value, const op_term *term,
+                           bool follows) {
     const shard_site *site = value->maker;
     state->grid = value->scope->grid;
     state->forbidden = value->scope->manual;
@@ -143,23 +149,25 @@ static void restrict_value(value_state *state, const shard_value *value, const o
     if (site->choice.count) state->grid = site->choice.grid;
     EACH (i, term->links) {
         op_link link = term->links.at[i];
-        bool reserved = site->pin->priority && split_shards(&site->choice, link.factor) > 1;
+        bool is_late = follows || site->pin->priority;
+        bool reserved = is_late && split_shards(&site->choice, link.factor) > 1;
         bool last = i + 1 == term->links.count || term->links.at[i + 1].dim != link.dim;
         if (reserved || (last && site->pin->closed >> link.factor & 1))
             state->closed |= 1ull << link.dim;
     }
 }
 
-static propagator begin(shard_graph *graph) {
+static propagator begin(shard_graph *graph, const bool *leads) {
     arena *memory = graph->memory;
-    propagator spread = {graph, NEW_ARRAY(memory, value_state, graph->value_count),
+    propagator spread = {graph, NEW_ARRAY(memory, value_state, graph->value_count), .leads = leads,
                          .queue = NEW_ARRAY(memory, int, graph->sites.count),
                          .queued = NEW_ARRAY(memory, bool, graph->sites.count)};
     EACH (s, graph->sites) {
         const shard_site *site = graph->sites.at[s];
         for (int t = site->rule.input_count; t < site->rule.terms.count; t++) {
             const op_term *term = &site->rule.terms.at[t];
-            restrict_value(&spread.values[term->value->id], graph_term(graph, site, t), term);
+            restrict_value(&spread.values[term->value->id], graph_term(graph, site, t), term,
+                           leads && !leads[s]);
         }
     }
     return spread;
@@ -228,14 +236,62 @@ static void write_back(ir_module *module, const shard_graph *graph) {
     }
 }
 
-ir_module *shard_propagate(const ir_module *source) {
-    ir_module *module = prepare_for_sharding(source);
-    shard_graph *graph = graph_build(module);
+static void run_stages(propagator *spread, bool only_leaders) {
+    spread->only_leaders = only_leaders;
+    for (propagation_stage stage = STAGE_PINS; stage <= STAGE_ALL; stage++)
+        run_stage(spread, stage);
+}
+
+static shard_graph *spread_hints(shard_graph *graph, const bool *leads) {
     for (int id = 0; id < graph->value_count; id++) graph->values[id].hint = (split){0};
-    propagator spread = begin(graph);
-    for (; spread.priority < INT_MAX; spread.priority = next_priority(graph, spread.priority))
-        for (propagation_stage stage = STAGE_PINS; stage <= STAGE_ALL; stage++)
-            run_stage(&spread, stage);
+    propagator spread = begin(graph, leads);
+    for (; spread.priority < INT_MAX; spread.priority = next_priority(graph, spread.priority)) {
+        if (leads) run_stages(&spread, true);
+        run_stages(&spread, false);
+    }
+    return graph;
+}
+
+/* Of two graphs of one module, each of which has grids of its own. */
+static bool have_same_hints(const shard_graph *a, const shard_graph *b) {
+    for (int id = 0; id < a->value_count; id++) {
+        split other = b->values[id].hint;
+        EACH (g, b->grids.grids)
+            if (b->values[id].hint.grid == b->grids.grids.at[g]) other.grid = a->grids.grids.at[g];
+        if (!split_equal(&a->values[id].hint, &other)) return false;
+    }
+    return true;
+}
+
+static shard_graph *cheapest_hints(const ir_module *module, bool strict) {
+    /* A plan must be clearly better to replace another: costs also hold what only breaks ties. */
+    static const double CLEARLY_LESS = 0.999;
+    shard_graph *best = graph_build(module);
+    arena *memory = arena_child(module->memory);
+    leader_sets leaders = find_leaders(memory, best);
+    spread_hints(best, NULL);
+    double least = -1; /* until it has a rival, it need not be planned */
+    EACH (i, leaders) {
+        shard_graph *rival = spread_hints(graph_build(module), leaders.at[i]);
+        shard_graph *loser = rival;
+        if (!have_same_hints(best, rival)) {
+            if (least < 0) least = graph_plan(best, strict);
+            double cost = graph_plan(rival, strict);
+            if (cost < CLEARLY_LESS * least) {
+                loser = best;
+                best = rival;
+                least = cost;
+            }
+        }
+        arena_release(loser->memory);
+    }
+    arena_release(memory);
+    return best;
+}
+
+ir_module *shard_propagate(const ir_module *source, bool strict) {
+    ir_module *module = prepare_for_sharding(source);
+    shard_graph *graph = cheapest_hints(module, strict);
     write_back(module, graph);
     arena_release(graph->memory);
     return module;

@@ -72,8 +72,7 @@ op_rule rule_of_node(arena *memory, const ir_node *node) {
         empty |= !ir_elements(rule_type(&rule, t));
     }
     if (ir_class_of(node) == CLASS_ELEMENTWISE) {
-        rule_tie_all(&rule);
-        rule.linear = node->op == IR_ADD;
+        rule_for_elementwise(&rule);
     } else if (writers[node->op] && (!empty || node->op == IR_CONCATENATE)) {
         writers[node->op](&rule);
     }

@@ -63,8 +63,10 @@ typedef struct {
     int seed;           /* the input that a reduction must count once */
     bool widens;        /* partial results are kept in f32 */
     bool linear;        /* it only moves or adds elements, so partial sums may pass through */
-    bool looks_through; /* its local form is needed even when nothing is cut */
-    double work;        /* roughly, arithmetic on whole arrays */
+    bool carries_terms; /* so may they here, but up to rounding or at a price: only with a reason */
+    uint32_t whole_inputs; /* a bit for each that is never in terms: an index, a factor, a mask */
+    bool looks_through;    /* its local form is needed even when nothing is cut */
+    double work;           /* roughly, arithmetic on whole arrays */
 } op_rule;
 
 op_rule rule_of_node(arena *memory, const ir_node *node);
@@ -105,7 +107,7 @@ digit_list rule_digits_with_role(const op_rule *rule, const split *choice, facto
 typedef void rule_writer(op_rule *rule);
 rule_writer rule_for_iota, rule_for_broadcast, rule_for_transpose, rule_for_reshape,
     rule_for_batched, rule_for_solve, rule_for_reflect, rule_for_tridiagonal, rule_for_collective;
-rule_writer rule_for_call;
+rule_writer rule_for_elementwise, rule_for_call;
 rule_writer rule_for_dot, rule_for_reduce, rule_for_top_k;
 rule_writer rule_for_slice, rule_for_pad, rule_for_reverse, rule_for_concatenate;
 rule_writer rule_for_convolution, rule_for_reduce_window, rule_for_select_and_scatter;

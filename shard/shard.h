@@ -11,8 +11,9 @@
  * the module is not partitioned yet. */
 const char *shard_why_not(const ir_module *module);
 
-/* A copy of a simplified module in which every array value and every port has a closed sharding. */
-ir_module *shard_propagate(const ir_module *source);
+/* A copy of a simplified module in which every array value and every port has a closed sharding.
+ * `strict` is as it will be for shard_partition. */
+ir_module *shard_propagate(const ir_module *source, bool strict);
 
 /* The simplified per-device program of a propagated module: no sharding ops, explicit collectives,
  * padded local shapes, `partitions` set, and each port with its sharding and its global type. The

@@ -34,7 +34,7 @@ static void propagate_shardings(pipeline *line) {
     if (why_not)
         line->not_sharded = arena_format(line->memory, "nothing was sharded: %s", why_not);
     else
-        line->module = shard_propagate(line->module);
+        line->module = shard_propagate(line->module, line->key->jit->strict);
     dump_module(line, PHASE_PROPAGATED, line->not_sharded);
 }
 

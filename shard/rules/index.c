@@ -211,6 +211,8 @@ void rule_for_dynamic_slice(op_rule *rule) {
             rule_link(rule, 0, d, rule_factor(rule, FACTOR_LOOKUP, from.dims[d]));
     }
     rule->local = local_dynamic_slice;
+    rule->carries_terms = true;
+    rule->whole_inputs = ~0U << 1;
     rule->work = (double)ir_elements(to);
 }
 
@@ -281,4 +283,7 @@ void rule_for_dynamic_update(op_rule *rule) {
                               (op_window){1, 1, clamp_i64(start, 0, room), 1, false});
     }
     rule->local = local_dynamic_update;
+    rule->carries_terms = true;
+    rule->whole_inputs = ~0U << 2;
+    rule->work = (double)ir_elements(update);
 }

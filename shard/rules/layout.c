@@ -1,7 +1,11 @@
 /* Rules for ops that need no other device's elements: sources, rearrangements and batches. */
 #include "ir/expand/spectral.h"
+#include "ir/query.h"
+#include "ir/scalar.h"
 #include "shard/device.h"
 #include "support/integer.h"
+
+#include <math.h>
 
 static void local_iota(local_op *op) {
     ir_builder *builder = op->out->builder;
@@ -19,6 +23,38 @@ static void local_iota(local_op *op) {
 void rule_for_iota(op_rule *rule) {
     rule_tie_all(rule);
     rule->local = local_iota;
+}
+
+/* With zero or infinity, a term of zero would give NaN where the sum does not. */
+static bool is_plain_factor(const ir_value *value) {
+    const void *element = ir_splat_element(value);
+    if (!element || !dtype_is(value->type.dtype, KIND_FLOAT)) return false;
+    return isnormal(scalar_to_double(value->type.dtype, element));
+}
+
+void rule_for_elementwise(op_rule *rule) {
+    const ir_node *node = rule->node;
+    ir_value *const *operands = node->operands.at;
+    rule_tie_all(rule);
+    switch (node->op) {
+    case IR_ADD: rule->linear = true; break;
+    case IR_SUBTRACT:
+    case IR_NEGATE: rule->carries_terms = true; break;
+    case IR_CONVERT:
+        rule->carries_terms = dtype_is(operands[0]->type.dtype, KIND_INEXACT) &&
+                              dtype_is(rule_type(rule, 1).dtype, KIND_INEXACT);
+        break;
+    case IR_SELECT: rule->whole_inputs = 1 << 0; break;
+    case IR_MULTIPLY:
+    case IR_DIVIDE:
+        if (is_plain_factor(operands[1]))
+            rule->whole_inputs = 1 << 1;
+        else if (node->op == IR_MULTIPLY && is_plain_factor(operands[0]))
+            rule->whole_inputs = 1 << 0;
+        break;
+    default: break;
+    }
+    if (rule->whole_inputs) rule->carries_terms = true;
 }
 
 void rule_for_broadcast(op_rule *rule) {

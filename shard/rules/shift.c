@@ -91,6 +91,7 @@ static op_window pad_window(const ir_node *pad, int dim) {
 void rule_for_pad(op_rule *rule) {
     for (int d = 0; d < rule_type(rule, 0).rank; d++)
         link_shifted(rule, d, pad_window(rule->node, d));
+    rule->carries_terms = true;
     rule->local = local_shift;
 }
 
@@ -138,6 +139,7 @@ void rule_for_reverse(op_rule *rule) {
         else
             link_shifted(rule, d, (op_window){-1, 1, 1 - type.dims[d], 1, false});
     }
+    rule->carries_terms = true;
     rule->local = local_reverse;
 }
 
@@ -216,5 +218,6 @@ void rule_for_concatenate(op_rule *rule) {
         if (rule_type(rule, t).dims[dim] > 1) rule_link_reading(rule, t, dim, joined, window);
         window.low += rule_type(rule, t).dims[dim];
     }
+    rule->carries_terms = true;
     rule->local = local_concatenate;
 }

@@ -16,20 +16,20 @@ static const char *const scale_and_transpose =
 
 Test(programs, shardings_spread_forwards_backwards_and_sideways) {
     ir_module *forward =
-        shard_propagate(sharded("a=2,b=2", LIST_OF("a,b"), NONE, scale_and_transpose));
+        shard_propagate(sharded("a=2,b=2", LIST_OF("a,b"), NONE, scale_and_transpose), false);
     cr_expect_str_eq(spec_of(&forward->results[0]), "b,a");
     cr_expect_str_eq(spec_of(&forward->arguments[1]), "b");
     ir_module *backward =
-        shard_propagate(sharded("a=2,b=2", NONE, LIST_OF("_,a+b"), scale_and_transpose));
+        shard_propagate(sharded("a=2,b=2", NONE, LIST_OF("_,a+b"), scale_and_transpose), false);
     cr_expect_str_eq(spec_of(&backward->arguments[0]), "a+b,_");
 }
 
 Test(programs, only_open_dimensions_gain_axes) {
-    ir_module *open =
-        shard_propagate(sharded("a=2,b=2", LIST_OF("a,?"), LIST_OF("b,a"), scale_and_transpose));
+    ir_module *open = shard_propagate(
+        sharded("a=2,b=2", LIST_OF("a,?"), LIST_OF("b,a"), scale_and_transpose), false);
     cr_expect_str_eq(spec_of(&open->arguments[0]), "a,b");
-    ir_module *closed =
-        shard_propagate(sharded("a=2,b=2", LIST_OF("a,_"), LIST_OF("b,a"), scale_and_transpose));
+    ir_module *closed = shard_propagate(
+        sharded("a=2,b=2", LIST_OF("a,_"), LIST_OF("b,a"), scale_and_transpose), false);
     cr_expect_str_eq(spec_of(&closed->arguments[0]), "a,_");
 }
 

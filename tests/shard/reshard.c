@@ -64,7 +64,7 @@ Test(reshard, meshes_with_no_common_refinement_work) {
 }
 
 static void propagate(void *module) {
-    shard_propagate(module);
+    shard_propagate(module, false);
 }
 
 Test(reshard, meshes_of_different_sizes_are_refused) {

@@ -10,7 +10,7 @@
 
 /* The pipeline's steps, each one verified. */
 static inline ir_module *partition_verified(const ir_module *module, bool strict) {
-    module = shard_propagate(ir_simplify(module));
+    module = shard_propagate(ir_simplify(module), strict);
     ir_verify(module);
     ir_module *local = shard_partition(module, strict);
     ir_verify(local);
