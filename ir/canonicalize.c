@@ -1,5 +1,6 @@
 /* Orders nodes depth first from the effects and the results, operands in order. What is not reached
  * is dead. The search fills shallow copies of the regions, which the rewriter then renumbers. */
+#include "ir/barriers.h"
 #include "ir/passes.h"
 #include "ir/query.h"
 #include "ir/rewrite.h"
@@ -15,6 +16,7 @@ typedef struct {
     table copies; /* by the address of a region */
     bool *seen;   /* by the id of a node's first result */
     LIST(visit) stack;
+    int barriers;
 } search;
 
 static ir_region *copy_of(search *order, const ir_region *region) {
@@ -60,6 +62,7 @@ static void place(search *order, ir_node *node, const ir_region *region) {
         node = COPY_ARRAY(order->scratch, ir_node, node, 1);
         node->regions = regions;
     }
+    order->barriers += node->op == IR_BARRIER;
     ir_region *copy = copy_of(order, region);
     PUSH(order->scratch, copy->nodes, node);
 }
@@ -77,6 +80,10 @@ ir_module *ir_canonicalize(const ir_module *module) {
     ir_module ordered = *module;
     ordered.main = copy_of(&order, module->main);
     ir_module *canonical = ir_rewrite(&ordered, NULL, NULL);
+    if (order.barriers > 1) {
+        order_by_barriers(scratch, canonical);
+        canonical = ir_rewrite(canonical, NULL, NULL);
+    }
     arena_release(scratch);
     return canonical;
 }

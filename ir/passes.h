@@ -8,7 +8,8 @@
 /* Checks every node against the op table, and that values are defined before they are used. */
 void ir_verify(const ir_module *module);
 
-/* Drops dead nodes, and renumbers the rest in an order fixed by the results and the effects. */
+/* Drops dead nodes, and renumbers the rest in an order fixed by the results, the effects and the
+ * barriers. */
 ir_module *ir_canonicalize(const ir_module *module);
 
 /* Of a canonical module. Locations and names stay out. */

@@ -119,6 +119,7 @@ void ir_spmd_key(text *key, const ir_spmd *spmd, int operand_count, int result_c
     ir_mesh_key(key, spmd->mesh);
     key_axes(key, spmd->axes);
     key_ints(key, spmd->groups);
+    key_ints(key, IR_INTS(spmd->stops_forward, spmd->stops_backward));
     key_ints(key, IR_INTS(spmd->operand_shardings != NULL, spmd->result_shardings != NULL));
     for (int i = 0; spmd->operand_shardings && i < operand_count; i++)
         ir_sharding_key(key, spmd->operand_shardings[i]);

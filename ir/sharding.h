@@ -58,6 +58,8 @@ typedef struct {
     ir_ints groups;
     int64_t group_size;
     const ir_sharding *const *operand_shardings, *const *result_shardings;
+    /* A constraint with either of these is a propagation barrier, and its sharding says nothing. */
+    bool stops_forward, stops_backward;
     const char *reason; /* why the partitioner made this collective, or NULL; never in a key */
 } ir_spmd;
 

@@ -41,6 +41,7 @@ typedef struct scope {
     const void *static_data;
     size_t static_size;
     const ir_mesh *manual_mesh; /* inside a shard_map */
+    flow_marks manual_axes;     /* of it, and of those around it */
     wf_random_mode random_mode;
 } scope;
 

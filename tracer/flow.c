@@ -4,7 +4,7 @@
 #include "tracer/context.h"
 
 flow flow_create(flow_kind kind) {
-    return (flow){kind, {.memory = scratch()}};
+    return (flow){kind, {.memory = scratch()}, 0};
 }
 
 /* The table holds a number for each value, and for each open region how many nodes were seen. */
@@ -105,23 +105,37 @@ static void flow_custom(flow *analysis, const ir_node *node) {
     }
 }
 
-static void flow_into_manual(flow *analysis, const ir_node *node) {
-    const ir_region *body = node->regions[0];
-    EACH (i, body->parameters)
-        flow_add(analysis, body->parameters.at[i],
-                 marks_of_sharding(node->spmd->operand_shardings[i]));
-    flow_region(analysis, body);
+static flow_marks manual_axes(const flow *analysis) {
+    return tracing->scope->manual_axes | analysis->entered_axes;
 }
 
-static flow_marks varying_after(const ir_node *node, flow_marks marks) {
+/* Marks pass its edges only for the axes that are manual around it. */
+static void flow_into_manual(flow *analysis, const ir_node *node) {
+    const ir_region *body = node->regions[0];
+    flow_marks own = marks_of_axes(node->spmd->axes), entered = analysis->entered_axes;
+    flow_marks passing = manual_axes(analysis) & ~own;
+    passing |= passing << SUMMED_SHIFT;
+    EACH (i, body->parameters)
+        flow_add(analysis, body->parameters.at[i],
+                 (marks_of_sharding(node->spmd->operand_shardings[i]) & own) |
+                     (flow_of(analysis, node->operands.at[i]) & passing));
+    analysis->entered_axes |= own;
+    flow_region(analysis, body);
+    analysis->entered_axes = entered;
+    EACH (i, node->results)
+        flow_add(analysis, node->results.at[i], flow_of(analysis, body->results.at[i]) & passing);
+}
+
+static flow_marks varying_after(const flow *analysis, const ir_node *node, flow_marks marks) {
     switch (node->op) {
     case IR_VARY:
         return (marks & (flow_marks)ir_attr(node, VARY_KEPT)) |
                (flow_marks)ir_attr(node, VARY_ADDED);
     case IR_ORDERED_CALL:
-    case IR_PARTITION_ID: return VARYING_BITS;
+    case IR_PARTITION_ID: return manual_axes(analysis);
     case IR_ALL_REDUCE:
     case IR_ALL_GATHER: return marks & VARYING_BITS & ~marks_of_axes(node->spmd->axes);
+    case IR_CONSTRAINT:
     case IR_STOP_GRADIENT: return marks;
     default: break;
     }
@@ -146,7 +160,7 @@ void flow_node(flow *analysis, const ir_node *node) {
     default:
         if (node->op == IR_STOP_GRADIENT && analysis->kind == FLOW_ACTIVE) break;
         flow_marks marks = flow_of_any(analysis, node->operands);
-        add_to_all(analysis, node->results, varying ? varying_after(node, marks) : marks);
+        add_to_all(analysis, node->results, varying ? varying_after(analysis, node, marks) : marks);
     }
 }
 

@@ -17,6 +17,7 @@ enum { VARYING_BITS = (1 << IR_MAX_AXES) - 1, SUMMED_SHIFT = IR_MAX_AXES };
 typedef struct {
     flow_kind kind;
     table marks;
+    flow_marks entered_axes; /* of the manual regions that the analysis is inside */
 } flow;
 
 flow flow_create(flow_kind kind);

@@ -3,6 +3,8 @@
 
 #include "tracer/walk.h"
 
+#include <string.h>
+
 const ir_mesh *module_mesh(const ir_mesh *mesh) {
     ir_module *module = builder()->module;
     EACH (i, module->meshes)
@@ -15,7 +17,18 @@ const ir_mesh *module_mesh(const ir_mesh *mesh) {
     return mesh;
 }
 
+static const ir_mesh *manual_mesh_named(const char *source) {
+    const ir_mesh *mesh = tracing->scope->manual_mesh;
+    if (!source) return mesh;
+    const char *own = ir_mesh_text(scratch(), mesh);
+    if (strcmp(ir_mesh_text(scratch(), ir_mesh_parse(scratch(), source)), own) != 0)
+        error_raise(WF_ERROR_SHARDING, "inside a shard_map on the mesh %s, the mesh cannot be %s",
+                    own, source);
+    return mesh;
+}
+
 const ir_mesh *user_mesh(const char *source) {
+    if (tracing->scope->manual_mesh) return manual_mesh_named(source);
     if (!source && !tracing->mesh)
         error_raise(WF_ERROR_SHARDING, "no mesh was named, and the jit has none");
     return module_mesh(source ? ir_mesh_parse(scratch(), source) : tracing->mesh);
@@ -27,6 +40,10 @@ ir_axes axes_of_marks(const ir_mesh *mesh, flow_marks marks) {
     for (int i = 0; i < mesh->axis_count; i++)
         if (marks >> i & 1) axes[count++] = ir_whole_axis(mesh, i);
     return (ir_axes){count, axes};
+}
+
+const char *text_of_marks(const ir_mesh *mesh, flow_marks marks) {
+    return ir_axes_text(scratch(), mesh, axes_of_marks(mesh, marks));
 }
 
 ir_value *constrained(ir_value *x, const ir_sharding *sharding) {

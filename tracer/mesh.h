@@ -7,11 +7,12 @@
 /* The module's own copy of the mesh, which is added if it has none. */
 const ir_mesh *module_mesh(const ir_mesh *mesh);
 
-/* From a user's text, where NULL is the jit's mesh. */
+/* From a user's text, where NULL is the jit's mesh. Inside a shard_map there is only its own. */
 const ir_mesh *user_mesh(const char *source);
 
 /* The whole axes that have a mark, in the mesh's order. */
 ir_axes axes_of_marks(const ir_mesh *mesh, flow_marks marks);
+const char *text_of_marks(const ir_mesh *mesh, flow_marks marks);
 
 ir_value *constrained(ir_value *x, const ir_sharding *sharding);
 

@@ -5,50 +5,88 @@
 #include "tracer/walk.h"
 #include "weft/parallel.h"
 
-static void refuse_inside_shard_map(void) {
-    if (tracing->scope->manual_mesh)
-        error_raise(WF_ERROR_SHARDING, "cannot be used inside wf_shard_map or wf_pmap");
-}
-
 wf_value wf_constrain(wf_value x, const char *mesh, const char *spec) {
     BEGIN_OP(NO_VALUE);
-    refuse_inside_shard_map();
     check_pointer(spec, "the spec");
     const ir_sharding *sharding =
         ir_sharding_parse(module_memory(), user_mesh(mesh), spec, wf_rank(x));
+    flow_marks manual = marks_of_sharding(sharding) & tracing->scope->manual_axes;
+    if (manual)
+        error_raise(WF_ERROR_SHARDING,
+                    "the spec \"%s\" names %s, which is manual here; leave it automatic with "
+                    "wf_shard_map_over",
+                    spec, text_of_marks(sharding->mesh, manual));
     return wrap(constrained(unwrap(x), sharding));
-}
-
-static const ir_sharding *closed_sharding(const ir_mesh *mesh, const char *spec, int rank) {
-    /* A lone _ is for arrays of any rank, scalars too. */
-    bool is_whole = !spec || (spec[0] == '_' && !spec[1]);
-    const ir_sharding *sharding =
-        ir_sharding_parse(module_memory(), mesh, is_whole ? "" : spec, rank);
-    for (int i = 0; i < rank; i++)
-        if (sharding->dims[i].open)
-            error_raise(WF_ERROR_SHARDING, "the spec \"%s\" leaves a dimension open", spec);
-    return sharding;
 }
 
 /* A manual region in the making. */
 typedef struct {
     callee target;
     const ir_mesh *mesh;
+    flow_marks axes;
     value_list operands;
     LIST(const ir_sharding *) operand_shardings, result_shardings;
 } manual_call;
 
-static manual_call begin_manual(callee target, const char *mesh) {
-    refuse_inside_shard_map();
+static flow_marks all_axes(const ir_mesh *mesh) {
+    return (1U << mesh->axis_count) - 1;
+}
+
+/* From a user's text, where NULL is all that are not manual yet. */
+static flow_marks axes_to_map(const ir_mesh *mesh, const char *names) {
+    flow_marks taken = tracing->scope->manual_axes;
+    if (!names) {
+        if (taken && taken == all_axes(mesh))
+            error_raise(WF_ERROR_SHARDING,
+                        "every axis of the mesh %s is manual already; leave some automatic with "
+                        "wf_shard_map_over",
+                        ir_mesh_text(scratch(), mesh));
+        return all_axes(mesh) & ~taken;
+    }
+    ir_axes axes = ir_axes_parse(scratch(), mesh, names);
+    if (!axes.count) error_raise(WF_ERROR_SHARDING, "\"%s\" names no axis", names);
+    EACH (i, axes)
+        if (axes.at[i].size != mesh->axis_sizes[axes.at[i].axis])
+            error_raise(WF_ERROR_SHARDING,
+                        "\"%s\" has a part of an axis; only whole ones are manual", names);
+    if (marks_of_axes(axes) & taken)
+        error_raise(WF_ERROR_SHARDING, "%s is manual already",
+                    text_of_marks(mesh, marks_of_axes(axes) & taken));
+    return marks_of_axes(axes);
+}
+
+static manual_call begin_manual(callee target, const char *mesh, const char *axes) {
     manual_call call = {.target = target, .mesh = user_mesh(mesh)};
+    call.axes = axes_to_map(call.mesh, axes);
     call.target.settings.manual_mesh = call.mesh;
+    call.target.settings.manual_axes |= call.axes;
+    flow_update_varying(); /* what came before is judged by the axes that are manual there */
     ir_begin_region(builder());
     return call;
 }
 
+/* It is open to the axes that stay automatic. */
+static const ir_sharding *edge_sharding(const manual_call *call, const char *spec, int rank) {
+    /* A lone _ is for arrays of any rank, scalars too. */
+    bool is_whole = !spec || (spec[0] == '_' && !spec[1]);
+    ir_sharding edge = *ir_sharding_parse(module_memory(), call->mesh, is_whole ? "" : spec, rank);
+    flow_marks others = marks_of_sharding(&edge) & ~call->axes;
+    if (others)
+        error_raise(WF_ERROR_SHARDING, "the spec \"%s\" names %s, but the map is only over %s",
+                    spec, text_of_marks(call->mesh, others), text_of_marks(call->mesh, call->axes));
+    ir_dim_sharding *dims = COPY_ARRAY(module_memory(), ir_dim_sharding, edge.dims, rank);
+    for (int i = 0; i < rank; i++) {
+        if (dims[i].open)
+            error_raise(WF_ERROR_SHARDING, "the spec \"%s\" leaves a dimension open", spec);
+        dims[i].open = call->target.settings.manual_axes != all_axes(call->mesh);
+    }
+    edge.dims = dims;
+    return COPY_ARRAY(module_memory(), ir_sharding, &edge, 1);
+}
+
 /* Adds an operand, and returns the parameter that holds its block. */
 static ir_value *block_of(manual_call *call, ir_value *operand, const char *spec) {
-    const ir_sharding *sharding = closed_sharding(call->mesh, spec, operand->type.rank);
+    const ir_sharding *sharding = edge_sharding(call, spec, operand->type.rank);
     for (int i = 0; i < sharding->rank; i++)
         if (operand->type.dims[i] % ir_axes_size(sharding->dims[i].axes))
             error_raise(WF_ERROR_SHARDING, "%s is %s, which \"%s\" does not divide on the mesh %s",
@@ -59,22 +97,31 @@ static ir_value *block_of(manual_call *call, ir_value *operand, const char *spec
     PUSH(scratch(), call->operand_shardings, sharding);
     int64_t dims[WF_MAX_RANK];
     ir_value *block = ir_parameter(builder(), ir_local_type(sharding, operand->type, dims));
-    flow_add(&tracing->varying, block, marks_of_sharding(sharding));
+    flow_add(&tracing->varying, block, marks_of_sharding(sharding) | varying_marks(operand));
     return block;
 }
 
-static void declare_result(manual_call *call, const ir_value *block, const char *spec) {
-    const ir_sharding *sharding = closed_sharding(call->mesh, spec, block->type.rank);
+/* The function's marks are found while its axes still count as manual. */
+static ir_values call_on_blocks(const manual_call *call, ir_values blocks) {
+    ir_values results = call_settled(&call->target, blocks);
+    tracing->varying.entered_axes = call->axes;
     flow_update_varying();
-    ir_axes undeclared =
-        axes_of_marks(call->mesh, flow_of(&tracing->varying, block) & ~marks_of_sharding(sharding));
-    if (undeclared.count)
+    tracing->varying.entered_axes = 0;
+    return results;
+}
+
+static void declare_result(manual_call *call, const ir_value *block, const char *spec) {
+    const ir_sharding *sharding = edge_sharding(call, spec, block->type.rank);
+    flow_update_varying();
+    flow_marks undeclared =
+        flow_of(&tracing->varying, block) & call->axes & ~marks_of_sharding(sharding);
+    if (undeclared)
         error_raise(WF_ERROR_SHARDING,
                     "%s may differ between devices along %s, but is declared the same on all of "
                     "them; reduce it, as with wf_pmean, or split it over that axis",
                     position_name(call->target.settings.outputs.groups, "result",
                                   call->result_shardings.count),
-                    ir_axes_text(scratch(), call->mesh, undeclared));
+                    text_of_marks(call->mesh, undeclared));
     PUSH(scratch(), call->result_shardings, sharding);
 }
 
@@ -91,8 +138,8 @@ static ir_region *isolated(manual_call *call, ir_region *body) {
 
 static ir_values end_manual(manual_call *call, ir_values blocks) {
     ir_region *body = isolated(call, ir_end_region(builder(), blocks));
-    ir_spmd all_axes = {.mesh = call->mesh, .axes = axes_of_marks(call->mesh, VARYING_BITS)};
-    spmd_draft draft = draft_spmd(&all_axes, call->operands.count, blocks.count);
+    ir_spmd along = {.mesh = call->mesh, .axes = axes_of_marks(call->mesh, call->axes)};
+    spmd_draft draft = draft_spmd(&along, call->operands.count, blocks.count);
     EACH (i, call->operands) draft.operands[i] = call->operand_shardings.at[i];
     EACH (i, blocks) draft.results[i] = call->result_shardings.at[i];
     ir_node kind = {.op = IR_MANUAL, .region_count = 1};
@@ -103,25 +150,32 @@ static const char **entries_for(scope_side side, int count, const char *source) 
     return groups_settings(scratch(), side.groups, count, source);
 }
 
-void wf_shard_map(wf_fn *function, void *user, int n_in, const wf_value *in, int n_out,
-                  wf_value *out, const char *mesh, const char *in_specs, const char *out_specs) {
+void wf_shard_map_over(wf_fn *function, void *user, int n_in, const wf_value *in, int n_out,
+                       wf_value *out, const char *mesh, const char *axes, const char *in_specs,
+                       const char *out_specs) {
     BEGIN_OP();
     callee target = callee_for(function, user, n_in, in, n_out, out);
     ir_values operands = unwrap_all(n_in, in);
     const char **specs = entries_for(target.settings.inputs, n_in, in_specs);
-    manual_call call = begin_manual(target, mesh);
+    manual_call call = begin_manual(target, mesh, axes);
     value_list blocks = {0};
     EACH (i, operands) values_push(&blocks, block_of(&call, operands.at[i], specs[i]));
-    ir_values results = call_settled(&call.target, VALUES_OF(blocks));
+    ir_values results = call_on_blocks(&call, VALUES_OF(blocks));
     specs = entries_for(target.settings.outputs, n_out, out_specs);
     EACH (i, results) declare_result(&call, results.at[i], specs[i]);
     wrap_all(end_manual(&call, results), out);
 }
 
-/* Splits that one dimension over the whole mesh. */
-static const char *spec_of_axis(const ir_mesh *mesh, int64_t axis) {
+void wf_shard_map(wf_fn *function, void *user, int n_in, const wf_value *in, int n_out,
+                  wf_value *out, const char *mesh, const char *in_specs, const char *out_specs) {
+    BEGIN_OP();
+    wf_shard_map_over(function, user, n_in, in, n_out, out, mesh, NULL, in_specs, out_specs);
+}
+
+/* Splits that one dimension over all the map's axes. */
+static const char *spec_of_axis(const manual_call *call, int64_t axis) {
     if (axis == NOT_MAPPED) return NULL;
-    const char *spec = ir_axes_text(scratch(), mesh, axes_of_marks(mesh, VARYING_BITS));
+    const char *spec = text_of_marks(call->mesh, call->axes);
     while (axis--) spec = arena_format(scratch(), "_,%s", spec);
     return spec;
 }
@@ -133,24 +187,26 @@ void wf_pmap(wf_fn *function, void *user, int n_in, const wf_value *in, int n_ou
     ir_values operands = unwrap_all(n_in, in);
     int64_t size;
     ir_ints axes = mapped_input_axes(&target, operands, in_axes, &size);
-    manual_call call = begin_manual(target, mesh);
-    if (size != call.mesh->size)
-        error_raise(
-            WF_ERROR_SHARDING, "the mapped axis has size %lld, but the mesh %s has %lld devices",
-            (long long)size, ir_mesh_text(scratch(), call.mesh), (long long)call.mesh->size);
+    manual_call call = begin_manual(target, mesh, NULL);
+    int64_t devices = ir_axes_size(axes_of_marks(call.mesh, call.axes));
+    if (size != devices)
+        error_raise(WF_ERROR_SHARDING,
+                    "the mapped axis has size %lld, but the mesh %s has %lld devices along %s",
+                    (long long)size, ir_mesh_text(scratch(), call.mesh), (long long)devices,
+                    text_of_marks(call.mesh, call.axes));
     value_list rows = {0}, blocks = {0};
     EACH (i, operands) {
-        ir_value *block = block_of(&call, operands.at[i], spec_of_axis(call.mesh, axes.at[i]));
+        ir_value *block = block_of(&call, operands.at[i], spec_of_axis(&call, axes.at[i]));
         bool mapped = axes.at[i] != NOT_MAPPED;
         values_push(&rows, mapped ? unwrap(wf_squeeze(wrap(block), (int)axes.at[i])) : block);
     }
-    ir_values results = call_settled(&call.target, VALUES_OF(rows));
+    ir_values results = call_on_blocks(&call, VALUES_OF(rows));
     const char **entries = entries_for(target.settings.outputs, n_out, out_axes);
     EACH (i, results) {
         int axis = mapped_axis(entries[i], results.at[i]->type.rank + 1);
         values_push(&blocks,
                     axis == NOT_MAPPED ? results.at[i] : insert_axis(results.at[i], axis, 1));
-        declare_result(&call, blocks.at[i], spec_of_axis(call.mesh, axis));
+        declare_result(&call, blocks.at[i], spec_of_axis(&call, axis));
     }
     wrap_all(end_manual(&call, VALUES_OF(blocks)), out);
 }

@@ -199,6 +199,7 @@
 /* parallel.h */
 #define wf_constrain(...) WF_LOCATED(wf_constrain(__VA_ARGS__))
 #define wf_shard_map(...) WF_LOCATED(wf_shard_map(__VA_ARGS__))
+#define wf_shard_map_over(...) WF_LOCATED(wf_shard_map_over(__VA_ARGS__))
 #define wf_pmap(...) WF_LOCATED(wf_pmap(__VA_ARGS__))
 #define wf_axis_index(...) WF_LOCATED(wf_axis_index(__VA_ARGS__))
 #define wf_axis_size(...) WF_LOCATED(wf_axis_size(__VA_ARGS__))
@@ -245,6 +246,7 @@
 #define wf_stop_gradient(...) WF_LOCATED(wf_stop_gradient(__VA_ARGS__))
 #define wf_custom_jvp(...) WF_LOCATED(wf_custom_jvp(__VA_ARGS__))
 #define wf_custom_vjp(...) WF_LOCATED(wf_custom_vjp(__VA_ARGS__))
+#define wf_remat(...) WF_LOCATED(wf_remat(__VA_ARGS__))
 #define wf_vmap(...) WF_LOCATED(wf_vmap(__VA_ARGS__))
 
 /* array.h and jit.h */

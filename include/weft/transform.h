@@ -26,6 +26,11 @@ WF_API wf_value wf_vjp(wf_fn *function, void *user, int n_in, const wf_value *in
                        wf_value *out, const char *selection);
 WF_API void wf_pullback(wf_value pullback, const wf_value *cotangents, wf_value *gradients);
 
+/* Calls `function`, and has reverse mode keep only its arguments and compute the rest again on the
+ * way back, as jax.checkpoint does. Sharded weights are gathered again there too. */
+WF_API void wf_remat(wf_fn *function, void *user, int n_in, const wf_value *in, int n_out,
+                     wf_value *out);
+
 WF_API wf_value wf_stop_gradient(wf_value x);
 
 /* Calls `function`, and has derivatives use `rule`, which takes the n_in arguments, then the n_out

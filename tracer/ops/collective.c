@@ -15,6 +15,10 @@ static ir_axes user_axes(const char *names) {
                     names);
     ir_axes axes = ir_axes_parse(module_memory(), manual_mesh(), names);
     if (!axes.count) error_raise(WF_ERROR_SHARDING, "\"%s\" names no axis", names);
+    flow_marks automatic = marks_of_axes(axes) & ~tracing->scope->manual_axes;
+    if (automatic)
+        error_raise(WF_ERROR_SHARDING, "%s is automatic here; map over it with wf_shard_map first",
+                    text_of_marks(manual_mesh(), automatic));
     return axes;
 }
 
@@ -44,7 +48,7 @@ static ir_value *summand(wf_value x, const char *axes) {
                     "this gradient is already summed over %s, as it is for a value that is the "
                     "same along that axis; take wf_pmean of the loss, or wf_pvary the value first "
                     "to get each device's own gradient",
-                    ir_axes_text(scratch(), manual_mesh(), axes_of_marks(manual_mesh(), twice)));
+                    text_of_marks(manual_mesh(), twice));
     return value->type.dtype == WF_BOOL ? converted(value, WF_I32) : value;
 }
 

@@ -1,6 +1,7 @@
-/* Overriding a derivative: with zero, or with a user's rule. */
+/* Overriding a derivative: with zero, with a user's rule, or in what it keeps. */
 #include "tracer/function.h"
 #include "tracer/walk.h"
+#include "weft/control.h"
 #include "weft/transform.h"
 
 wf_value wf_stop_gradient(wf_value x) {
@@ -8,6 +9,12 @@ wf_value wf_stop_gradient(wf_value x) {
     traced given = unwrap_weak(x);
     given.value = build_value(IR_STOP_GRADIENT, IR_VALUES(given.value), NULL);
     return wrap_weak(given);
+}
+
+/* Reverse mode computes a branch again, and the simplifier inlines one that is alone. */
+void wf_remat(wf_fn *function, void *user, int n_in, const wf_value *in, int n_out, wf_value *out) {
+    BEGIN_OP();
+    wf_switch(wf_int(0), 1, &function, user, n_in, in, n_out, out);
 }
 
 /* The rule takes the primals and values like `taken`, and gives values like `given`. */

@@ -8,7 +8,8 @@ typedef struct pullback {
     reverse_pass pass;
     const ir_region *region;
     ir_ints selected;
-    flow_marks varying_axes; /* those along which anything in the function varies */
+    flow_marks manual_axes;
+    flow_marks varying_axes; /* those of them along which anything in the function varies */
 } pullback;
 
 static flow_marks axes_in_use(const ir_region *region) {
@@ -44,9 +45,10 @@ wf_value wf_vjp(wf_fn *function, void *user, int n_in, const wf_value *in, int n
                 position_name(groups, "argument", position), TYPE_TEXT(arguments.at[position]));
     }
     back->pass.mesh = tracing->scope->manual_mesh;
+    back->manual_axes = tracing->scope->manual_axes;
     if (back->pass.mesh) {
         flow_closed_varying(back->region);
-        back->varying_axes = axes_in_use(back->region);
+        back->varying_axes = axes_in_use(back->region) & back->manual_axes;
     }
     wrap_all(run_forward(&back->pass, back->region, arguments), out);
     return new_slot((slot){.pullback = back});
@@ -70,12 +72,13 @@ void wf_pullback(wf_value handle, const wf_value *cotangents, wf_value *gradient
     if (!back) error_raise(WF_ERROR_TYPE, "the pullback is not a value that wf_vjp gave");
     check_list(back->selected.count, gradients, "gradients");
     reverse_pass *pass = &back->pass;
-    if (pass->mesh != tracing->scope->manual_mesh)
+    if (pass->mesh != tracing->scope->manual_mesh ||
+        back->manual_axes != tracing->scope->manual_axes)
         error_raise(WF_ERROR_SHARDING, "the pullback was made outside this wf_shard_map");
     ir_values results = back->region->results, given = checked_cotangents(results, cotangents);
     pass->shared_axes = back->varying_axes;
     EACH (i, given)
-        pass->shared_axes |= given.at[i] ? varying_marks(given.at[i]) & VARYING_BITS : 0;
+        pass->shared_axes |= given.at[i] ? varying_marks(given.at[i]) & back->manual_axes : 0;
     value_list shares = {0};
     EACH (i, given) {
         flow_marks own =

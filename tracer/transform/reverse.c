@@ -43,7 +43,7 @@ static ir_values skip_effect(const ir_node *node) {
             error_raise(
                 WF_ERROR_UNSUPPORTED,
                 "reverse mode would have to call @%s a second time, for its results; move the "
-                "call out of the loop, branch or shard_map, or make it with wf_call",
+                "call out of the loop, branch, remat or shard_map, or make it with wf_call",
                 ir_call_of(node).name);
         values_push(&tokens, zeros(type));
     }
@@ -230,6 +230,29 @@ static void backward_loop(cotangent_map *map, site at, ir_values cotangents) {
         results);
 }
 
+/* A lone branch is a wf_remat. The barrier keeps its second run from being merged with its first,
+ * and from starting before its cotangents are there. Scalars stay as they are, so that constants
+ * stay evident. */
+static cotangent_map pull_through_again(reverse_pass *pass, const ir_node *node,
+                                        ir_values cotangents) {
+    const ir_region *body = node->regions[0];
+    ir_values captures = ir_captures(scratch(), node);
+    value_list arrays = {0};
+    EACH (i, captures)
+        if (captures.at[i]->type.rank && !ir_splat_element(captures.at[i]))
+            values_push(&arrays, captures.at[i]);
+    ir_values first = walk_values(&pass->replay, VALUES_OF(arrays));
+    ir_request barrier = {.op = IR_BARRIER,
+                          .operands = values_join(first, where_present(cotangents, cotangents))};
+    ir_values again = ir_build(builder(), &barrier)->results;
+    walk_bind(&pass->replay, VALUES_OF(arrays), again);
+    cotangent_map inner =
+        pull_through(pass, body, NO_VALUES, where_present(body->results, cotangents),
+                     values_from(again, arrays.count));
+    walk_bind(&pass->replay, VALUES_OF(arrays), first);
+    return inner;
+}
+
 static void backward_case(cotangent_map *map, site at, ir_values cotangents) {
     ir_values outer = active_captures(map, at.node);
     ir_region **branches = NEW_ARRAY(scratch(), ir_region *, at.node->region_count);
@@ -237,7 +260,9 @@ static void backward_case(cotangent_map *map, site at, ir_values cotangents) {
         const ir_region *branch = at.node->regions[i];
         ir_begin_region(builder());
         cotangent_map inner =
-            pull_through(map->pass, branch, NO_VALUES, branch->results, cotangents);
+            at.node->region_count == 1
+                ? pull_through_again(map->pass, at.node, cotangents)
+                : pull_through(map->pass, branch, NO_VALUES, branch->results, cotangents);
         branches[i] = ir_end_region(builder(), cotangents_or_zeros(&inner, outer));
     }
     add_cotangents(map, outer, build_control(at.node, at.in, branches, NULL, NULL));
@@ -254,7 +279,8 @@ static void backward_manual(cotangent_map *map, site at, ir_values cotangents) {
     spmd_draft draft = draft_spmd(old, at.in.count + given.count, targets.count);
     flow_node(&tracing->varying, at.node);
     pass->mesh = old->mesh;
-    pass->shared_axes = marks_of_axes(old->axes);
+    flow_marks own = marks_of_axes(old->axes); /* along any others, shares pass its edges as such */
+    pass->shared_axes |= own;
 
     ir_begin_region(builder());
     ir_values arguments = parameters_like(parameters);
@@ -265,8 +291,8 @@ static void backward_manual(cotangent_map *map, site at, ir_values cotangents) {
         const ir_sharding *sharding = draft.operands[arguments.count + shares.count] =
             old->result_shardings[i];
         ir_value *block = ir_parameter(builder(), body->results.at[i]->type);
-        values_push(&shares, shared_over_marks(block, old->mesh,
-                                               pass->shared_axes & ~marks_of_sharding(sharding)));
+        values_push(&shares,
+                    shared_over_marks(block, old->mesh, own & ~marks_of_sharding(sharding)));
     }
     cotangent_map inner = pull_through(pass, body, arguments,
                                        where_present(body->results, cotangents), VALUES_OF(shares));
@@ -274,8 +300,8 @@ static void backward_manual(cotangent_map *map, site at, ir_values cotangents) {
     EACH (i, parameters) {
         if (!flow_of(&pass->active, parameters.at[i])) continue;
         const ir_sharding *sharding = draft.results[sums.count] = old->operand_shardings[i];
-        values_push(&sums, summed_over_marks(found.at[i], old->mesh,
-                                             pass->shared_axes & ~marks_of_sharding(sharding)));
+        values_push(&sums,
+                    summed_over_marks(found.at[i], old->mesh, own & ~marks_of_sharding(sharding)));
     }
     ir_region *region = ir_end_region(builder(), VALUES_OF(sums));
 

@@ -106,13 +106,14 @@ static ir_values swap_steps_and_batch(const batch_pass *pass, const ir_node *sca
 static const ir_spmd *batched_spmd(const batch_pass *pass, const ir_node *node) {
     const ir_spmd *old = node->spmd;
     spmd_draft draft = draft_spmd(old, node->operands.count, node->results.count);
+    bool has_automatic_axes = old->axes.count < old->mesh->axis_count;
     EACH (i, node->operands)
         draft.operands[i] = flow_of(&pass->batched, node->operands.at[i])
-                                ? batched_sharding(old->operand_shardings[i], false)
+                                ? batched_sharding(old->operand_shardings[i], has_automatic_axes)
                                 : old->operand_shardings[i];
     EACH (i, node->results)
         draft.results[i] = flow_of(&pass->batched, node->results.at[i])
-                               ? batched_sharding(old->result_shardings[i], false)
+                               ? batched_sharding(old->result_shardings[i], has_automatic_axes)
                                : old->result_shardings[i];
     return draft.spmd;
 }
