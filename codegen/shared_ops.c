@@ -57,7 +57,7 @@ void scatter_describe(stage *s) {
 }
 
 void scatter_analyze(evaluator *e, access_analysis *found) {
-    emit_scatter(e, found->index, NULL, NULL);
+    emit_scatter(e, found->index);
 }
 
 demand sort_keys_wants(const ir_node *node, int position) {

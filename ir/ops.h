@@ -90,10 +90,11 @@ enum {
     INDEXING_INDICES_BATCH,  /* start_indices_batching_dims, scatter_indices_batching_dims */
     INDEXING_INDEX_MAP,      /* start_index_map, scatter_dims_to_operand_dims */
     INDEXING_VECTOR_DIM,     /* index_vector_dim */
-    SCATTER_ATTRS,
-    GATHER_SLICE_SIZES = SCATTER_ATTRS,
-    GATHER_ATTRS
+    INDEXING_ATTRS
 };
+enum { GATHER_SLICE_SIZES = INDEXING_ATTRS, GATHER_ATTRS };
+/* What a program promises of a scatter's indices: {1}, or else empty. */
+enum { SCATTER_SORTED = INDEXING_ATTRS, SCATTER_UNIQUE, SCATTER_ATTRS };
 
 /* select_and_scatter's dilations are all 1. */
 enum {

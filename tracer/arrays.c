@@ -99,9 +99,11 @@ ir_value *build_scatter(ir_op combiner, ir_value *x, ir_value *indices, ir_value
     } else {
         region = ir_combiner(builder(), combiner, x->type.dtype);
     }
+    ir_ints indexing[SCATTER_ATTRS] = {0};
+    for (int i = 0; i < INDEXING_ATTRS; i++) indexing[i] = attrs[i];
     ir_request request = {.op = IR_SCATTER,
                           .operands = IR_VALUES(x, indices, updates),
-                          .attrs = attrs,
+                          .attrs = indexing,
                           .region_count = 1,
                           .regions = &region};
     return ir_build(builder(), &request)->results.at[0];

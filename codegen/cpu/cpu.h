@@ -12,7 +12,11 @@ void cpu_complete_target(codegen_target *target, int64_t l1_bytes, int64_t l2_by
 target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes);
 
 extern const kernel_op cpu_contraction, cpu_panels, cpu_scan, cpu_scatter, cpu_sort, cpu_sort_keys;
-extern const kernel_op cpu_eigh, cpu_svd, cpu_fourier;
+extern const kernel_op cpu_eigh, cpu_svd, cpu_fourier, cpu_merge_keys;
+
+/* Whether weft.sort_keys keeps so few of a long row that it selects them, and sorts no others. */
+bool selects_keys(const codegen_target *target, ir_type keys, int64_t keep);
+ir_rule cpu_prepare_sort_keys;
 
 /* The schedule's functions. */
 ir_value *cpu_tile(ir_builder *b, const contraction_operand sides[2], const codegen_target *target,
@@ -22,7 +26,7 @@ bool cpu_fits(const codegen_target *target, const launch *l, const stage *s, int
               int64_t passed_bytes);
 void cpu_plan_launch(struct planner *p, const launch *l);
 
-/* Maps and reductions, or an update, a scan or a scatter. */
+/* Maps and reductions, or an update or a scan. */
 stage_emitter cpu_loops;
 
 /* Ends a kernel that computes the rows from k_parameter 0 up to k_parameter 1. */

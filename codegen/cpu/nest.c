@@ -1,4 +1,4 @@
-/* Emits a stage's loop nest, and the bodies of maps, updates and scatters. */
+/* Emits a stage's loop nest, and the bodies of maps and updates. */
 #include "codegen/cpu/nest_writer.h"
 
 #include "codegen/cpu/streams.h"
@@ -24,7 +24,7 @@ void current_point(nest_writer *w, affine *point) {
 
 void open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width,
                 affine *start) {
-    bool has_range = loop == w->shape->rows && !w->owns_rows && w->shape->at[loop].size > width;
+    bool has_range = loop == w->shape->rows && w->shape->at[loop].size > width;
     if (end - first == 1 && !has_range) {
         *start = affine_constant(first * width);
         return;
@@ -126,8 +126,6 @@ void map_body(nest_writer *w) {
     current_point(w, point);
     if (is_op(w, IR_DYNAMIC_UPDATE_SLICE))
         emit_update(w->e, w->stage->node, point);
-    else if (is_op(w, IR_SCATTER))
-        emit_scatter(w->e, point, w->owns_rows ? k_parameter(w->k, 0) : NULL, k_parameter(w->k, 1));
     else
         emit_maps(w->e, point);
 }
@@ -199,18 +197,6 @@ static nest_body *body_for(const nest_writer *w) {
     return w->shape->tail_lanes ? map_row_and_narrow_tail : map_row;
 }
 
-/* Threads can share a scatter by each applying, in order, the updates that land in its own rows.
- * Each then reads every index, so there are only as many parts as the windows are worth. */
-static int64_t scatter_parts(const nest_writer *w) {
-    enum { ELEMENTS_WORTH_A_PART = 64, MOST_PARTS = 16, SHORT_WINDOW = 16 };
-    const ir_node *node = w->stage->node;
-    bool picks_rows = ir_ints_find(node->attrs[INDEXING_COLLAPSED_DIMS], 0) >= 0 ||
-                      ir_ints_find(node->attrs[INDEXING_OPERAND_BATCH], 0) >= 0;
-    if (!picks_rows || w->shape->lanes == 1) return 1;
-    int64_t window = w->shape->at[w->shape->vector].size;
-    return clamp_i64(window / ELEMENTS_WORTH_A_PART, window < SHORT_WINDOW ? 1 : 2, MOST_PARTS);
-}
-
 int64_t nest_granule(const nest *shape, int loop) {
     if (loop == shape->tile) return shape->tile_side;
     if (loop == shape->jammed) return JAMMED_STEPS;
@@ -233,12 +219,8 @@ stage_kernel nest_emit(arena *memory, const fusion *fused, const stage *s, const
         .e = e, .k = e->k, .stage = s, .shape = shape, .running = running_values_of(e)};
     w.variables = NEW_ARRAY(memory, k_value *, JAMMED_STEPS * w.running.values.count);
     w.values = NEW_ARRAY(memory, k_value *, w.running.values.count);
-    int64_t parts = is_op(&w, IR_SCATTER) ? scatter_parts(&w) : 1;
-    w.owns_rows = parts > 1;
     choose_streamed_outputs(e, shape);
     note_strategy(e, shape);
     scalar_loops(&w, false, body_for(&w));
-    int64_t rows = w.owns_rows ? s->node->results.at[0]->type.dims[0] : shape->at[shape->rows].size;
-    if (is_op(&w, IR_SCATTER)) return cpu_finish(e, rows, ceil_divide(rows, parts));
-    return cpu_finish(e, rows, nest_granule(shape, shape->rows));
+    return cpu_finish(e, shape->at[shape->rows].size, nest_granule(shape, shape->rows));
 }

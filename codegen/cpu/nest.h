@@ -37,6 +37,9 @@ int64_t nest_granule(const nest *shape, int loop);
 /* How far an index moves for one step of a loop. */
 int64_t nest_step(const stage *s, nest_loop loop, affine index);
 
+/* Whether one counter can serve both loops with no division. */
+bool nest_runs_together(const stage *s, nest_loop outer, nest_loop inner);
+
 /* Whether the access lies along the tile loop and across the vector loop, under a layout op. */
 bool nest_transposes(const stage *s, const nest *shape, const memory_access *access);
 

@@ -27,8 +27,7 @@ bool nest_transposes(const stage *s, const nest *shape, const memory_access *acc
            nest_step(s, shape->at[shape->tile], access->offset) == 1 && (across > 1 || across < -1);
 }
 
-/* Whether one counter can serve both loops with no division. */
-static bool run_together(const stage *s, nest_loop outer, nest_loop inner) {
+bool nest_runs_together(const stage *s, nest_loop outer, nest_loop inner) {
     if (outer.is_reduced != inner.is_reduced) return false;
     EACH (i, s->analysis->emitted) {
         affine used = s->analysis->emitted.at[i];
@@ -61,20 +60,15 @@ static nest plain_nest(const stage *s) {
             bool is_needed_for_rows =
                 shape.count == 2 && s->launch->rows && outer.size % s->launch->rows;
             if ((!outer.dimensions && !reduced) || is_needed_for_rows ||
-                (outer.dimensions && run_together(s, outer, next)))
+                (outer.dimensions && nest_runs_together(s, outer, next)))
                 join_loops(&shape, shape.count - 2);
         }
     return shape;
 }
 
-/* Lanes must not collide, so a scatter's lie within its window. */
 static bool can_be_vector(const stage *s, const nest *shape, int loop) {
     if (shape->at[loop].size == 1) return false;
-    if (!is_op(s, IR_SCATTER)) return !shape->at[loop].is_reduced || running_commutes(s);
-    uint32_t window = 0;
-    EACH (i, s->node->attrs[INDEXING_WINDOW_DIMS])
-        window |= 1U << s->node->attrs[INDEXING_WINDOW_DIMS].at[i];
-    return loop == shape->count - 1 && !(shape->at[loop].dimensions & ~window);
+    return !shape->at[loop].is_reduced || running_commutes(s);
 }
 
 /* Narrow types are widened to 32 bits for their arithmetic. */
@@ -92,9 +86,7 @@ static int lanes_for(int lanes, int64_t size) {
  * A long body is such a chain too, but each copy of it takes time to compile. */
 static int registers_wanted(const fusion *fused, const stage *s, const nest *shape) {
     bool is_across_lanes = shape->at[shape->vector].is_reduced;
-    if (is_op(s, IR_SCATTER) || (is_op(s, IR_CUMULATIVE) && is_across_lanes) ||
-        shape->jammed != NO_LOOP)
-        return 1;
+    if ((is_op(s, IR_CUMULATIVE) && is_across_lanes) || shape->jammed != NO_LOOP) return 1;
     if (s->reduced && !shape->accumulates_in_memory) {
         if (s->cost <= SHORT_BODY) return is_across_lanes ? 4 : 8;
         return s->cost <= MEDIUM_BODY ? 2 : 1;
@@ -248,7 +240,7 @@ static int64_t block_side(const contest *c, const nest *shape, int loop) {
 
 static void try_tiles(contest *c, nest shape) {
     const stage *s = c->stage;
-    if (s->reduced || s->reductions.count || is_op(s, IR_SCATTER)) return;
+    if (s->reduced || s->reductions.count) return;
     shape.lanes = register_lanes(c->fused, s);
     for (shape.tile = 0; shape.tile < shape.count; shape.tile++) {
         bool helps = false;
@@ -307,7 +299,7 @@ stage_kernel cpu_loops(arena *memory, const fusion *fused, const stage *s) {
     if (inner > 0) try_unrolling(&c, plain, inner);
     /* A short last loop may also do better as part of the one before it, divisions and all. */
     if (inner > 0 && !plain.at[inner].is_reduced &&
-        plain.at[inner].size < register_lanes(fused, s) && !is_op(s, IR_SCATTER)) {
+        plain.at[inner].size < register_lanes(fused, s)) {
         nest joined = plain;
         join_loops(&joined, inner - 1);
         try_nest(&c, with_vector_loop(fused, s, joined, inner - 1, false));
@@ -318,22 +310,12 @@ stage_kernel cpu_loops(arena *memory, const fusion *fused, const stage *s) {
     return c.best;
 }
 
-/* Scans and scatters are loop nests like any other, with bodies of their own. */
+/* A scan is a loop nest like any other, with a body of its own. */
 const kernel_op cpu_scan = {
     .op = IR_CUMULATIVE,
     .wants = scan_wants,
     .describe = scan_describe,
     .analyze = analyze_loops,
-    .is_light = true,
-    .emit = cpu_loops,
-};
-
-const kernel_op cpu_scatter = {
-    .op = IR_SCATTER,
-    .wants = scatter_wants,
-    .describe = scatter_describe,
-    .analyze = scatter_analyze,
-    .updates_in_place = true,
     .is_light = true,
     .emit = cpu_loops,
 };

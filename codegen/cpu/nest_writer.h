@@ -14,7 +14,6 @@ struct nest_writer {
     const stage *stage;
     const nest *shape;
     affine counters[WF_MAX_RANK + 1]; /* by loop */
-    bool owns_rows;                   /* a scatter whose rows are those of its operand */
     running_values running;
     k_value **variables, **values; /* one of each for each running value */
     affine jammed[JAMMED_STEPS];   /* the steps of that loop which are under way */

@@ -6,6 +6,7 @@
  * one loop that does three steps of the network on eight vectors, and a table tells it where. */
 #include "codegen/cpu/cpu.h"
 
+#include "codegen/cpu/bitonic.h"
 #include "codegen/math/numbers.h"
 #include "codegen/shared_ops.h"
 #include "support/integer.h"
@@ -17,41 +18,31 @@ typedef struct {
     kernel *k;
     const ir_value *input, *output;
     int64_t rows, length, keep;
-    wf_dtype dtype; /* keys are held as signed numbers, which some CPUs compare more quickly */
+    wf_dtype dtype; /* in which keys are held */
     int lanes, lane_bits;
     int64_t size;  /* of the matrix, in keys */
     k_value *work; /* the matrix, and room for a second one */
 } sorter;
 
-static k_address run_at(k_value *buffer, k_value *offset, int lanes) {
-    return (k_address){.buffer = buffer, .offset = offset, .stride = 1, .lanes = lanes};
-}
-
 static k_value *load(const sorter *s, k_value *offset) {
-    return k_load(s->dtype, run_at(s->work, offset, s->lanes));
+    return k_load(s->dtype, k_run(s->work, offset, s->lanes));
 }
 
 static void store(const sorter *s, k_value *offset, k_value *keys) {
-    k_store(run_at(s->work, offset, s->lanes), keys);
+    k_store(k_run(s->work, offset, s->lanes), keys);
 }
 
 static k_value *padding(const sorter *s) {
-    return k_bits(s->k, s->dtype, low_bits(8 * dtype_size(s->dtype) - 1));
+    return last_key(s->k, s->dtype);
 }
 
 /* The network. */
-
-static void order(k_value **low, k_value **high) {
-    k_value *smaller = k_min(*low, *high);
-    *high = k_max(*low, *high);
-    *low = smaller;
-}
 
 /* For the hottest loops. A core may have one port for extremes and two for an exclusive or of
  * three, which however takes longer to compile. */
 static void order_quickly(k_value **low, k_value **high) {
     k_value *both = k_xor(*low, *high);
-    order(low, high);
+    order_keys(low, high);
     if (has(both, HAS_TERNARY_LOGIC)) *high = k_xor(both, *low);
 }
 
@@ -62,7 +53,7 @@ static void sort_runs_of_eight(const sorter *s) {
     k_value *first = k_for(k_index(s->k, 0), k_index(s->k, s->size), RADIX * (int64_t)s->lanes);
     k_value *keys[RADIX];
     for (int i = 0; i < RADIX; i++) keys[i] = load(s, plus(first, i * s->lanes));
-    for (int i = 0; i < COUNT_OF(pairs); i++) order(&keys[pairs[i][0]], &keys[pairs[i][1]]);
+    for (int i = 0; i < COUNT_OF(pairs); i++) order_keys(&keys[pairs[i][0]], &keys[pairs[i][1]]);
     for (int i = 0; i < RADIX; i++) store(s, plus(first, i * s->lanes), keys[i]);
     k_end(s->k);
 }
@@ -70,7 +61,7 @@ static void sort_runs_of_eight(const sorter *s) {
 /* Half of a pass's vectors. */
 static void spread(const sorter *s, k_address *places, k_value *first, k_value *step) {
     for (int i = 0; i < RADIX / 2; i++, first = k_advance(s->dtype, first, step))
-        places[i] = run_at(first, k_index(s->k, 0), s->lanes);
+        places[i] = k_run(first, k_index(s->k, 0), s->lanes);
 }
 
 /* Three steps of a merge, on vectors |step| keys apart. A negative step starts a merge of two
@@ -97,42 +88,14 @@ static void merge_pass(const sorter *s, k_value *first, k_value *end, k_value *s
     k_end(s->k);
 }
 
-/* Two vectors, and which of their lanes holds each of the keys that they began with. */
-typedef struct {
-    k_value *halves[2];
-    int64_t places[2 * K_MAX_LANES];
-} vector_pair;
-
-static void rearrange(vector_pair *pair, int lanes, const int64_t *picks) {
-    k_value *first = k_shuffle(pair->halves[0], pair->halves[1], lanes, picks);
-    pair->halves[1] = k_shuffle(pair->halves[0], pair->halves[1], lanes, picks + lanes);
-    pair->halves[0] = first;
-}
-
-/* Orders each key i that lacks `bit` with key i ^ `partner`. */
-static void order_lanes(vector_pair *pair, int lanes, int bit, int partner) {
-    int64_t picks[2 * K_MAX_LANES];
-    for (int i = 0; i < 2 * lanes; i++) {
-        if (i & bit) continue;
-        int lane = i < lanes ? i : i - lanes + bit;
-        picks[lane] = pair->places[i];
-        picks[lanes + lane] = pair->places[i ^ partner];
-        pair->places[i] = lane;
-        pair->places[i ^ partner] = lanes + lane;
-    }
-    rearrange(pair, lanes, picks);
-    order(&pair->halves[0], &pair->halves[1]);
-}
-
 /* The steps that cross columns, in a merge of runs that are each `columns` wide. */
 static void merge_columns(const sorter *s, int columns) {
     k_value *top = k_for(k_index(s->k, 0), k_index(s->k, s->size / 2), s->lanes);
     k_value *bottom = k_sub(k_index(s->k, s->size - s->lanes), top);
-    vector_pair pair = {.halves = {load(s, top), load(s, bottom)}};
-    for (int i = 0; i < 2 * s->lanes; i++) pair.places[i] = i;
-    order_lanes(&pair, s->lanes, columns, s->lanes + 2 * columns - 1);
-    for (int bit = columns / 2; bit; bit /= 2) order_lanes(&pair, s->lanes, bit, bit);
-    rearrange(&pair, s->lanes, pair.places);
+    vector_pair pair = pair_of(load(s, top), load(s, bottom));
+    order_lanes(&pair, columns, s->lanes + 2 * columns - 1);
+    for (int bit = columns / 2; bit; bit /= 2) order_lanes(&pair, bit, bit);
+    rearrange_pair(&pair, pair.places);
     store(s, top, pair.halves[0]);
     store(s, bottom, pair.halves[1]);
     k_end(s->k);
@@ -187,7 +150,7 @@ static void sort_matrix(const sorter *s, int width) {
     k_value *position = k_for(k_index(s->k, 0), k_index(s->k, plan.sweeps.count), SWEEP_FIELDS);
     k_value *sweep[SWEEP_FIELDS];
     for (int i = 0; i < SWEEP_FIELDS; i++)
-        sweep[i] = k_load(WF_I64, run_at(sweeps, plus(position, i), 1));
+        sweep[i] = k_load(WF_I64, k_run(sweeps, plus(position, i), 1));
     for (int columns = 1; columns < width; columns *= 2) {
         k_if(equals(sweep[SWEEP_COLUMNS], columns), false);
         merge_columns(s, columns);
@@ -200,7 +163,7 @@ static void sort_matrix(const sorter *s, int width) {
     if (has_blocks) first = k_mul(k_for(first, k_div(k_index(s->k, s->size), block), 1), block);
     k_value *pass = k_for_about(sweep[SWEEP_FIRST_PASS], sweep[SWEEP_END_PASS], 1,
                                 plan.steps.count * SWEEP_FIELDS / plan.sweeps.count);
-    merge_pass(s, first, k_add(first, block), k_load(WF_I64, run_at(steps, pass, 1)));
+    merge_pass(s, first, k_add(first, block), k_load(WF_I64, k_run(steps, pass, 1)));
     k_end_to(s->k, outside);
 }
 
@@ -229,15 +192,11 @@ static void transpose(const sorter *s, bool to_flat) {
     vector_pair pair;
     for (int h = 0; h < 2; h++)
         pair.halves[h] = load(s, k_add(from, (to_flat ? adjacent : apart)[h]));
-    rearrange(&pair, s->lanes, picks);
+    rearrange_pair(&pair, picks);
     for (int h = 0; h < 2; h++)
         store(s, k_add(to, (to_flat ? apart : adjacent)[h]), pair.halves[h]);
     k_end(s->k);
     k_end(s->k);
-}
-
-static k_value *flip_sign(k_value *keys, wf_dtype dtype) {
-    return k_bitcast(k_xor(keys, bits_like(keys, sign_mask(keys))), dtype);
 }
 
 /* The index of a run of lanes in a row of the input or the output. Sets the lane mask. */
@@ -261,7 +220,7 @@ static k_value *read_keys(const sorter *s, k_value *row, k_value *column, int la
 }
 
 static void pad(const sorter *s, k_value *first, k_value *end, int lanes) {
-    k_store(run_at(s->work, k_for(first, end, lanes), lanes), padding(s));
+    k_store(k_run(s->work, k_for(first, end, lanes), lanes), padding(s));
     k_end(s->k);
 }
 
@@ -270,7 +229,7 @@ static void read_row(const sorter *s, k_value *row, k_value *start, int64_t capa
     int lanes = (int)min_i64(s->lanes, capacity);
     int64_t filled = round_up(s->length, lanes);
     k_value *column = k_for(k_index(s->k, 0), k_index(s->k, filled), lanes);
-    k_store(run_at(s->work, k_add(start, column), lanes), read_keys(s, row, column, lanes));
+    k_store(k_run(s->work, k_add(start, column), lanes), read_keys(s, row, column, lanes));
     k_end(s->k);
     if (filled < capacity)
         pad(s, k_add(start, k_index(s->k, filled)), k_add(start, k_index(s->k, capacity)), lanes);
@@ -279,7 +238,7 @@ static void read_row(const sorter *s, k_value *row, k_value *start, int64_t capa
 static void write_row(const sorter *s, k_value *row, k_value *start, int64_t capacity) {
     int lanes = (int)min_i64(s->lanes, capacity);
     k_value *column = k_for(k_index(s->k, 0), k_index(s->k, s->keep), lanes);
-    k_value *keys = k_load(s->dtype, run_at(s->work, k_add(start, column), lanes));
+    k_value *keys = k_load(s->dtype, k_run(s->work, k_add(start, column), lanes));
     affine index[WF_MAX_RANK];
     place_lanes(s, s->output->type, row, column, lanes, index);
     store_element(s->e, s->output, affine_flatten(&s->e->space, ir_shape(s->output->type), index),
@@ -325,7 +284,7 @@ static void sort_short_rows(const sorter *s) {
 
 static void flatten_first_column(const sorter *s) {
     k_value *i = k_for(k_index(s->k, 0), k_index(s->k, s->keep), 1);
-    k_store(run_at(s->work, i, 1), k_load(s->dtype, run_at(s->work, times(i, s->lanes), 1)));
+    k_store(k_run(s->work, i, 1), k_load(s->dtype, k_run(s->work, times(i, s->lanes), 1)));
     k_end(s->k);
 }
 
@@ -387,7 +346,7 @@ static void select_by_limit(const sorter *s) {
     pad(s, zero, keep, s->lanes);
     k_loop(s->k);
     k_leave_unless(k_compare(IR_LT, k_get(progress), k_index(s->k, s->length)));
-    collect(s, row, progress, k_load(s->dtype, run_at(s->work, plus(keep, -1), 1)));
+    collect(s, row, progress, k_load(s->dtype, k_run(s->work, plus(keep, -1), 1)));
     sort_matrix(s, s->lanes);
     flatten_first_column(s);
     k_end(s->k);
@@ -399,6 +358,16 @@ static int64_t power_of_two_from(int64_t least) {
     int64_t power = RADIX;
     while (power < least) power *= 2;
     return power;
+}
+
+static int64_t selecting_size(int lanes, int64_t keep) {
+    return power_of_two_from(2 * keep) * lanes;
+}
+
+bool selects_keys(const codegen_target *target, ir_type keys, int64_t keep) {
+    int lanes = target->vector_bytes / dtype_size(keys.dtype);
+    return keep <= MOST_KEPT_IN_REGISTERS ||
+           4 * selecting_size(lanes, keep) <= power_of_two_from(keys.dims[keys.rank - 1]);
 }
 
 static stage_kernel emit_sort_keys(arena *memory, const fusion *fused, const stage *sort) {
@@ -413,14 +382,13 @@ static stage_kernel emit_sort_keys(arena *memory, const fusion *fused, const sta
     s.lanes = fused->target->vector_bytes / key_bytes;
     s.lane_bits = __builtin_ctz((unsigned)s.lanes);
     s.size = power_of_two_from(s.length);
-    int64_t small_size = power_of_two_from(2 * s.keep) * s.lanes;
     void (*strategy)(const sorter *) = sort_long_rows;
     if (s.size < RADIX * (int64_t)s.lanes) {
         strategy = sort_short_rows;
         s.size *= s.lanes;
-    } else if (s.keep <= MOST_KEPT_IN_REGISTERS || 4 * small_size <= s.size) {
+    } else if (selects_keys(fused->target, type, s.keep)) {
         strategy = s.keep <= MOST_KEPT_IN_REGISTERS ? select_in_registers : select_by_limit;
-        s.size = small_size;
+        s.size = selecting_size(s.lanes, s.keep);
     }
     s.work = k_scratch(e->k, 2 * s.size * key_bytes);
     strategy(&s);
@@ -429,6 +397,7 @@ static stage_kernel emit_sort_keys(arena *memory, const fusion *fused, const sta
 
 const kernel_op cpu_sort_keys = {
     .op = IR_SORT_KEYS,
+    .prepare = cpu_prepare_sort_keys,
     .wants = sort_keys_wants,
     .emit = emit_sort_keys,
 };

@@ -25,18 +25,9 @@ void emit_update(evaluator *e, const ir_node *node, const affine *point) {
     store_element(e, result, offset, evaluate(e, node->operands.at[1], point, NULL));
 }
 
-void emit_scatter(evaluator *e, const affine *point, k_value *first_row, k_value *end_row) {
+void emit_scatter_at(evaluator *e, const affine *point, affine offset) {
     const ir_node *node = e->stage->node;
     int count = node->results.count;
-    affine index[WF_MAX_RANK];
-    k_value *applies = indexed_position(e, node, point, NULL, index);
-    affine offset = affine_flatten(&e->space, ir_shape(node->results.at[0]->type), index);
-    if (first_row) {
-        k_value *row = affine_emit(&e->space, index[0], WF_I64);
-        applies =
-            k_and(applies, k_and(k_compare(IR_GE, row, first_row), k_compare(IR_LT, row, end_row)));
-    }
-    if (applies) k_if(applies, false);
     k_value **values = NEW_ARRAY(e->k->memory, k_value *, 2 * count);
     for (int i = 0; i < count; i++) {
         values[i] = load_element(e, node->results.at[i], offset, NULL);
@@ -44,6 +35,15 @@ void emit_scatter(evaluator *e, const affine *point, k_value *first_row, k_value
     }
     evaluate_region(e, node->regions[0], values, values);
     for (int i = 0; i < count; i++) store_element(e, node->results.at[i], offset, values[i]);
+}
+
+void emit_scatter(evaluator *e, const affine *point) {
+    const ir_node *node = e->stage->node;
+    affine index[WF_MAX_RANK];
+    k_value *applies = indexed_position(e, node, point, NULL, index);
+    affine offset = affine_flatten(&e->space, ir_shape(node->results.at[0]->type), index);
+    if (applies) k_if(applies, false);
+    emit_scatter_at(e, point, offset);
     if (applies) k_end(e->k);
 }
 

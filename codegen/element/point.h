@@ -11,9 +11,10 @@ void emit_maps(evaluator *e, const affine *point);
 /* Writes one element of a dynamic_update_slice's window. */
 void emit_update(evaluator *e, const ir_node *node, const affine *point);
 
-/* Applies one update of a scatter. If `first_row` is given, it is applied only where it lands in
- * [first_row, end_row) of the operand's first dimension. Lanes must lie along the window. */
-void emit_scatter(evaluator *e, const affine *point, k_value *first_row, k_value *end_row);
+/* Applies one update of a scatter, if its window fits; or at an offset of the operand that is known
+ * to be right. Lanes must lie along the window. */
+void emit_scatter(evaluator *e, const affine *point);
+void emit_scatter_at(evaluator *e, const affine *point, affine offset);
 
 /* A stage's running values are the results of its reductions, in order, or of its cumulative op. */
 typedef struct {

@@ -53,7 +53,7 @@ static stage_kernel emit_updates(arena *memory, const fusion *fused, const stage
     if (is_atomic)
         apply_atomically(&g, op, point);
     else
-        emit_scatter(g.e, point, NULL, NULL);
+        emit_scatter(g.e, point);
     return grid_end(&g);
 }
 

@@ -128,6 +128,7 @@ k_value *k_extract(k_value *x, int lane);
 k_value *k_shuffle(k_value *x, k_value *y, int lanes, const int64_t *picks);
 k_value *k_lane_range(k_value *x, int first, int lanes);
 k_value *k_any(k_value *condition);
+k_value *k_lane_bits(k_value *condition); /* an i64, whose bit i is lane i of a vector */
 /* In place, of a square whose side is a power of two. */
 void k_transpose(k_value **rows, int count);
 
@@ -146,6 +147,11 @@ typedef struct {
     int64_t stride;
     int lanes;
 } k_address;
+
+/* Of neighbouring elements, with no mask. */
+static inline k_address k_run(k_value *buffer, k_value *offset, int lanes) {
+    return (k_address){.buffer = buffer, .offset = offset, .stride = 1, .lanes = lanes};
+}
 
 enum { WIDEST_SHUFFLED_STRIDE = 8 }; /* past this, or with a mask, a strided load is a gather */
 

@@ -49,6 +49,13 @@ k_value *k_any(k_value *condition) {
         (k_value){.op = K_ANY, .dtype = WF_BOOL, .lanes = 1, .operands = {condition}});
 }
 
+k_value *k_lane_bits(k_value *condition) {
+    ENSURE(condition->lanes > 1);
+    return k_place_pure(
+        condition->owner,
+        (k_value){.op = K_LANE_BITS, .dtype = WF_I64, .lanes = 1, .operands = {condition}});
+}
+
 /* Exchanges blocks of `width` lanes between rows that are `distance` apart, within each run of
  * `period` lanes. Row i is left with the first halves of those runs, and its partner with the rest.
  */

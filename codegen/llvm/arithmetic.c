@@ -155,12 +155,10 @@ LLVMValueRef llvm_splat(emitter *e, LLVMValueRef x, int lanes) {
     return llvm_lane_run(e, first, poison, 0, lanes, 1);
 }
 
-static LLVMValueRef emit_any(emitter *e, LLVMValueRef condition, int lanes) {
+static LLVMValueRef lane_bits(emitter *e, LLVMValueRef condition, int lanes) {
     LLVMTypeRef word = LLVMIntTypeInContext(e->context, (unsigned)lanes);
     /* Lanes that a mask left out may hold poison, on which a branch must not depend. */
-    LLVMValueRef bits =
-        LLVMBuildBitCast(e->builder, LLVMBuildFreeze(e->builder, condition, ""), word, "");
-    return LLVMBuildICmp(e->builder, LLVMIntNE, bits, LLVMConstNull(word), "");
+    return LLVMBuildBitCast(e->builder, LLVMBuildFreeze(e->builder, condition, ""), word, "");
 }
 
 LLVMValueRef llvm_emit_arithmetic(emitter *e, const k_value *value) {
@@ -185,7 +183,10 @@ LLVMValueRef llvm_emit_arithmetic(emitter *e, const k_value *value) {
     case K_SHUFFLE:
         return LLVMBuildShuffleVector(b, x, y, llvm_constants(e, WF_I32, value->lanes, value->list),
                                       "");
-    case K_ANY: return emit_any(e, x, value->operands[0]->lanes);
+    case K_ANY: return LLVMBuildIsNotNull(b, lane_bits(e, x, value->operands[0]->lanes), "");
+    case K_LANE_BITS:
+        return LLVMBuildZExtOrBitCast(b, lane_bits(e, x, value->operands[0]->lanes),
+                                      llvm_type(e, WF_I64, 1), "");
     default: return emit_spelled(e, value);
     }
 }

@@ -51,6 +51,11 @@ bool reduction_commutes(const ir_node *node);
 /* Whether a scatter's region gives just the update. */
 bool overwrites(const ir_region *region);
 
+/* Whether a dimension of a scatter's operand has one in the updates; and a window's extent along
+ * each of the operand's. */
+bool is_in_scatter_window(const ir_node *scatter, int dimension);
+ir_dims scatter_window_shape(const ir_node *scatter);
+
 /* A bit for each dimension of the updates along which two of them may land on one element. */
 uint32_t colliding_dimensions(const ir_node *scatter);
 

@@ -16,9 +16,7 @@ uint32_t colliding_dimensions(const ir_node *scatter) {
     for (int d = 0; d < scatter->operands.at[scatter->operands.count - 1]->type.rank; d++) {
         bool collides;
         if (ir_ints_find(attrs[INDEXING_WINDOW_DIMS], d) >= 0) {
-            while (ir_ints_find(attrs[INDEXING_COLLAPSED_DIMS], operand) >= 0 ||
-                   ir_ints_find(attrs[INDEXING_OPERAND_BATCH], operand) >= 0)
-                operand++;
+            while (!is_in_scatter_window(scatter, operand)) operand++;
             collides = ir_ints_find(attrs[INDEXING_INDEX_MAP], operand++) >= 0;
         } else {
             indices += indices == ir_attr(scatter, INDEXING_VECTOR_DIM);
@@ -29,14 +27,18 @@ uint32_t colliding_dimensions(const ir_node *scatter) {
     return colliding;
 }
 
-/* The operand's shape of the window. */
-static ir_dims window_shape(const ir_node *node) {
-    const ir_ints *attrs = node->attrs;
-    ir_dims shape = ir_dims_filled(node->operands.at[0]->type.rank, 1);
+bool is_in_scatter_window(const ir_node *scatter, int dimension) {
+    return ir_ints_find(scatter->attrs[INDEXING_COLLAPSED_DIMS], dimension) < 0 &&
+           ir_ints_find(scatter->attrs[INDEXING_OPERAND_BATCH], dimension) < 0;
+}
+
+ir_dims scatter_window_shape(const ir_node *scatter) {
+    ir_type updates = scatter->operands.at[scatter->operands.count - 1]->type;
+    ir_dims shape = ir_dims_filled(scatter->operands.at[0]->type.rank, 1);
     int window = 0;
     EACH (d, shape)
-        if (ir_ints_find(attrs[INDEXING_COLLAPSED_DIMS], d) < 0)
-            shape.at[d] = node->operands.at[2]->type.dims[attrs[INDEXING_WINDOW_DIMS].at[window++]];
+        if (is_in_scatter_window(scatter, d))
+            shape.at[d] = updates.dims[scatter->attrs[INDEXING_WINDOW_DIMS].at[window++]];
     return shape;
 }
 
@@ -51,7 +53,7 @@ bool lower_scatter(ir_rewriter *rewriter, const ir_node *node, ir_values operand
     if (op == IR_OP_COUNT && !overwrites(node->regions[0])) return false;
 
     ir_value *x = operands.at[0];
-    ir_dims shape = window_shape(node);
+    ir_dims shape = scatter_window_shape(node);
     ir_value *indices = ir_reshape(b, ir_convert(b, operands.at[1], WF_I64), IR_INTS(map.count));
     ir_value *zero = ir_fill_int(b, (ir_type){.dtype = WF_I64}, 0);
     ir_value *fits = ir_fill_int(b, (ir_type){.dtype = WF_BOOL}, 1);

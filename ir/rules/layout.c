@@ -210,6 +210,8 @@ void rule_scatter(typing *check) {
             REQUIRE(check, updates.dims[d] == found.batch_shape.at[batch++],
                     "dimension %d of the updates does not match the indices", d);
     }
+    for (int i = INDEXING_ATTRS; i < SCATTER_ATTRS; i++)
+        if (check->attrs[i].count) typing_number(check, i, "a promise about the indices", 1, 1);
     typing_combiner(check, check->request->regions[0], count);
     for (int i = 0; i < count; i++) {
         REQUIRE(check, operand_type(check, i).dtype == operand_type(check, count + 1 + i).dtype,

@@ -83,6 +83,7 @@ static void print_generic_value(text *out, const attribute_spelling *spelling,
     switch (spelling->form) {
     case FORM_NUMBER: text_format(out, "%" PRId64 " : i64", value->at[0]); break;
     case FORM_INT32: text_format(out, "%" PRId64 " : i32", value->at[0]); break;
+    case FORM_PROMISE:
     case FORM_FLAG: text_format(out, "%s", flag_name(value->at[0])); break;
     case FORM_ENUM:
         text_format(out, "#stablehlo<%s %s>", spelling->words[0],
@@ -128,6 +129,7 @@ void print_generic_attributes(text *out, const ir_node *node) {
     for (int i = spellings->fields; i < ir_ops[node->op].attrs; i++) {
         const attribute_spelling *spelling = &spellings->at[i];
         if (!spelling->name || spelling->part) continue;
+        if (spelling->form == FORM_PROMISE && !node->attrs[i].count) continue;
         text_format(out, ", %s = ", spelling->name);
         print_generic_value(out, spelling, &node->attrs[i]);
     }

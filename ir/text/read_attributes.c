@@ -240,6 +240,7 @@ static ir_ints read_value(scanner *in, const attribute_spelling *spelling, bool 
         return repeated(in, pretty ? read_float_format(in, spelling->part) : scan_integer(in), 1);
     case FORM_NUMBER:
     case FORM_FLAG: return repeated(in, read_number(in), 1);
+    case FORM_PROMISE: return repeated(in, 1, read_number(in) != 0);
     case FORM_ENUM: return repeated(in, read_enum(in, spelling->words), 1);
     case FORM_RANGES: return pretty ? read_ranges(in, spelling->part) : read_integers(in);
     case FORM_PAIRED: skip_parts(in, pretty ? spelling->part : 0); return read_integers(in);

@@ -8,6 +8,7 @@ typedef enum {
     FORM_NUMBER,   /* 1 : i64 */
     FORM_INT32,    /* 1 : i32; in the pretty form, a part of e5m10 */
     FORM_FLAG,     /* true */
+    FORM_PROMISE,  /* true; false is as if it were left out */
     FORM_ENUM,     /* #stablehlo<fft_type FFT> */
     FORM_ARRAY,    /* array<i64: 1, 2> */
     FORM_FLAGS,    /* array<i1: true, false> */

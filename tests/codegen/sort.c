@@ -235,6 +235,17 @@ TEST_ON_EACH_LEVEL(sort, long_rows_are_sorted_whether_or_not_they_fit_the_cache)
     check_keys(target, 2, 20001, 20001, "passes done in blocks");
 }
 
+TEST_ON_EACH_LEVEL(sort, a_very_long_row_is_sorted_in_runs_and_merged) {
+    check_keys(target, 2, 35001, 30000, "merge_keys");
+    ir_builder b = ir_begin_module(arena_create());
+    ir_value *x = ir_parameter(&b, ir_tensor(WF_U64, IR_INTS(40960)));
+    check_program(&b, build_sort(&b, IR_VALUES(x), 0, descending), false, target);
+}
+
+Test(sort, a_few_keys_are_selected_from_parts_of_a_very_long_row) {
+    check_keys("native", 1, 140001, 5, "sort_keys_1");
+}
+
 TEST_ON_EACH_LEVEL(sort, a_few_keys_are_selected_from_many) {
     check_keys(target, 6, 301, 1, "selected in registers");
     check_keys(target, 6, 256, 16, "selected in registers");

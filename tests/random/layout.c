@@ -281,8 +281,9 @@ static ir_value *build_indexed(generator *random, ir_op op, const indexing *plan
                                ir_value *updates, ir_region *region) {
     ir_type type = ir_tensor(index_dtype(random), VIEW(plan->indices_shape));
     ir_value *operands[] = {x, new_indices(random, type, plan->index_limit), updates};
-    ir_ints attrs[GATHER_ATTRS];
-    for (int i = 0; i < GATHER_ATTRS; i++) attrs[i] = VIEW(plan->attrs[i]);
+    ir_ints attrs[SCATTER_ATTRS] = {0};
+    for (int i = 0; i < INDEXING_ATTRS; i++) attrs[i] = VIEW(plan->attrs[i]);
+    if (op == IR_GATHER) attrs[GATHER_SLICE_SIZES] = VIEW(plan->attrs[GATHER_SLICE_SIZES]);
     return build_op(random, op, (ir_values){updates ? 3 : 2, operands}, attrs, region).at[0];
 }
 

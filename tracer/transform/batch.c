@@ -12,7 +12,7 @@ typedef enum {
     WITH_SIZE
 } attr_change;
 
-static const attr_change attr_changes[IR_OP_COUNT][GATHER_ATTRS] = {
+static const attr_change attr_changes[IR_OP_COUNT][SCATTER_ATTRS] = {
     [IR_BROADCAST] = {SHIFT_WITH_0},
     [IR_TRANSPOSE] = {SHIFT_WITH_0},
     [IR_SLICE] = {WITH_0, WITH_SIZE, WITH_1},

@@ -118,7 +118,7 @@ static ir_value *gather_cotangent(site at, ir_value *cotangent) {
 
 ir_value *gather_under_updates(site at, ir_value *x) {
     ir_ints attrs[GATHER_ATTRS];
-    for (int i = 0; i < SCATTER_ATTRS; i++) attrs[i] = at.node->attrs[i];
+    for (int i = 0; i < INDEXING_ATTRS; i++) attrs[i] = at.node->attrs[i];
     ir_value *indices = at.in.at[1], *updates = at.in.at[2];
     ir_ints window = attrs[INDEXING_WINDOW_DIMS], sizes = ints_fill(x->type.rank, 1);
     ir_ints windowed = ints_others(

@@ -83,7 +83,7 @@ array_window window_of_elements(ir_builder *b, ir_value *positions) {
     static const int64_t first_dimension = 0;
     arena *memory = b->module->memory;
     int64_t rank = positions->type.rank;
-    ir_ints *attrs = NEW_ARRAY(memory, ir_ints, SCATTER_ATTRS);
+    ir_ints *attrs = NEW_ARRAY(memory, ir_ints, INDEXING_ATTRS);
     attrs[INDEXING_COLLAPSED_DIMS] = attrs[INDEXING_INDEX_MAP] = (ir_ints){1, &first_dimension};
     attrs[INDEXING_VECTOR_DIM] = (ir_ints){1, COPY_ARRAY(memory, int64_t, &rank, 1)};
     return (array_window){ir_shape(positions->type), .indices = positions, .attrs = attrs};
@@ -104,7 +104,7 @@ ir_value *window_read(ir_builder *b, array_window part, ir_value *array, ir_valu
     if (!part.indices) return ir_dynamic_slice(b, array, part.starts, part.shape);
     ir_dims block = block_shape(part, array->type.rank);
     ir_ints attrs[GATHER_ATTRS] = {[GATHER_SLICE_SIZES] = ir_dims_view(&block)};
-    for (int i = 0; i < SCATTER_ATTRS; i++) attrs[i] = part.attrs[i];
+    for (int i = 0; i < INDEXING_ATTRS; i++) attrs[i] = part.attrs[i];
     ir_value *found =
         ir_build(b, &(ir_request){IR_GATHER, IR_VALUES(array, part.indices), attrs})->results.at[0];
     if (!outside) return found;
@@ -114,7 +114,9 @@ ir_value *window_read(ir_builder *b, array_window part, ir_value *array, ir_valu
 
 static ir_value *scatter(ir_builder *b, array_window part, ir_value *array, ir_value *elements,
                          ir_region *combiner) {
-    ir_request request = {IR_SCATTER, IR_VALUES(array, part.indices, elements), part.attrs,
+    ir_ints attrs[SCATTER_ATTRS] = {0};
+    for (int i = 0; i < INDEXING_ATTRS; i++) attrs[i] = part.attrs[i];
+    ir_request request = {IR_SCATTER, IR_VALUES(array, part.indices, elements), attrs,
                           .region_count = 1, .regions = &combiner};
     return ir_build(b, &request)->results.at[0];
 }

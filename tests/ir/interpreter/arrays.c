@@ -41,8 +41,8 @@ Test(interpreter_arrays, scatter_skips_whole_windows_and_applies_the_rest_in_ord
     ir_parameter(builder, ir_tensor(WF_I32, IR_NO_INTS));
     ir_value *update = ir_parameter(builder, ir_tensor(WF_I32, IR_NO_INTS));
     ir_region *replace = ir_end_region(builder, IR_VALUES(update));
-    const ir_ints *attrs =
-        ATTRIBUTES(IR_INTS(1), IR_NO_INTS, IR_NO_INTS, IR_NO_INTS, IR_INTS(0), IR_INTS(1));
+    const ir_ints attrs[SCATTER_ATTRS] = {IR_INTS(1), IR_NO_INTS, IR_NO_INTS,
+                                          IR_NO_INTS, IR_INTS(0), IR_INTS(1)};
     EXPECT_SHOWN(value_of(IR_SCATTER, IR_VALUES(x, starts, updates), attrs, replace),
                  "[4, 5, 1, 100]");
 }

@@ -198,10 +198,12 @@ Test(numbers, indices_out_of_range_stay_inside_their_buffers) {
         ir_value *low = given(SCALAR(index_types[i], -0x1p64));
         const ir_ints *attrs = ATTRIBUTES(IR_INTS(1), IR_NO_INTS, IR_NO_INTS, IR_NO_INTS,
                                           IR_INTS(0), IR_INTS(1), IR_INTS(2));
+        ir_ints indexing[SCATTER_ATTRS] = {0};
+        for (int j = 0; j < INDEXING_ATTRS; j++) indexing[j] = attrs[j];
         ir_value *part = ir_dynamic_slice(builder, x, IR_VALUES(far), IR_INTS(4));
         expect_as_interpreted(IR_VALUES(value_of(IR_GATHER, IR_VALUES(x, starts), attrs, NULL),
-                                        value_of(IR_SCATTER, IR_VALUES(x, starts, updates), attrs,
-                                                 ir_combiner(builder, IR_ADD, WF_I32)),
+                                        value_of(IR_SCATTER, IR_VALUES(x, starts, updates),
+                                                 indexing, ir_combiner(builder, IR_ADD, WF_I32)),
                                         ir_dynamic_update_slice(builder, x, part, IR_VALUES(low))));
     }
 }

@@ -1,0 +1,192 @@
+/* Shares one long row of keys among threads. Runs that fit the cache are sorted as rows of their
+ * own, and a loop then merges pairs of runs until one is left. A merge is cut by its result: a
+ * block finds by bisection where in the two runs its keys start. */
+#include "codegen/cpu/bitonic.h"
+#include "codegen/cpu/cpu.h"
+#include "codegen/lower/lower.h"
+#include "codegen/math/numbers.h"
+#include "ir/expand/linalg/matrices.h"
+#include "support/integer.h"
+
+/* Zen 5, on rows of 30,000 to 4 million keys. */
+enum {
+    RUN_BYTES = 64 << 10,
+    BLOCK_KEYS = 2048,     /* which divides a run */
+    MERGED_VECTORS = 4,    /* in a step, so as to hide the wait for the next step's positions */
+    ROWS_TO_SHARE = 64,    /* so many keep the threads busy as they are... */
+    MOST_UNSPLIT_RUNS = 8, /* ...and are faster whole, up to this length */
+    KEYS_FOR_A_KEPT_ONE = 2048, /* in a part from which a few keys are selected */
+    FEWEST_PARTS = 4,           /* that are worth compiling a second selection for */
+};
+
+/* Lowering. Keys are [rows, length]. */
+
+static ir_value *sort_rows(ir_builder *b, ir_value *keys, int64_t keep) {
+    ir_type type = ir_tensor(keys->type.dtype, IR_INTS(keys->type.dims[0], keep));
+    return build_lowered(b, IR_SORT_KEYS, IR_VALUES(keys), (ir_ints[]){IR_INTS(keep)}, type);
+}
+
+/* Each row as the first `keep` of each of its parts, side by side. */
+static ir_value *sort_parts(ir_builder *b, ir_value *keys, int64_t part_length, int64_t keep) {
+    int64_t rows = keys->type.dims[0];
+    int64_t parts = ceil_divide(keys->type.dims[1], part_length);
+    ir_value *last = ir_identity(b, IR_MINIMUM, keys->type.dtype);
+    keys = ir_pad_along(b, keys, last, 1, 0, parts * part_length - keys->type.dims[1]);
+    keys = sort_rows(b, ir_reshape(b, keys, IR_INTS(rows * parts, part_length)), keep);
+    return ir_reshape(b, keys, IR_INTS(rows, parts * keep));
+}
+
+/* A loop, so that one kernel serves every round. */
+static ir_value *merge_runs(ir_builder *b, ir_value *keys, int64_t run) {
+    int rounds = 0;
+    while (run << rounds < keys->type.dims[1]) rounds++;
+    ir_value *first_run = ir_fill_int(b, ir_tensor(WF_I64, IR_NO_INTS), run);
+    counted_loop loop = begin_counting(b, rounds, IR_VALUES(keys, first_run));
+    ir_value *merged =
+        build_lowered(b, IR_MERGE_KEYS, IR_VALUES(loop.state[0], loop.state[1]), NULL, keys->type);
+    ir_value *next_run = ir_binary(b, IR_ADD, loop.state[1], loop.state[1]);
+    return end_counting(b, &loop, IR_VALUES(merged, next_run)).at[0];
+}
+
+bool cpu_prepare_sort_keys(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                           ir_value **results) {
+    ir_builder *b = rewriter->builder;
+    ir_value *keys = operands.at[0];
+    int64_t length = keys->type.dims[keys->type.rank - 1];
+    int64_t keep = ir_attr(node, SORT_KEYS_KEEP);
+    int64_t run = RUN_BYTES / dtype_size(keys->type.dtype);
+    if (length <= 2 * run || !keep) return false;
+    int64_t rows = ir_elements(keys->type) / length;
+    if (!rows) return false;
+    keys = ir_reshape(b, keys, IR_INTS(rows, length));
+
+    if (selects_keys(target_of(rewriter), keys->type, keep)) {
+        int64_t part = max_i64(2 * run, round_up(KEYS_FOR_A_KEPT_ONE * keep, run));
+        part = max_i64(part, round_up(length / ceil_divide(ROWS_TO_SHARE, rows), run));
+        if (length < FEWEST_PARTS * part) return false;
+        keys = sort_rows(b, sort_parts(b, keys, part, keep), keep);
+    } else {
+        if (rows >= ROWS_TO_SHARE && length <= MOST_UNSPLIT_RUNS * run) return false;
+        keys = ir_slice_along(b, merge_runs(b, sort_parts(b, keys, run, run), run), 1, 0, keep);
+    }
+    results[0] = ir_reshape(b, keys, ir_shape(node->results.at[0]->type));
+    return true;
+}
+
+/* The kernel. */
+
+typedef struct {
+    kernel *k;
+    k_value *input, *output;
+    wf_dtype stored, held; /* the keys' types: unsigned, and signed */
+    int lanes;
+} merger;
+
+typedef struct {
+    k_value *first, *end; /* offsets in the input */
+} key_run;
+
+static k_value *key_at(const merger *m, k_value *offset) {
+    return k_load(m->stored, k_run(m->input, offset, 1));
+}
+
+/* How many of the merge's first `count` keys come from the left run. */
+static k_value *taken_from_left(const merger *m, key_run left, key_run right, k_value *count) {
+    enum { TYPICAL_STEPS = 64 }; /* allowing for the wait at each */
+    k_value *fewest = k_variable(at_least(k_sub(count, k_sub(right.end, right.first)), 0), 1);
+    k_value *most = k_variable(k_min(count, k_sub(left.end, left.first)), 1);
+    k_loop_about(m->k, TYPICAL_STEPS);
+    k_value *low = k_get(fewest);
+    k_value *high = k_get(most);
+    k_leave_unless(k_compare(IR_LT, low, high));
+    k_value *middle = shifted_right(k_add(low, high), 1);
+    k_value *rival = key_at(m, k_add(right.first, k_sub(count, plus(middle, 1))));
+    k_value *is_taken = k_compare(IR_LE, key_at(m, k_add(left.first, middle)), rival);
+    k_set(fewest, k_select(is_taken, plus(middle, 1), low));
+    k_set(most, k_select(is_taken, high, middle));
+    k_end(m->k);
+    return k_get(fewest);
+}
+
+/* Vector `part` of a run, which goes on with the last key of all. */
+static k_value *read_vector(const merger *m, key_run run, int part) {
+    k_value *left = at_most(k_sub(run.end, run.first), MERGED_VECTORS * m->lanes);
+    k_value *positions = plus(k_lane_steps(m->k, m->held, m->lanes, 1), part * m->lanes);
+    k_address address = k_run(m->input, plus(run.first, part * m->lanes), m->lanes);
+    address.mask = k_compare(IR_LT, positions, k_convert(left, m->held));
+    k_value *keys = flip_sign(k_load(m->stored, address), m->held);
+    return k_select(address.mask, keys, last_key(m->k, m->held));
+}
+
+static void sort_bitonic(const merger *m, k_value **keys) {
+    for (int distance = MERGED_VECTORS / 2; distance; distance /= 2)
+        for (int i = 0; i < MERGED_VECTORS; i++)
+            if (!(i & distance)) order_keys(&keys[i], &keys[i + distance]);
+    for (int i = 0; i < MERGED_VECTORS; i += 2) {
+        vector_pair pair = pair_of(keys[i], keys[i + 1]);
+        for (int bit = m->lanes / 2; bit; bit /= 2) order_lanes(&pair, bit, bit);
+        rearrange_pair(&pair, pair.places);
+        keys[i] = pair.halves[0];
+        keys[i + 1] = pair.halves[1];
+    }
+}
+
+/* The next keys of one run meet those of the other in reverse. The lesser of each pair are the next
+ * keys of the merge, in bitonic order, and their count from each side moves it on. */
+static void merge_block(const merger *m, key_run left, key_run right, k_value *start) {
+    int step = MERGED_VECTORS * m->lanes;
+    int64_t backwards[K_MAX_LANES];
+    for (int i = 0; i < m->lanes; i++) backwards[i] = m->lanes - 1 - i;
+    k_value *next_left = k_variable(left.first, 1);
+    k_value *next_right = k_variable(right.first, 1);
+    k_value *done = k_for(k_index(m->k, 0), k_index(m->k, BLOCK_KEYS), step);
+    left.first = k_get(next_left);
+    right.first = k_get(next_right);
+    k_value *keys[MERGED_VECTORS];
+    k_value *taken = k_index(m->k, 0);
+    for (int i = 0; i < MERGED_VECTORS; i++) {
+        k_value *own = read_vector(m, left, i);
+        k_value *rivals =
+            k_shuffle(read_vector(m, right, MERGED_VECTORS - 1 - i), NULL, m->lanes, backwards);
+        keys[i] = k_min(own, rivals);
+        taken = k_add(taken, k_unary(K_POPCOUNT, k_lane_bits(k_compare(IR_LT, own, rivals))));
+    }
+    k_set(next_left, k_add(left.first, taken));
+    k_set(next_right, k_sub(plus(right.first, step), taken));
+    sort_bitonic(m, keys);
+    for (int i = 0; i < MERGED_VECTORS; i++)
+        k_store(k_run(m->output, plus(k_add(start, done), i * m->lanes), m->lanes),
+                flip_sign(keys[i], m->stored));
+    k_end(m->k);
+}
+
+static stage_kernel emit_merge_keys(arena *memory, const fusion *fused, const stage *merge) {
+    evaluator *e = evaluator_create(memory, fused, merge);
+    const ir_node *node = merge->node;
+    ir_type type = node->results.at[0]->type;
+    int key_bytes = dtype_size(type.dtype);
+    merger m = {.k = e->k, .stored = type.dtype, .held = dtype_of(KIND_SIGNED, key_bytes)};
+    m.input = evaluator_buffer(e, node->operands.at[0]);
+    m.output = evaluator_buffer(e, node->results.at[0]);
+    m.lanes = fused->target->vector_bytes / key_bytes;
+    k_value *run = evaluate(e, node->operands.at[1], NULL, NULL);
+    k_value *length = k_index(e->k, type.dims[1]);
+    int64_t blocks = ir_elements(type) / BLOCK_KEYS;
+
+    k_value *block = k_for_about(k_parameter(e->k, 0), k_parameter(e->k, 1), 1, blocks);
+    k_value *start = times(block, BLOCK_KEYS);
+    k_value *column = k_binary(K_REM, start, length);
+    k_value *row_end = k_add(k_sub(start, column), length);
+    k_value *before = k_and(column, plus(times(run, 2), -1)); /* how many keys of its merge */
+    key_run left = {.first = k_sub(start, before)};
+    left.end = k_min(k_add(left.first, run), row_end);
+    key_run right = {left.end, k_min(k_add(left.end, run), row_end)};
+    k_value *taken = taken_from_left(&m, left, right, before);
+    left.first = k_add(left.first, taken);
+    right.first = k_add(right.first, k_sub(before, taken));
+    merge_block(&m, left, right, start);
+    k_end(e->k);
+    return cpu_finish(e, blocks, 1);
+}
+
+const kernel_op cpu_merge_keys = {.op = IR_MERGE_KEYS, .emit = emit_merge_keys};
