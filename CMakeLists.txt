@@ -42,11 +42,13 @@ file(GLOB lapack_sources CONFIGURE_DEPENDS rt/lapack/*.c rt/${WEFT_ARCHITECTURE}
 
 # Everything, with its internal symbols, for the tests. The libraries are made of its objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ir/*.c tracer/*.c shard/*.c codegen/*.c runtime/*.c)
-list(FILTER sources EXCLUDE REGEX /runtime/cluster/mpi/)
+list(FILTER sources EXCLUDE REGEX "/runtime/cluster/(mpi|ucx)/")
 add_library(weft_internal STATIC ${rt_sources} ${builtin_sources} ${lapack_sources} ${sources})
 target_include_directories(weft_internal PUBLIC . include)
 target_include_directories(weft_internal SYSTEM PUBLIC ${llvm_include_dir})
 target_link_libraries(weft_internal PUBLIC ${llvm_libraries} ${system_libraries})
+
+include(cmake/build_name.cmake)
 
 add_library(weft_shared SHARED $<TARGET_OBJECTS:weft_internal>)
 target_link_libraries(weft_shared PRIVATE ${llvm_libraries} ${system_libraries})
@@ -79,6 +81,7 @@ add_executable(weft ${cli_sources})
 target_link_libraries(weft PRIVATE $<IF:$<BOOL:${SKBUILD}>,weft_shared,weft_static>)
 
 add_subdirectory(runtime/cluster/mpi)
+add_subdirectory(runtime/cluster/ucx)
 add_subdirectory(pjrt)
 include(cmake/install.cmake)
 add_subdirectory(python)

@@ -1,15 +1,17 @@
 # `cmake --install`, find_package(weft), pkg-config, and the Debian package.
 include(CMakePackageConfigHelpers)
 
-# The command finds the MPI module through its run path.
+# The command finds the MPI and UCX modules through its run path.
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(weft PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib} EXPORT_NAME command)
 set_target_properties(weft weft_shared PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 add_executable(weft::command ALIAS weft)
 install(TARGETS weft EXPORT weft)
-if(TARGET weft_mpi)
-  install(TARGETS weft_mpi DESTINATION ${CMAKE_INSTALL_LIBDIR})
-endif()
+foreach(module weft_mpi weft_ucx)
+  if(TARGET ${module})
+    install(TARGETS ${module} DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  endif()
+endforeach()
 install(DIRECTORY include/weft TYPE INCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/weft)
 

@@ -60,6 +60,9 @@ typedef struct backend {
     wf_status (*run)(const device_run *run);
 
     const struct collective_backend *collectives; /* NULL to do them in host memory */
+    /* The job's processes have changed: drops the work that waits for others, and its links to
+     * them, and makes the device usable again. May be NULL. */
+    void (*regroup)(wf_device *device);
 } backend;
 
 extern const backend cpu_backend, interpreter_backend, cuda_backend;

@@ -47,4 +47,5 @@ grep -rnE '__asm|\basm (volatile)?\(|__builtin_(ia32|cpu)_' support program rt r
 grep -rniE 'x86|avx' rt | grep -v '^rt/x86/' && broken "in rt/, only rt/x86/ may name x86"
 only_in runtime/cuda 'cuda|nccl|cublas|runtime/cuda/'
 only_in runtime/cluster mpi
+only_in runtime/cluster/ucx 'uc[pstm]/|nettle/'
 exit $status

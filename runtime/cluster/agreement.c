@@ -63,6 +63,9 @@ void cluster_unlock(cluster *link, ir_ints processes) {
 wf_status cluster_agree(cluster *link, ir_ints processes, wf_status own, hash128 subject,
                         const char *what) {
     if (processes.count < 2) return own;
+    if (processes.at[0] == CLUSTER_GONE)
+        return error_set(WF_ERROR_CLUSTER, "cannot %s: a process of that mesh has left the job",
+                         what);
     intent mine = {.subject = subject, .status = own};
     strncpy(mine.words, own ? wf_last_error() : what, sizeof mine.words - 1);
     char waiting[sizeof mine.words + 16] = "waiting to ";

@@ -52,6 +52,9 @@ static void assign_pieces(saving *job, const wf_array *array, saved_array *saved
         for (int d = 0; d < array->type.rank; d++)
             number = number * ceil_divide(array->dims[d], saved->piece_dims[d]) +
                      bounds.starts[d] / saved->piece_dims[d];
+        if (mesh->devices[position]->process == CLUSTER_GONE)
+            error_raise(WF_ERROR_CLUSTER, "a process of the mesh \"%s\" has left the job",
+                        mesh->axes);
         job->pieces.at[first + number].process = mesh->devices[position]->process;
         job->pieces.at[first + number].slot = mesh->slots[position];
     }

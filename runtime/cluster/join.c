@@ -1,156 +1,39 @@
-/* Joining a job: dividing the GPUs, and learning of every process's devices. */
-#include "runtime/cluster/cluster.h"
-
+/* Joining a job, by MPI or at a coordinator, leaving it, and asking about it. */
+#include "runtime/cluster/coordinator.h"
+#include "runtime/cluster/devices.h"
 #include "runtime/cluster/launcher.h"
-#include "runtime/objects/fork.h"
-#include "support/integer.h"
-#include "support/text.h"
+#include "runtime/cluster/meeting/membership.h"
+#include "runtime/cluster/modules.h"
+#include "runtime/cluster/regroup.h"
 #include "weft/cluster.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-/* What processes tell each other of a device. A record with no name is padding. */
-typedef struct {
-    char name[sizeof((wf_device){0}).name], host[sizeof((wf_device){0}).host];
-    char description[sizeof((wf_device){0}).description];
-    gpu_uuid uuid;
-    bool is_gpu, chosen;
-    int64_t figures[WF_MEMORY_PHYSICAL + 1];
-} device_record;
-
-/* `width` records for each process. */
-typedef struct {
-    device_record *at;
-    int64_t width;
-} device_table;
-
-static void record_device(device_record *record, const wf_device *device) {
-    memcpy(record->name, device->name, sizeof record->name);
-    memcpy(record->host, device->host, sizeof record->host);
-    memcpy(record->description, device->description, sizeof record->description);
-    record->uuid = device->uuid;
-    record->is_gpu = !device->backend->on_host;
-    record->chosen = device->context->settings.cuda_devices;
-    for (int i = 0; i < COUNT_OF(record->figures); i++)
-        record->figures[i] = wf_device_memory(device, (wf_memory_figure)i);
-}
-
-static device_table share_devices(arena *memory, cluster *link, const char *what) {
-    const wf_context *context = link->context;
-    int64_t count = context->devices.count, *counts = NEW_ARRAY(memory, int64_t, link->job.size);
-    if (cluster_share(link, link->everyone, &count, sizeof count, counts, what)) error_raise_last();
-    device_table all = {0};
-    EACH (i, link->everyone) all.width = max_i64(all.width, counts[i]);
-    all.at = NEW_ARRAY(memory, device_record, all.width * link->job.size);
-    device_record *own = NEW_ARRAY(memory, device_record, all.width);
-    EACH (i, context->devices) record_device(&own[i], context->devices.at[i]);
-    if (cluster_share(link, link->everyone, own, all.width * (int64_t)sizeof *own, all.at, what))
-        error_raise_last();
-    return all;
-}
-
-static gpu_view view_of(arena *memory, device_table all, int process) {
-    const device_record *records = all.at + process * all.width;
-    LIST(gpu_uuid) seen = {0};
-    for (int64_t i = 0; i < all.width; i++)
-        if (records[i].is_gpu) PUSH(memory, seen, records[i].uuid);
-    return (gpu_view){records->host, records->chosen, seen.count, seen.at};
-}
-
-static void log_choice(arena *memory, const wf_context *context, int seen, int rivals) {
-    text names = {.memory = memory};
-    EACH (i, context->devices) text_format(&names, " %s", context->devices.at[i]->name);
-    const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    const char *why = !seen                            ? "it sees no GPU"
-                      : context->settings.cuda_devices ? "the cuda_devices setting lists its GPUs"
-                      : rivals == 1
-                          ? "no other process on this host sees the same GPUs"
-                          : arena_format(memory, "%d processes on this host %s %d GPUs", rivals,
-                                         rivals > seen ? "share" : "divide", seen);
-    context_log(context, LOG_CLUSTER, "rank %d of %d on %s takes%s: %s (CUDA_VISIBLE_DEVICES %s%s)",
-                wf_cluster_process(context), wf_cluster_size(context), context->host->host,
-                text_string(&names), why, visible ? "is " : "is unset", visible ? visible : "");
-}
-
-static void keep_own_gpus(arena *memory, cluster *link, device_table all) {
-    wf_context *context = link->context;
-    gpu_view *views = NEW_ARRAY(memory, gpu_view, link->job.size);
-    EACH (i, link->everyone) views[i] = view_of(memory, all, i);
-    bool *taken = NEW_ARRAY(memory, bool, all.width);
-    int rivals = gpus_divide(views, link->job.size, link->job.process, taken), gpus = 0, kept = 0;
-    fork_hold_off(); /* a fork reads the list */
-    EACH (i, context->devices) {
-        wf_device *device = context->devices.at[i];
-        if (device->backend->on_host || taken[gpus++]) {
-            device->process = link->job.process;
-            context->devices.at[kept++] = device;
-            continue;
-        }
-        if (device->backend->stop) device->backend->stop(device);
-        free(device);
-    }
-    context->devices.count = kept;
-    fork_allow();
-    log_choice(memory, context, gpus, rivals);
-}
-
-static wf_device *remote_device(wf_context *context, const device_record *record, int process) {
-    wf_device *device = NEW(context->memory, wf_device);
-    device->context = context;
-    device->process = process;
-    snprintf(device->name, sizeof device->name, "%.19s@%d", record->name, process);
-    memcpy(device->host, record->host, sizeof device->host);
-    memcpy(device->description, record->description, sizeof device->description);
-    device->uuid = record->uuid;
-    device->physical_bytes = record->figures[WF_MEMORY_PHYSICAL];
-    device->remote_limit = record->figures[WF_MEMORY_LIMIT];
-    return device;
-}
-
-static void list_devices(cluster *link, device_table all) {
-    wf_context *context = link->context;
-    for (int64_t i = 0; i < all.width * link->job.size; i++) {
-        int process = (int)(i / all.width);
-        if (!*all.at[i].name) continue;
-        PUSH(context->memory, link->devices,
-             process == link->job.process ? context->devices.at[i % all.width]
-                                          : remote_device(context, &all.at[i], process));
-    }
-}
-
-static void meet_others(arena *memory, void *data) {
-    cluster *link = data;
-    int64_t *everyone = NEW_ARRAY(link->context->memory, int64_t, link->job.size);
-    for (int i = 0; i < link->job.size; i++) everyone[i] = i;
-    link->everyone = (ir_ints){link->job.size, everyone};
-    const char *version = wf_version(), *what = arena_format(memory, "join with Weft %s", version);
-    if (cluster_agree(link, link->everyone, WF_OK, hash_bytes(version, strlen(version)), what))
-        error_raise_last();
-    keep_own_gpus(memory, link, share_devices(memory, link, "joining the job"));
-    list_devices(link, share_devices(memory, link, "joining the job"));
-}
-
-static cluster *create_link(wf_context *context, const mpi_module *mpi) {
+static cluster *create_link(wf_context *context, const transport *carrier) {
     cluster *link = allocate_zeroed(sizeof *link);
     if (!link) return NULL;
-    link->mpi = mpi;
-    link->carrier = &mpi->messages;
+    link->carrier = carrier;
     link->context = context;
-    pthread_mutexattr_t nesting;
-    pthread_mutexattr_init(&nesting);
-    pthread_mutexattr_settype(&nesting, PTHREAD_MUTEX_RECURSIVE);
-    pthread_mutex_init(&link->turn, &nesting);
-    pthread_mutexattr_destroy(&nesting);
-    pthread_mutex_init(&link->mutex, NULL);
+    link->turn = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    link->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     return link;
 }
 
-static wf_status join(wf_context *context, launcher started_by, const void *mpi_comm) {
-    const mpi_module *mpi = launcher_transport(started_by);
-    cluster *link = mpi ? create_link(context, mpi) : NULL;
+static void agree_on_version(arena *memory, void *data) {
+    cluster *link = data;
+    const char *version = wf_version(), *what = arena_format(memory, "join with Weft %s", version);
+    if (cluster_agree(link, link->everyone, WF_OK, hash_bytes(version, strlen(version)), what))
+        error_raise_last();
+}
+
+static wf_status join_by_mpi(wf_context *context, const mpi_module *mpi, launcher started_by,
+                             const void *mpi_comm) {
+    cluster *link = create_link(context, &mpi->messages);
     if (!link) return wf_last_status();
+    link->mpi = mpi;
     transport_handle ready;
     const char *failure = mpi->open(mpi_comm, &link->job, &ready);
     if (failure) return free(link), error_set(WF_ERROR_CLUSTER, "cannot join the job: %s", failure);
@@ -162,46 +45,78 @@ static wf_status join(wf_context *context, launcher started_by, const void *mpi_
                          "%s started %d tasks, but MPI joined %d; use the launcher of the MPI that "
                          "Weft was built with",
                          started_by.name, started_by.tasks, link->job.size);
-    return with_arena(meet_others, link);
+    if (regroup_number(link) || with_arena(agree_on_version, link)) return wf_last_status();
+    return regroup_meet_devices(link);
 }
 
-static void log_lone_choice(arena *memory, void *data) {
+static void join_at_coordinator(void *data) {
+    wf_context *context = data;
+    coordinator plan = coordinator_find(context->memory, &context->settings);
+    const char *obstacle;
+    const ucx_module *ucx = module_load_ucx(&obstacle);
+    if (!ucx)
+        error_raise(WF_ERROR_CLUSTER,
+                    "cannot join the job at %s:%d: %s; build Weft where libucx-dev and nettle-dev "
+                    "are installed, and keep " UCX_MODULE " beside the library or on "
+                    "LD_LIBRARY_PATH; or else start it with mpirun or srun --mpi=pmix",
+                    plan.host, plan.port, obstacle);
+    cluster *link = context->cluster = create_link(context, &ucx->messages);
+    if (link) link->members = membership_join(context, ucx, plan, &link->job);
+    if (!link || !link->members) error_raise_last();
+    if (regroup_after_joining(link, plan.process == PROCESS_NEW)) error_raise_last();
+}
+
+/* An MPI launcher comes before JAX's variables, which may count nodes where it counts ranks. */
+static wf_status join(wf_context *context, const void *mpi_comm) {
+    if (!mpi_comm && coordinator_is_in_settings(&context->settings))
+        return error_try(join_at_coordinator, context);
+    launcher started_by = launcher_find(mpi_comm);
+    if (!started_by.adopts && started_by.tasks == 1)
+        return coordinator_is_in_jax_variables() ? error_try(join_at_coordinator, context) : WF_OK;
+    saved_error earlier;
+    error_save(&earlier);
+    const mpi_module *mpi = launcher_transport(started_by);
+    if (mpi) return join_by_mpi(context, mpi, started_by, mpi_comm);
+    if (!launcher_is_srun(started_by)) return wf_last_status();
+    error_restore(&earlier);
+    return error_try(join_at_coordinator, context);
+}
+
+static void log_if_alone(arena *memory, void *data) {
     const wf_context *context = data;
-    log_choice(memory, context, !context->devices.at[0]->backend->on_host, 1);
+    if (!context->cluster) devices_log_alone(memory, context);
 }
 
 wf_context *wf_cluster_join(const char *const *given, const void *mpi_comm) {
     wf_context *context = wf_context_create(given);
     if (!context) return NULL;
-    launcher started_by = launcher_find(mpi_comm);
-    bool alone = !started_by.adopts && started_by.tasks == 1;
-    if (!(alone ? with_arena(log_lone_choice, context) : join(context, started_by, mpi_comm)))
-        return context;
+    if (!join(context, mpi_comm) && !with_arena(log_if_alone, context)) return context;
     wf_context_release(context);
     return NULL;
 }
 
+void cluster_leave_to_parent(cluster *link) {
+    snprintf(link->reason, sizeof link->reason, "a child of fork is no part of its parent's job");
+    link->broken = link->is_inherited = true;
+    link->turn = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    link->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    EACH (i, link->devices) lock_drop(&link->devices.at[i]->memory.lock);
+    if (link->members) membership_leave_to_parent(link->members);
+}
+
 void cluster_release(cluster *link) {
-    if (!link || link->broken) return; /* notices that are under way point into it */
-    link->carrier->close(&link->job);
+    /* Notices that are under way may point into it. */
+    if (!link || link->is_inherited || cluster_keeps_memory(link)) return;
+    link->carrier->close(
+        &link->job); /* first, so that nobody takes it for gone with bytes unsent */
+    membership_release(link->members);
     pthread_mutex_destroy(&link->turn);
     pthread_mutex_destroy(&link->mutex);
     free(link);
 }
 
-static void refresh(arena *memory, void *data) {
-    cluster *link = data;
-    device_table all = share_devices(memory, link, "wf_cluster_sync");
-    wf_device **next = link->devices.at;
-    for (int64_t i = 0; i < all.width * link->job.size; i++) {
-        wf_device *device = *all.at[i].name ? *next++ : NULL;
-        if (!device || device->backend) continue;
-        lock_take(&device->memory.lock);
-        device->memory.in_use = all.at[i].figures[WF_MEMORY_IN_USE];
-        device->memory.peak = all.at[i].figures[WF_MEMORY_PEAK];
-        device->memory.pooled = all.at[i].figures[WF_MEMORY_POOLED];
-        lock_drop(&device->memory.lock);
-    }
+static void refresh(arena *memory, void *link) {
+    devices_refresh(memory, link);
 }
 
 wf_status wf_cluster_sync(wf_context *context) {
@@ -216,7 +131,16 @@ wf_status wf_cluster_sync(wf_context *context) {
 }
 
 void wf_cluster_abort(wf_context *context, int status) {
-    if (context && context->cluster) context->cluster->mpi->abort(&context->cluster->job, status);
+    cluster *link = context ? context->cluster : NULL;
+    if (link && link->mpi) link->mpi->abort(&link->job, status);
+    if (!link || link->mpi) return;
+    if (!link->is_inherited) {
+        if (!wf_last_status()) error_set(WF_ERROR_CLUSTER, "it has called wf_cluster_abort");
+        cluster_fail(link);
+        membership_abort_others(link->members, status);
+    }
+    fflush(NULL);
+    _exit(status);
 }
 
 int wf_cluster_process(const wf_context *context) {

@@ -1,6 +1,7 @@
-/* Reads what launchers leave in the environment, and finds the MPI module. */
+/* Reads what launchers leave in the environment, and says whether MPI can join their tasks. */
 #include "runtime/cluster/launcher.h"
 
+#include "runtime/cluster/modules.h"
 #include "support/error.h"
 #include "support/integer.h"
 
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static bool host_has_started_mpi(void) {
     int (*initialized)(int *), started = 0;
@@ -56,31 +56,19 @@ launcher launcher_find(bool has_communicator) {
     return (launcher){.tasks = 1};
 }
 
-/* Beside the file that holds this code, or else wherever the loader looks. MPI's own plug-ins need
- * its symbols to be global, and its exit handlers need it to stay. */
-static void *open_module(void) {
-    const int flags = RTLD_NOW | RTLD_GLOBAL | RTLD_NODELETE;
-    Dl_info self;
-    char path[PATH_MAX + sizeof MPI_MODULE];
-    bool is_library = dladdr((void *)open_module, &self) && strstr(self.dli_fname, ".so");
-    if (realpath(is_library ? self.dli_fname : "/proc/self/exe", path)) {
-        memcpy(strrchr(path, '/') + 1, MPI_MODULE, sizeof MPI_MODULE);
-        if (!access(path, F_OK)) return dlopen(path, flags);
-    }
-    return dlopen(MPI_MODULE, flags);
+bool launcher_is_srun(launcher started_by) {
+    return started_by.name && !strcmp(started_by.name, "srun");
 }
 
+static const char *const NO_PMIX = "srun gave it no PMIx server";
+
 static const char *obstacle(launcher started_by, const mpi_module *mpi) {
-    if (mpi->messages.version != TRANSPORT_VERSION)
-        return MPI_MODULE " is from another version of Weft";
     if (started_by.adopts || getenv("PMIX_RANK")) return NULL;
     /* Open MPI would end the process inside a Slurm step, and else make a job of each rank. */
     bool is_foreign = is_under_hydra() || getenv("SLURM_STEP_NUM_TASKS");
     if (!strcmp(started_by.name, "mpiexec") && mpi->needs_pmix && is_foreign)
         return "it is another MPI's launcher; use that of the MPI that Weft was built with";
-    if (strcmp(started_by.name, "srun")) return NULL;
-    if (!mpi->needs_pmix && getenv("PMI_RANK")) return NULL;
-    return "srun gave it no PMIx server; start it with srun --mpi=pmix, or with mpirun";
+    return launcher_is_srun(started_by) && mpi->needs_pmix ? NO_PMIX : NULL;
 }
 
 const mpi_module *launcher_transport(launcher started_by) {
@@ -90,16 +78,20 @@ const mpi_module *launcher_transport(launcher started_by) {
     else if (!started_by.adopts)
         snprintf(process, sizeof process, "this is one of %d tasks from %s", started_by.tasks,
                  started_by.name);
-    void *module = open_module();
-    const mpi_module *mpi = module ? dlsym(module, TRANSPORT_SYMBOL) : NULL;
+    if (launcher_is_srun(started_by) && !getenv("PMIX_RANK") && !getenv("PMI_RANK")) {
+        error_set(WF_ERROR_CLUSTER, "%s, but cannot join the others: %s", process, NO_PMIX);
+        return NULL;
+    }
+    const char *why;
+    const mpi_module *mpi = module_load_mpi(&why);
     if (!mpi) {
         error_set(WF_ERROR_CLUSTER,
                   "%s, but cannot join the others: %s; build Weft where MPI is installed, and "
                   "keep " MPI_MODULE " beside the library or on LD_LIBRARY_PATH",
-                  process, dlerror());
+                  process, why);
         return NULL;
     }
-    const char *why = obstacle(started_by, mpi);
+    why = obstacle(started_by, mpi);
     if (why) error_set(WF_ERROR_CLUSTER, "%s, but cannot join the others: %s", process, why);
     return why ? NULL : mpi;
 }

@@ -13,6 +13,7 @@ typedef struct {
 } launcher;
 
 launcher launcher_find(bool has_communicator);
+bool launcher_is_srun(launcher started_by);
 
 /* Loads the MPI module. NULL, with an error that has the remedy, if the job cannot be joined. */
 const mpi_module *launcher_transport(launcher started_by);

@@ -2,6 +2,7 @@
  * word to everyone else. */
 #include "runtime/cluster/cluster.h"
 
+#include "runtime/cluster/meeting/membership.h"
 #include "support/integer.h"
 
 #include <math.h>
@@ -16,6 +17,9 @@
 enum { PART_BYTES = 64 << 20 };
 
 static const double NOTICE_SECONDS = 0.05; /* for word of a failure to get round */
+
+/* When a wait checks that its peers live: a connection each time, so ever more seldom. */
+static const double FIRST_LOOK_SECONDS = 0.1, LONGEST_BETWEEN_LOOKS = 4;
 
 static double seconds_since(int64_t start) {
     return 1e-9 * (double)(clock_nanoseconds() - start);
@@ -37,6 +41,10 @@ static void read_notices(cluster *link) {
     if (!link->broken &&
         link->carrier->poll(&link->job, TAG_FAILURE, link->reason, sizeof link->reason) >= 0)
         break_link(link);
+    if (!link->broken && link->members && membership_is_summoned(link->members)) {
+        snprintf(link->reason, sizeof link->reason, "another process has begun to regroup the job");
+        break_link(link);
+    }
 }
 
 static void post_to_others(cluster *link, int tag, const void *data, int bytes) {
@@ -75,18 +83,26 @@ static void call_roll(cluster *link, bool *present) {
     }
 }
 
+rank_list ranks_absent(const bool *present, int size) {
+    enum { MOST_NAMED = 12 };
+    rank_list absent = {0};
+    char numbers[sizeof absent.text - sizeof "ranks "] = "";
+    int used = 0;
+    for (int process = 0; process < size; process++)
+        if (!present[process] && absent.count++ < MOST_NAMED)
+            used += sprintf(numbers + used, "%s%d", used ? ", " : "", process);
+    if (absent.count > MOST_NAMED)
+        sprintf(numbers + used, " and %d more", absent.count - MOST_NAMED);
+    sprintf(absent.text, "%s %s", absent.count > 1 ? "ranks" : "rank", numbers);
+    return absent;
+}
+
 static void report_absent(cluster *link, const bool *present, const char *what) {
-    char ranks[200] = "";
-    int absent = 0, used = 0;
-    for (int process = 0; process < link->job.size; process++)
-        if (!present[process] && absent++ < 12)
-            used += sprintf(ranks + used, "%s%d", used ? ", " : "", process);
-    if (absent > 12) sprintf(ranks + used, " and %d more", absent - 12);
+    rank_list absent = ranks_absent(present, link->job.size);
     double timeout = link->context->settings.collective_timeout;
-    if (absent)
-        error_set(WF_ERROR_CLUSTER, "%s timed out after %g s (collective_timeout): %s %s %s answer",
-                  what, timeout, absent > 1 ? "ranks" : "rank", ranks,
-                  absent > 1 ? "do not" : "does not");
+    if (absent.count)
+        error_set(WF_ERROR_CLUSTER, "%s timed out after %g s (collective_timeout): %s %s answer",
+                  what, timeout, absent.text, absent.count > 1 ? "do not" : "does not");
     else
         error_set(WF_ERROR_CLUSTER,
                   "%s timed out after %g s: every rank answers, so they wait for different things",
@@ -136,16 +152,41 @@ static void pause_waiting(cluster *link, double waited, bool hears_notices, cons
     }
 }
 
-static void await(cluster *link, transport_handle request, bool hears_notices, const char *what) {
+static bool is_done(cluster *link, message_request *request, const char *what) {
+    if (request->is_done) return true;
+    const char *failure = link->carrier->test(&link->job, &request->handle, &request->is_done);
+    if (failure) fail_in_transport(link, what, failure);
+    return request->is_done;
+}
+
+/* UCX takes a process for alive until its parent has reaped it, or while a child has its sockets.
+ * And one that dies as it writes to shared memory holds up the messages of others. */
+static void look_for_the_dead(cluster *link, message_request *requests, int count,
+                              const char *what) {
+    enum { MOST_GLANCES = 8 };
+    for (int i = 0, glances = 0; i < count && !link->broken; i++) {
+        if (is_done(link, &requests[i], what) || glances++ >= MOST_GLANCES) continue;
+        if (!membership_has_gone(link->members, requests[i].process)) continue;
+        if (is_done(link, &requests[i], what)) continue; /* with its last words */
+        char words[32];
+        snprintf(words, sizeof words, "rank %d has gone", requests[i].process);
+        fail_in_transport(link, what, words);
+    }
+}
+
+/* For the first of the requests. */
+static void await(cluster *link, message_request *requests, int count, bool hears_notices,
+                  const char *what) {
     int64_t start = 0;
-    for (unsigned polls = 1; !link->broken; polls++) {
-        bool done;
-        const char *failure = link->carrier->test(&link->job, &request, &done);
-        if (failure) fail_in_transport(link, what, failure);
-        if (done) return;
+    double next_look = FIRST_LOOK_SECONDS;
+    for (unsigned polls = 1; !link->broken && !is_done(link, requests, what); polls++) {
         if (polls % 32) continue;
         if (!start) start = clock_nanoseconds();
-        pause_waiting(link, seconds_since(start), hears_notices, what);
+        double waited = seconds_since(start);
+        pause_waiting(link, waited, hears_notices, what);
+        if (!link->members || waited < next_look) continue;
+        look_for_the_dead(link, requests, count, what);
+        next_look = seconds_since(start) + fmin(waited / 2, LONGEST_BETWEEN_LOOKS);
     }
 }
 
@@ -154,21 +195,22 @@ static wf_status link_status(const cluster *link) {
 }
 
 wf_status cluster_wait(message_batch *batch, const char *what) {
-    EACH (i, batch->requests) await(batch->link, batch->requests.at[i], true, what);
+    EACH (i, batch->requests)
+        await(batch->link, &batch->requests.at[i], batch->requests.count - i, true, what);
     batch->requests.count = 0;
     return link_status(batch->link);
 }
 
 wf_status cluster_wait_to_open(cluster *link, transport_handle ready) {
-    await(link, ready, false, "joining the job");
+    await(link, &(message_request){ready}, 1, false, "joining the job");
     return link_status(link);
 }
 
 /* NULL once the link is broken. */
-static transport_handle *add_request(message_batch *batch) {
+static message_request *add_request(message_batch *batch) {
     if (batch->requests.count == batch->requests.capacity) {
         int capacity = 2 * batch->requests.capacity + 16;
-        void *grown = realloc(batch->requests.at, (size_t)capacity * sizeof(transport_handle));
+        void *grown = realloc(batch->requests.at, (size_t)capacity * sizeof(message_request));
         if (!grown) {
             error_set(WF_ERROR_MEMORY, "out of memory for messages");
             cluster_fail(batch->link);
@@ -185,8 +227,10 @@ static void start_parts(message_batch *batch, int process, int tag, const char *
     const transport *carrier = batch->link->carrier;
     const transport_job *job = &batch->link->job;
     for (int64_t offset = 0; offset < bytes; offset += PART_BYTES) {
-        transport_handle *request = add_request(batch);
-        if (!request) return;
+        message_request *added = add_request(batch);
+        if (!added) return;
+        *added = (message_request){.process = process};
+        transport_handle *request = &added->handle;
         int part = (int)min_i64(PART_BYTES, bytes - offset);
         const char *failure = to ? carrier->receive(job, process, tag, to + offset, part, request)
                                  : carrier->send(job, process, tag, from + offset, part, request);

@@ -156,4 +156,5 @@ const backend cuda_backend = {
     .unload = gpu_program_unload,
     .run = gpu_program_run,
     .collectives = &gpu_collectives,
+    .regroup = groups_start_again,
 };

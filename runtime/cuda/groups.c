@@ -124,3 +124,14 @@ void groups_release(gpu *self) {
         if (group->link) nccl.ncclCommDestroy(group->link);
     }
 }
+
+/* Every group goes, on every GPU of the job, since the members of one must all make it or none. */
+void groups_start_again(wf_device *device) {
+    gpu *self = device->state;
+    if (!self->groups || gpu_enter(self)) return;
+    groups_abandon(self);
+    gpu_drain(self);
+    groups_release(self);
+    self->abandoned = self->waits_for_processes = false;
+    gpu_leave(self, WF_OK);
+}

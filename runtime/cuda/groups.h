@@ -24,6 +24,9 @@ wf_status group_meet(participant *self, const collective *op, const gpu_group *g
 void groups_abandon(gpu *self);
 void groups_release(gpu *self);
 
+/* The backend's `regroup`. */
+void groups_start_again(wf_device *device);
+
 wf_status nccl_check(ncclResult_t result);
 
 #endif

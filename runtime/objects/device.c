@@ -82,6 +82,8 @@ wf_device *wf_device_default(wf_context *context) {
 wf_status device_check(const wf_device *device, const wf_context *context) {
     if (device->context != context)
         return error_set(WF_ERROR_DEVICE, "%s belongs to another context", device->name);
+    if (device->process < 0)
+        return error_set(WF_ERROR_DEVICE, "the process of %s has left the job", device->name);
     if (!device->backend)
         return error_set(WF_ERROR_DEVICE, "%s belongs to process %d", device->name,
                          device->process);

@@ -4,8 +4,6 @@
 #include "runtime/cluster/cluster.h"
 #include "support/integer.h"
 
-#include <stdio.h>
-
 /* Held for reading by those that hold forks off. Writers go first, or compiles that overlap could
  * keep a fork waiting for ever. */
 static pthread_rwlock_t gate = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
@@ -86,19 +84,9 @@ static void resume_parent(void) {
     pthread_rwlock_unlock(&gate);
 }
 
-/* A broken link never calls MPI, nor is it closed. Its mutexes are held while waiting for other
- * processes, which is too long for a fork to wait, and under them it is only ever found broken. */
-static void leave_cluster(cluster *link) {
-    snprintf(link->reason, sizeof link->reason, "a child of fork is no part of its parent's job");
-    link->broken = true;
-    link->turn = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    link->mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    EACH (i, link->devices) lock_drop(&link->devices.at[i]->memory.lock);
-}
-
 static void start_child(void) {
     for (wf_context *context = watched; context; context = context->next_watched) {
-        if (context->cluster) leave_cluster(context->cluster);
+        if (context->cluster) cluster_leave_to_parent(context->cluster);
         EACH (i, context->devices) {
             wf_device *device = context->devices.at[i];
             if (device->backend && !device->backend->on_host) device->backend = &parents_backend;

@@ -14,7 +14,8 @@ enum { MAX_CPU_DEVICES = 4096 };
 
 typedef struct {
     const char *name;
-    /* Says whether the value is good. It has been trimmed and put in lower case, paths aside. */
+    /* Says whether the value is good. It has been trimmed and put in lower case, unless verbatim.
+     */
     bool (*read)(char *value, void *field);
     size_t offset;
     const char *fallback; /* NULL leaves the field zero */
@@ -131,7 +132,7 @@ static bool read_text(char *value, void *field) {
     return true;
 }
 
-static bool read_path(char *value, void *field) {
+static bool read_verbatim(char *value, void *field) {
     return read_text(value, field);
 }
 
@@ -151,11 +152,15 @@ static const setting table_of_settings[] = {
     SETTING("cuda_devices", cuda_devices, read_text, NULL, "a list of ordinals"),
     SETTING("cuda_libraries", cuda_libraries, read_libraries, "cublas,nccl",
             "cublas, nccl, both as a list, or none"),
-    SETTING("cache", cache, read_path, NULL, "a folder, or off"),
+    SETTING("cache", cache, read_verbatim, NULL, "a folder, or off"),
     SETTING("cache_limit", cache_limit, read_bytes, "1gib", SIZE),
     SETTING("memory_limit", memory_limit, read_bytes, NULL, SIZE),
     SETTING("collective_timeout", collective_timeout, read_seconds, "300", "a number of seconds"),
-    SETTING("dump", dump, read_path, NULL, "a folder"),
+    SETTING("coordinator", coordinator, read_text, NULL, "HOST:PORT"),
+    SETTING("processes", processes, read_text, NULL, "a number"),
+    SETTING("process", process, read_text, NULL, "a rank, or new"),
+    SETTING("secret", secret, read_verbatim, NULL, "any text"),
+    SETTING("dump", dump, read_verbatim, NULL, "a folder"),
     SETTING("log", log, read_topics, NULL,
             "a list of compile, cache, shard, transfer, cluster and perf"),
 };
@@ -189,8 +194,8 @@ static void read_setting(arena *memory, const setting *row, const char *value, s
     }
     if (!is_set(value)) value = row->fallback;
     if (!value) return;
-    char *copy = row->read == read_path ? arena_format(memory, "%s", value)
-                                        : normal_form(memory, value, strlen(value));
+    char *copy = row->read == read_verbatim ? arena_format(memory, "%s", value)
+                                            : normal_form(memory, value, strlen(value));
     if (!row->read(copy, (char *)into + row->offset))
         error_raise(WF_ERROR_ARGUMENT, "%s=%s: expected %s", source, value, row->expected);
 }

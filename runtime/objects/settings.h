@@ -37,6 +37,8 @@ typedef struct {
     int64_t memory_limit;      /* bytes; 0 is none */
     double collective_timeout; /* seconds */
     unsigned log;              /* a bit for each log_topic */
+    /* As written, since only wf_cluster_join has a use for them; NULL if unset. */
+    char *coordinator, *processes, *process, *secret;
 } settings;
 
 /* Strings go in `memory`. Raises. */

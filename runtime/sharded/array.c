@@ -65,9 +65,8 @@ array_block sharded_block(const wf_array *array, int slot) {
     return part;
 }
 
-/* `array` is NULL if it could not be made. */
-static void add_blocks(transfer *job, block_list *list, const layout *laid_out,
-                       const wf_array *array, bool only_local) {
+void sharded_add_blocks(transfer *job, block_list *list, const layout *laid_out,
+                        const wf_array *array, bool only_local) {
     const wf_mesh *mesh = laid_out->mesh;
     for (int i = 0; i < mesh->shape->size; i++) {
         bool local = mesh->devices[i]->backend;
@@ -90,13 +89,13 @@ static void describe_copy(transfer *job, void *data) {
     copying *copy = data;
     const wf_array *source = copy->source;
     if (source->shards)
-        add_blocks(job, &job->from, source->shards->laid_out, source, false);
+        sharded_add_blocks(job, &job->from, source->shards->laid_out, source, false);
     else
         PUSH(job->memory, job->from,
              block_whole(job->context, job->type, source->device, source->buffer.data));
     if (!(copy->result = sharded_create(copy->laid_out, job->type)))
         job->failure = wf_last_status();
-    add_blocks(job, &job->to, copy->laid_out, copy->result, !source->shards);
+    sharded_add_blocks(job, &job->to, copy->laid_out, copy->result, !source->shards);
 }
 
 wf_array *sharded_copy(const wf_array *array, const layout *laid_out) {
@@ -123,7 +122,7 @@ static void describe_gather(transfer *job, void *data) {
     if (!laid_out->mesh->local.count)
         error_raise(WF_ERROR_CLUSTER, "this process has no device in the array's mesh \"%s\"",
                     laid_out->mesh->axes);
-    add_blocks(job, &job->from, laid_out, gather->source, false);
+    sharded_add_blocks(job, &job->from, laid_out, gather->source, false);
     EACH (i, laid_out->mesh->processes) {
         array_block target = gather->whole;
         target.process = (int)laid_out->mesh->processes.at[i];

@@ -35,4 +35,8 @@ wf_status sharded_check_context(const wf_array *array, const wf_mesh *mesh);
 /* The block at one of the mesh's `local` positions, with its data. */
 array_block sharded_block(const wf_array *array, int slot);
 
+/* Lists the layout's blocks for a transfer. `array` is NULL if it could not be made. */
+void sharded_add_blocks(transfer *job, block_list *list, const layout *laid_out,
+                        const wf_array *array, bool only_local);
+
 #endif

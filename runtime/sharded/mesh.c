@@ -120,6 +120,14 @@ static void find_processes(arena *memory, wf_mesh *mesh) {
     mesh->processes = (ir_ints){processes.count, processes.at};
 }
 
+/* Not its rank, since a mesh outlives a regrouping. */
+static uint64_t identity_of_process(const wf_device *device) {
+    if (device->process == CLUSTER_GONE)
+        error_raise(WF_ERROR_CLUSTER, "the process of %s has left the job", device->name);
+    const cluster *link = device->context->cluster;
+    return link ? link->identities[device->process] : 0;
+}
+
 static void find_mesh(void *data) {
     request *asked = data;
     arena *memory = asked->context->memory;
@@ -135,8 +143,8 @@ static void find_mesh(void *data) {
     text_format(&key, "mesh %s", ir_mesh_text(asked->temporary, shape));
     for (int64_t i = 0; i < shape->size; i++) {
         const wf_device *device = devices[i] = asked->devices[ir_mesh_partition(shape, i)];
-        text_format(&key, " %.*s@%d", (int)strcspn(device->name, "@"), device->name,
-                    device->process);
+        text_format(&key, " %.*s@%llx", (int)strcspn(device->name, "@"), device->name,
+                    (unsigned long long)identity_of_process(device));
     }
     asked->mesh = table_find(&asked->context->meshes, key.data, key.size);
     if (asked->mesh) return;
@@ -149,6 +157,7 @@ static void find_mesh(void *data) {
     mesh->devices = COPY_ARRAY(memory, wf_device *, devices, shape->size);
     mesh->identity = hash_bytes(key.data, key.size);
     find_processes(memory, mesh);
+    if (asked->context->cluster) PUSH(memory, asked->context->cluster->meshes, mesh);
     asked->mesh = *table_slot(&asked->context->meshes, key.data, key.size) = mesh;
 }
 

@@ -107,8 +107,12 @@ static void add_move(move_list *all, const copy_list *copies, int target) {
     transfer *job = &all->job;
     const array_block *to = &job->to.at[target];
     box common = {0};
+    if (to->process == CLUSTER_GONE) return;
     if (!box_intersect(job->type.rank, &copies->at[0]->bounds, &to->bounds, &common)) return;
     move step = {nearest(copies, to, target), to, NULL};
+    if (step.from->process == CLUSTER_GONE)
+        error_raise(WF_ERROR_CLUSTER, "a part of %s was lost with %s", ir_type_name(job->type).text,
+                    step.from->device->name);
     int self = cluster_process(job->context);
     all->crosses |= step.from->process != to->process;
     if (step.from->process != self && to->process != self) return;
@@ -120,15 +124,27 @@ static void add_move(move_list *all, const copy_list *copies, int target) {
     PUSH(job->memory, all->moves, step);
 }
 
+static void mark_holders(block_list blocks, bool *holds) {
+    EACH (i, blocks)
+        if (blocks.at[i].process != CLUSTER_GONE) holds[blocks.at[i].process] = true;
+}
+
 static ir_ints processes_of(const transfer *job) {
     int size = wf_cluster_size(job->context);
     bool *holds = NEW_ARRAY(job->memory, bool, size);
-    EACH (i, job->from) holds[job->from.at[i].process] = true;
-    EACH (i, job->to) holds[job->to.at[i].process] = true;
+    mark_holders(job->from, holds);
+    mark_holders(job->to, holds);
     LIST(int64_t) processes = {0};
     for (int process = 0; process < size && holds[cluster_process(job->context)]; process++)
         if (holds[process]) PUSH(job->memory, processes, process);
     return (ir_ints){processes.count, processes.at};
+}
+
+/* One whose process has gone is listed only if there is no other. */
+static void add_copy(arena *memory, copy_list *copies, const array_block *copy) {
+    if (copies->count && copy->process == CLUSTER_GONE) return;
+    if (copies->count && copies->at[0]->process == CLUSTER_GONE) copies->count = 0;
+    PUSH(memory, *copies, copy);
 }
 
 static void find_moves(void *data) {
@@ -144,7 +160,7 @@ static void find_moves(void *data) {
             copies = *slot = NEW(job->memory, copy_list);
             PUSH(job->memory, distinct, copies);
         }
-        PUSH(job->memory, *copies, &job->from.at[i]);
+        add_copy(job->memory, copies, &job->from.at[i]);
     }
     EACH (target, job->to)
         EACH (i, distinct) add_move(all, distinct.at[i], target);

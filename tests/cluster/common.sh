@@ -27,7 +27,10 @@ build=$(realpath "$1")
 here=$(dirname "$(realpath "$0")")
 work=$(mktemp -d)
 trap '{ jobs -p | xargs -r kill -KILL; wait; } 2>/dev/null; rm -rf "$work"' EXIT
-[[ -f $build/libweft_mpi.so ]] || skip "Weft was built without MPI"
+
+need_module() {
+  [[ -f $build/libweft_$1.so ]] || skip "Weft was built without ${1^^}"
+}
 
 # Open MPI leaks, and a rank that fails leaves memory to it.
 export WEFT_BACKEND=cpu WEFT_CACHE=off WEFT_THREADS=1 ASAN_OPTIONS=detect_leaks=0 TMPDIR=$work
@@ -61,6 +64,7 @@ program=("$here/column_sums.mlir")
 run_alone() {
   WEFT_CPU_DEVICES=4 passes "one process runs the program" "$build/weft" run "${program[@]}"
   mv "$work/log" "$work/alone"
+  WEFT_CPU_DEVICES=4 "$build/weft" run "${program[@]}" -o "$work/results" >/dev/null
 }
 
 prints_once_the_same() {

@@ -1,7 +1,5 @@
 /* What one rank does in each test of tests/cluster/mpi.sh: job SCENARIO [FOLDER]. */
-#include "tests/runtime/fork.h"
-#include "tests/runtime/sharded/collective_cases.h"
-#include "tests/runtime/sharded/counting.h"
+#include "tests/cluster/rank.h"
 
 #include <mpi.h>
 #include <pthread.h>
@@ -12,52 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static wf_context *context;
 static const char *folder;
-static int rank, size;
-
-static void check(bool holds, const char *condition, int line) {
-    if (holds) return;
-    fprintf(stderr, "job.c:%d: on rank %d, not %s; the last error: %s\n", line, rank, condition,
-            wf_last_error());
-    exit(2);
-}
-
-#define CHECK(condition) check(condition, #condition, __LINE__)
-#define CHECK_REFUSED(failed, words) CHECK((failed) && strstr(wf_last_error(), words))
-
-static void join(const void *communicator) {
-    CHECK((context = wf_cluster_join(NULL, communicator)));
-    rank = wf_cluster_process(context);
-    size = wf_cluster_size(context);
-}
-
-/* Of every device in the job that is of the default kind. */
-static wf_mesh *line(bool backwards) {
-    wf_device *devices[16];
-    const char *kind = wf_device_name(wf_device_default(context));
-    int count = 0;
-    for (int i = 0, all = wf_cluster_device_count(context); i < all; i++) {
-        wf_device *device = wf_cluster_device_at(context, backwards ? all - 1 - i : i);
-        if (!strncmp(wf_device_name(device), kind, strcspn(kind, ":"))) devices[count++] = device;
-    }
-    char axes[16];
-    snprintf(axes, sizeof axes, "x=%d", count);
-    return wf_mesh_get(context, axes, count, devices);
-}
-
-static void collectives(void) {
-    int columns = wf_mesh_size(line(false)) / 2;
-    const struct {
-        wf_dtype dtype;
-        int length;
-    } cases[] = {{WF_F32, 3}, {WF_BF16, 1}, {WF_I64, 301}, {WF_F32, 0}};
-    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
-        const char *failure =
-            check_collectives(context, 2, columns, cases[i].dtype, cases[i].length);
-        check(!failure, failure, __LINE__);
-    }
-}
 
 static void arrays(void) {
     wf_mesh *mesh = line(false);
@@ -106,12 +59,6 @@ static void mismatches(void) {
                   rank == 1 ? "argument 0" : "rank 1 failed: ");
     CHECK_REFUSED(rank ? wf_cluster_sync(context) : wf_jit_call(same, &x, &y), "rank 1 to sync");
     CHECK(!wf_jit_call(same, &x, &y) && counts_by(y, 28));
-}
-
-static bool is_outside_the_job(void) {
-    bool refused = wf_cluster_sync(context) && strstr(wf_last_error(), "a child of fork");
-    wf_context_release(context);
-    return refused;
 }
 
 static void together(void) {

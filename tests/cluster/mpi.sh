@@ -4,6 +4,7 @@
 # shellcheck source=tests/cluster/common.sh
 source "$(dirname "$0")/common.sh"
 need mpirun
+need_module mpi
 job=$build/cluster_job
 weft=$build/weft
 
@@ -39,7 +40,7 @@ STANDIN_DEVICES=2 WEFT_COLLECTIVE_TIMEOUT=2 fails "a stopped rank with a GPU is 
   "rank 1 does not answer" "${gpus[@]}" mpirun -n 2 "$job" stop
 
 SLURM_NTASKS=4 passes "a batch script is one process" "$weft" devices
-SLURM_STEP_NUM_TASKS=2 fails "a step with no PMIx has the remedy" "srun --mpi=pmix" "$weft" devices
+SLURM_STEP_NUM_TASKS=2 fails "a step with no PMIx and no rank has the remedy" "srun --mpi=pmix" "$weft" devices
 SLURM_STEP_NUM_TASKS=1 PMI_SIZE=4 PMI_RANK=0 fails "MPICH's mpiexec inside Slurm is not a lone job" \
   "one of 4 tasks from mpiexec" "$weft" devices
 

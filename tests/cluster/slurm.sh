@@ -3,6 +3,8 @@
 # shellcheck source=tests/cluster/common.sh
 source "$(dirname "$0")/common.sh"
 need munged slurmctld slurmd srun sbatch sinfo
+need_module mpi
+need_module ucx
 standin=$build/tests/standin
 [[ -f $standin/libcuda.so.1 ]] || skip "the stand-in CUDA driver was not built"
 for gpu in 0 1 2 3; do
@@ -79,13 +81,20 @@ WEFT_CUDA_DEVICES=1 takes "an explicit list wins" "cuda:1 cuda:1@1" \
   "${step[@]}" -n2 --gres=gpu:4 "$weft" devices
 takes "a bare batch script is one process" "$all" bash -c \
   "sbatch --wait -n4 --gres=gpu:4 -o '$work/batch' --wrap '\"$weft\" devices' && cat '$work/batch'"
-fails "a step that cannot join says why" "srun --mpi=pmix" \
-  srun --mpi=none -n2 --gres=gpu:4 "$weft" devices
+takes "two tasks divide them with no MPI" "$halves" srun --mpi=none -n2 --gres=gpu:4 "$weft" devices
 
 export WEFT_LOG=
 WEFT_BACKEND=cpu run_alone
 prints_once_the_same "weft run on two tasks of two GPUs" \
   "${step[@]}" -n2 --gres=gpu:4 "$weft" run "${program[@]}"
-export WEFT_BACKEND=cpu WEFT_COLLECTIVE_TIMEOUT=2
+prints_once_the_same "the same with no MPI" srun --mpi=none -n2 --gres=gpu:4 "$weft" run "${program[@]}"
+export WEFT_BACKEND=cpu
+passes "and on four tasks of a CPU" \
+  srun --mpi=none -n4 "$weft" run "${program[@]}" -o "$work/tasks"
+diff -r "$work/tasks" "$work/results" || fail "the bytes differ from one process's"
+prints_once_the_same "and with a launch script's variables" srun --mpi=none -n4 bash -c \
+  'NNODES=4 NODE_RANK=$SLURM_PROCID JAX_COORDINATOR_IP=127.0.0.2 JAX_COORDINATOR_PORT=2222 "$@"' - \
+  "$weft" run "${program[@]}"
+export WEFT_COLLECTIVE_TIMEOUT=2
 fails "a stopped task is named" "rank 2 does not answer" "${step[@]}" -n3 "$build/cluster_job" stop
 fails "a killed task ends the step" "task 2" "${step[@]}" -n3 "$build/cluster_job" die
