@@ -24,8 +24,9 @@ typedef struct {
     double branch_cycles;
     double integer_divide_cycles;                         /* for each lane, if it has 64 bits */
     double float_divide_cycles, float_divide_byte_cycles; /* once, and then for each byte */
-    /* For each lane: of 4 or 8 bytes, of fewer, and under a mask that the target lacks. */
-    double gather_lane_cycles, scatter_lane_cycles, narrow_lane_cycles, masked_lane_cycles;
+    /* For each lane: the first two of 4 or 8 bytes, and the last of fewer. */
+    double gather_lane_cycles, scatter_lane_cycles, narrow_lane_cycles;
+    double store_in_pieces_cycles; /* under a constant mask that the target lacks */
 } instruction_costs;
 
 /* For choosing a contraction's register tile, and blocking it for the caches. */

@@ -27,7 +27,7 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
         .gather_lane_cycles = 2.5,  /* Zen 3, where it is no faster than a load for each lane */
         .scatter_lane_cycles = 2.5, /* Zen 3 */
         .narrow_lane_cycles = 2.5,  /* Zen 3 */
-        .masked_lane_cycles = 2,
+        .store_in_pieces_cycles = 3,
     };
     costs.tile = (tile_costs){
         .multiply_adds_a_cycle = 2,

@@ -47,13 +47,17 @@ static LLVMValueRef blank_vector(const emitter *e) {
     return blank;
 }
 
+/* What is masked out whole is read from elsewhere instead. That needs no branch, and a masked load
+ * from memory that is not mapped takes hundreds of cycles. */
 LLVMValueRef cpu_masked_load(emitter *e, const k_value *load, LLVMValueRef address) {
     const k_value *mask = load->operands[2];
-    if (target_has(e->target, HAS_MASK_REGISTERS) || mask->op != K_SPLAT)
-        return llvm_masked_load(e, load, address);
-    /* What is masked out whole is read from elsewhere instead, which needs no branch. */
-    address = LLVMBuildSelect(e->builder, llvm_operand(e, mask, 0), address, blank_vector(e), "");
-    return llvm_unmasked_load(e, load, address);
+    const k_value *last = mask->op == K_AND ? mask->operands[1] : mask;
+    if (last->op != K_SPLAT) return llvm_masked_load(e, load, address);
+    address = LLVMBuildSelect(e->builder, llvm_operand(e, last, 0), address, blank_vector(e), "");
+    if (last == mask) return llvm_unmasked_load(e, load, address);
+    k_value by_lane = *load;
+    by_lane.operands[2] = mask->operands[0];
+    return llvm_masked_load(e, &by_lane, address);
 }
 
 /* A masked store takes AMD's cores a dozen cycles or more, and most masks are full. */

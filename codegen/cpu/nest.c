@@ -4,6 +4,8 @@
 #include "codegen/cpu/streams.h"
 #include "support/integer.h"
 
+#include <stdlib.h>
+
 void current_point(nest_writer *w, affine *point) {
     ir_ints domain = w->stage->domain;
     EACH (d, domain) point[d] = affine_constant(0);
@@ -22,6 +24,12 @@ void current_point(nest_writer *w, affine *point) {
     }
 }
 
+/* Of a row's number, which is not negative. */
+static k_value *divided(k_value *row, int64_t divisor) {
+    if (divisor & (divisor - 1)) return k_div(row, k_index(row->owner, divisor));
+    return k_binary(K_SHIFT_RIGHT, row, k_index(row->owner, __builtin_ctzll((uint64_t)divisor)));
+}
+
 void open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width,
                 affine *start) {
     bool has_range = loop == w->shape->rows && w->shape->at[loop].size > width;
@@ -32,10 +40,8 @@ void open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t wi
     k_value *from = k_index(w->k, first);
     k_value *to = k_index(w->k, end);
     if (has_range) {
-        k_value *shift = k_index(w->k, __builtin_ctzll((uint64_t)width));
-        k_value *begin = k_binary(K_SHIFT_RIGHT, k_parameter(w->k, 0), shift);
-        k_value *limit =
-            k_binary(K_SHIFT_RIGHT, k_add(k_parameter(w->k, 1), k_index(w->k, width - 1)), shift);
+        k_value *begin = divided(k_parameter(w->k, 0), width);
+        k_value *limit = divided(k_add(k_parameter(w->k, 1), k_index(w->k, width - 1)), width);
         from = first ? k_max(begin, from) : begin;
         to = end * width < w->shape->at[loop].size ? k_min(limit, to) : limit;
     }
@@ -49,9 +55,22 @@ void open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t wi
                           affine_of(&w->e->space, counter, (interval){first, end - 1}), width, 0);
 }
 
+affine open_stretch(nest_writer *w, stretch along, int64_t width) {
+    index_space *space = &w->e->space;
+    int64_t size = w->shape->at[along.loop].size;
+    int64_t steps = ceil_divide(min_i64(along.length, size), width);
+    k_value *count = k_index(w->k, steps);
+    if (steps > 1 && affine_range(along.start).high + (steps - 1) * width >= size) {
+        affine left = affine_scale(space, along.start, -1, size + width - 1);
+        count = k_min(count, k_div(affine_emit(space, left, WF_I64), k_index(w->k, width)));
+    }
+    k_value *step = k_for_about(k_index(w->k, 0), count, 1, steps);
+    return affine_scale(space, affine_of(space, step, (interval){0, steps - 1}), width, 0);
+}
+
 static bool has_own_part(const nest *shape, int loop) {
     return loop == shape->vector || loop == shape->tile || loop == shape->unrolled ||
-           loop == shape->jammed;
+           loop == shape->jammed || loop == shape->folded || loop == shape->inside;
 }
 
 void scalar_loops(nest_writer *w, bool reduced, nest_body *body) {
@@ -69,53 +88,98 @@ void lay_lanes_along(nest_writer *w, int loop, affine start) {
     evaluator_limit_lanes(w->e, w->counters[loop], w->shape->at[loop].size);
 }
 
-/* The next vector after `from` at which a pad's or a concatenation's test changes its outcome. */
+/* A test of a quotient's sign, as one of its dividend's. */
+static affine undivided(index_space *space, affine border) {
+    if (border.count != 1 || llabs(border.at[0].scale) != 1) return border;
+    const atom *whole = border.at[0].atom;
+    if (!whole->divisor || whole->quotient) return border;
+    int64_t plus = border.constant * whole->divisor;
+    if (border.at[0].scale < 0) plus += whole->divisor - 1;
+    return affine_scale(space, whole->dividend, border.at[0].scale, plus);
+}
+
+/* The steps of the loop between which a pad's or a concatenation's test changes its outcome,
+ * whatever the other loops' counters are. Both are 0 if that is not a small part of it. */
+static interval crossing(const stage *s, nest_loop loop, affine border) {
+    enum { SMALL_PART = 4 };
+    if (!loop.dimensions) return (interval){0};
+    border = undivided(s->analysis->space, border);
+    int outermost = __builtin_ctz(loop.dimensions);
+    int64_t count = s->domain.at[outermost];
+    int64_t step = affine_step(border, s->analysis->index[outermost]);
+    if (!step) return (interval){0};
+    if (nest_step(s, loop, border) * (loop.size / count) == step) {
+        step /= loop.size / count;
+        count = loop.size;
+    }
+    interval rest = affine_range(border);
+    rest.low -= min_i64(0, step * (count - 1));
+    rest.high -= max_i64(0, step * (count - 1));
+    interval at = {floor_divide(rest.low, llabs(step)) + 1,
+                   floor_divide(rest.high, llabs(step)) + 1};
+    if (step > 0) at = (interval){ceil_divide(-rest.high, step), ceil_divide(-rest.low, step)};
+    if (at.high - at.low > count / SMALL_PART) return (interval){0};
+    return (interval){clamp_i64(at.low, 0, count) * (loop.size / count),
+                      clamp_i64(at.high, 0, count) * (loop.size / count)};
+}
+
+/* The next pass of the vector loop after `from` at which a test starts or stops changing. */
 static int64_t next_border(const nest_writer *w, int64_t from, int64_t end) {
-    nest_loop loop = w->shape->at[w->shape->vector];
+    int64_t width = nest_width(w->shape);
     EACH (i, w->stage->analysis->borders) {
-        affine border = w->stage->analysis->borders.at[i];
-        int64_t step = nest_step(w->stage, loop, border);
-        if (border.count != 1 || !step) continue;
-        int64_t at = step > 0 ? ceil_divide(-border.constant, step)
-                              : floor_divide(border.constant, -step) + 1;
-        int64_t cuts[] = {floor_divide(at, w->shape->lanes), ceil_divide(at, w->shape->lanes)};
+        interval at =
+            crossing(w->stage, w->shape->at[w->shape->vector], w->stage->analysis->borders.at[i]);
+        int64_t cuts[] = {floor_divide(at.low, width), ceil_divide(at.high, width)};
         for (int j = 0; j < 2; j++)
             if (cuts[j] > from && cuts[j] < end) end = cuts[j];
     }
     return end;
 }
 
-static bool splits_at_borders(const nest_writer *w, int64_t vectors) {
+static bool splits_at_borders(const nest_writer *w, int64_t passes) {
     enum { MOST_COST_OF_PIECES = 160, LOOP_COST = 8 }; /* which bounds LLVM's time */
+    if (!is_worth_copies(w->stage)) return false;
     int pieces = 0;
-    for (int64_t at = 0; at < vectors; at = next_border(w, at, vectors)) pieces++;
-    return pieces > 1 && pieces * (w->stage->cost + LOOP_COST) <= MOST_COST_OF_PIECES;
+    for (int64_t at = 0; at < passes; at = next_border(w, at, passes)) pieces++;
+    int64_t cost = w->stage->cost * nest_width(w->shape) / w->shape->lanes;
+    return pieces > 1 && pieces * (cost + LOOP_COST) <= MOST_COST_OF_PIECES;
 }
 
 static void vector_piece(nest_writer *w, nest_body *body, int64_t first, int64_t end) {
+    const nest *shape = w->shape;
     affine start;
     const k_block *outside = w->k->current;
-    open_steps(w, w->shape->vector, first, end, w->shape->lanes, &start);
-    lay_lanes_along(w, w->shape->vector, start);
-    int first_access = w->e->accesses.count;
-    body(w);
-    if (w->shape->jammed == NO_LOOP) prefetch_ahead(w->e, w->shape, first_access);
+    open_steps(w, shape->vector, first, end, nest_width(shape), &start);
+    for (int64_t done = 0; done < nest_width(shape); done += shape->lanes) {
+        affine next = affine_scale(&w->e->space, start, 1, done);
+        if (affine_range(next).low >= shape->at[shape->vector].size) break;
+        lay_lanes_along(w, shape->vector, next);
+        int first_access = w->e->accesses.count;
+        body(w);
+        if (shape->jammed == NO_LOOP) prefetch_ahead(w->e, shape, first_access);
+    }
     evaluator_use_all_lanes(w->e);
     k_end_to(w->k, outside);
 }
 
-/* In pieces, so that the interior carries no masks. Mask registers are cheap enough that a tail
- * alone is not worth a second copy of the body. */
+/* Mask registers are cheap enough that a tail alone is seldom worth a second copy of the body. */
+static bool has_own_tail(const nest_writer *w) {
+    enum { SHORT_BODY = 12, MANY_POINTS = 1 << 16 };
+    bool masks_show = w->stage->cost <= SHORT_BODY && stage_points(w->stage) >= MANY_POINTS;
+    return masks_show || !target_has(w->k->target, HAS_MASK_REGISTERS) || w->shape->is_strided ||
+           w->shape->period > 1 || w->e->streamed.count;
+}
+
+/* In pieces, so that the interior carries no masks. */
 void vector_loop(nest_writer *w, nest_body *body) {
     int64_t size = w->shape->at[w->shape->vector].size;
-    int64_t vectors = ceil_divide(size, w->shape->lanes);
-    int64_t whole = size / w->shape->lanes;
-    bool splits = splits_at_borders(w, vectors);
+    int64_t passes = ceil_divide(size, nest_width(w->shape));
+    int64_t whole = size / nest_width(w->shape);
+    bool splits = splits_at_borders(w, passes);
     if (splits) k_note(w->k, "split at borders");
-    bool parts_tail = splits || !target_has(w->k->target, HAS_MASK_REGISTERS) ||
-                      w->shape->is_strided || w->e->streamed.count;
-    for (int64_t first = 0, end; first < vectors; first = end) {
-        end = first < whole && parts_tail ? whole : vectors;
+    bool parts_tail = splits || has_own_tail(w);
+    for (int64_t first = 0, end; first < passes; first = end) {
+        end = first < whole && parts_tail ? whole : passes;
         if (splits) end = next_border(w, first, end);
         vector_piece(w, body, first, end);
     }
@@ -175,7 +239,19 @@ static void unrolled_map_body(nest_writer *w) {
     }
 }
 
+static void map_inside_vector(nest_writer *w) {
+    int loop = w->shape->inside;
+    const k_block *outside = w->k->current;
+    open_steps(w, loop, 0, w->shape->at[loop].size, 1, &w->counters[loop]);
+    map_body(w);
+    k_end_to(w->k, outside);
+}
+
 static void map_row(nest_writer *w) {
+    if (w->shape->inside != NO_LOOP) {
+        vector_loop(w, map_inside_vector);
+        return;
+    }
     vector_loop(w, w->shape->unrolled == NO_LOOP ? map_body : unrolled_map_body);
 }
 
@@ -197,17 +273,25 @@ static nest_body *body_for(const nest_writer *w) {
     return w->shape->tail_lanes ? map_row_and_narrow_tail : map_row;
 }
 
+int64_t nest_width(const nest *shape) {
+    return shape->period / gcd_i64(shape->period, shape->lanes) * shape->lanes;
+}
+
 int64_t nest_granule(const nest *shape, int loop) {
     if (loop == shape->tile) return shape->tile_side;
     if (loop == shape->jammed) return JAMMED_STEPS;
+    if (loop == shape->folded) return shape->folded_rows;
     if (loop != shape->vector) return 1;
-    return shape->tile == NO_LOOP ? shape->lanes : shape->vector_side;
+    return shape->tile == NO_LOOP ? nest_width(shape) : shape->vector_side;
 }
 
 static void note_strategy(const evaluator *e, const nest *shape) {
     if (shape->tile != NO_LOOP) k_note(e->k, "transposed in blocks");
     if (shape->unrolled != NO_LOOP) k_note(e->k, "last loop unrolled");
     if (shape->jammed != NO_LOOP) k_note(e->k, "several rows at once");
+    if (shape->folded != NO_LOOP) k_note(e->k, "rows folded together");
+    if (shape->inside != NO_LOOP) k_note(e->k, "planes in one pass");
+    if (shape->period > 1) k_note(e->k, "whole periods");
     if (shape->accumulates_in_memory) k_note(e->k, "accumulated in memory");
     if (shape->tail_lanes) k_note(e->k, "narrow tail");
     if (e->streamed.count) k_note(e->k, "stores streamed");

@@ -19,17 +19,32 @@ typedef struct {
     int rows;   /* the loop whose range a call is given */
     int vector; /* runs innermost among the kept loops, or among the reduced ones */
     int lanes;
+    /* Indices repeat their pattern after this many steps of the vector loop. It goes by a multiple
+     * of that, so that each lane's quotients and remainders are constants. */
+    int64_t period;
     int tail_lanes; /* fewer, for what is left of a map after its whole vectors; or 0 */
     int tile; /* a loop along which some inputs lie, read in squares and transposed; or NO_LOOP */
     int64_t vector_side, tile_side; /* of the block of squares that is transposed at a time */
     int unrolled; /* a short last loop of a map, whose results are interleaved; or NO_LOOP */
     int jammed; /* a loop of which JAMMED_STEPS are taken in one pass of the vector loop; or NO_LOOP
                  */
+    int inside; /* a short loop of a map that runs inside the vector loop; or NO_LOOP */
+    int folded; /* a kept loop whose rows have their lanes folded together; or NO_LOOP */
+    int folded_rows;
     bool is_strided;            /* so that a mask would turn its loads into gathers */
     bool accumulates_in_memory; /* the vector loop is kept, yet runs inside the reduced ones */
 } nest;
 
 stage_kernel nest_emit(arena *memory, const fusion *fused, const stage *s, const nest *shape);
+
+/* Whether the stage runs long enough to pay for compiling its body several times. */
+static inline bool is_worth_copies(const stage *s) {
+    enum { FEWEST_POINTS = 512 };
+    return stage_points(s) >= FEWEST_POINTS;
+}
+
+/* The steps of the vector loop in one pass of its code: a whole number of vectors. */
+int64_t nest_width(const nest *shape);
 
 /* How many steps of a loop are taken together. */
 int64_t nest_granule(const nest *shape, int loop);

@@ -7,6 +7,7 @@
 #include "codegen/shared_ops.h"
 #include "support/integer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Sizes of a stage's body, as its `cost`. From CHAIN_BODY on, its steps wait for each other. */
@@ -23,8 +24,8 @@ int64_t nest_step(const stage *s, nest_loop loop, affine index) {
 
 bool nest_transposes(const stage *s, const nest *shape, const memory_access *access) {
     int64_t across = nest_step(s, shape->at[shape->vector], access->offset);
-    return access->layout && access->layout->type.dtype != WF_BOOL && access->layout->type.rank &&
-           nest_step(s, shape->at[shape->tile], access->offset) == 1 && (across > 1 || across < -1);
+    int64_t along = nest_step(s, shape->at[shape->tile], access->offset);
+    return access->layout && access->layout->type.rank && llabs(along) == 1 && llabs(across) > 1;
 }
 
 bool nest_runs_together(const stage *s, nest_loop outer, nest_loop inner) {
@@ -48,6 +49,9 @@ static nest plain_nest(const stage *s) {
     nest shape = {.at = {{.size = 1}},
                   .count = 1,
                   .lanes = 1,
+                  .period = 1,
+                  .folded = NO_LOOP,
+                  .inside = NO_LOOP,
                   .tile = NO_LOOP,
                   .unrolled = NO_LOOP,
                   .jammed = NO_LOOP};
@@ -103,13 +107,13 @@ static int registers_wanted(const fusion *fused, const stage *s, const nest *sha
 static void choose_row_loop(const stage *s, nest *shape) {
     enum { ENOUGH_STEPS = 12, VECTORS_WORTH_A_STEP = 8 };
     int64_t best = 0;
-    shape->rows = 0;
+    shape->rows = shape->inside == 0 ? shape->vector : 0;
     if (s->launch->rows) return;
     for (int i = 0; i < shape->count && !shape->at[i].is_reduced && best < ENOUGH_STEPS; i++) {
         int64_t step = nest_granule(shape, i);
         if (i == shape->vector) step = max_i64(step, (int64_t)VECTORS_WORTH_A_STEP * shape->lanes);
         int64_t steps = shape->at[i].size / step;
-        if (steps <= best || i == shape->unrolled) continue;
+        if (steps <= best || i == shape->unrolled || i == shape->inside) continue;
         best = steps;
         shape->rows = i;
     }
@@ -171,6 +175,25 @@ static int loop_to_jam(const fusion *fused, const stage *s, const nest *shape) {
     return shape->at[loop].size >= 2 * JAMMED_STEPS ? loop : NO_LOOP;
 }
 
+/* An outer loop whose steps read between those of the vector loop, as an image's planes do of its
+ * pixels, or NO_LOOP. Left outside, each of its steps would fetch the whole input again. */
+static int loop_to_move_inside(const fusion *fused, const stage *s, const nest *shape) {
+    enum { MOST_STREAMS = 16 };
+    if (s->reduced || s->reductions.count || shape->unrolled != NO_LOOP) return NO_LOOP;
+    nest_loop vector = shape->at[shape->vector];
+    EACH (i, s->analysis->accesses) {
+        const memory_access *access = &s->analysis->accesses.at[i];
+        int64_t step = llabs(nest_step(s, vector, access->offset));
+        int64_t span_bytes = step * vector.size * dtype_size(access->value->type.dtype);
+        if (span_bytes <= fused->target->costs.block.block_bytes) continue;
+        for (int loop = s->launch->rows ? 1 : 0; loop < shape->vector; loop++) {
+            int64_t own = llabs(nest_step(s, shape->at[loop], access->offset));
+            if (own && own < step && shape->at[loop].size <= MOST_STREAMS) return loop;
+        }
+    }
+    return NO_LOOP;
+}
+
 static nest with_vector_loop(const fusion *fused, const stage *s, nest shape, int loop,
                              bool is_contiguous) {
     enum { MOST_STREAMS = 8 };
@@ -181,7 +204,7 @@ static nest with_vector_loop(const fusion *fused, const stage *s, nest shape, in
     shape.vector = loop;
     EACH (i, s->analysis->accesses) {
         int64_t step = nest_step(s, shape.at[loop], s->analysis->accesses.at[i].offset);
-        shape.is_strided |= step > 1 && step <= WIDEST_SHUFFLED_STRIDE;
+        shape.is_strided |= step > 1 && step <= MOST_SHUFFLED_LOADS;
     }
     shape.lanes = lanes_for(register_lanes(fused, s), size);
     bool columns_stay_in_cache =
@@ -194,7 +217,7 @@ static nest with_vector_loop(const fusion *fused, const stage *s, nest shape, in
         shape.jammed = loop_to_jam(fused, s, &shape);
         widen(fused, s, &shape);
     }
-    choose_row_loop(s, &shape);
+    if (!is_contiguous) shape.inside = loop_to_move_inside(fused, s, &shape);
     return shape;
 }
 
@@ -216,10 +239,13 @@ typedef struct {
     arena *memory;
     const fusion *fused;
     const stage *stage;
+    int narrowest; /* the size of the smallest elements that it loads or stores */
     stage_kernel best;
 } contest;
 
-static void try_nest(contest *c, nest shape) {
+/* It wins if it takes no more than `factor` of the best one's time. */
+static void enter(contest *c, nest shape, double factor) {
+    choose_row_loop(c->stage, &shape);
     stage_kernel next = nest_emit(c->memory, c->fused, c->stage, &shape);
     if (shape.tile != NO_LOOP) { /* the estimate takes the last block to be whole */
         int64_t vector = shape.at[shape.vector].size, tile = shape.at[shape.tile].size;
@@ -227,31 +253,62 @@ static void try_nest(contest *c, nest shape) {
             (double)round_up(vector, shape.lanes) / (double)round_up(vector, shape.vector_side) *
             (double)round_up(tile, shape.lanes) / (double)round_up(tile, shape.tile_side);
     }
-    double to_beat = c->best.rows.cycles * c->fused->target->costs.nest.choice_factor;
-    if (!c->best.body || next.rows.cycles < to_beat) c->best = next;
+    if (!c->best.body || next.rows.cycles < c->best.rows.cycles * factor) c->best = next;
 }
 
 /* Long enough to use whole lines and several of them, unless it would coarsen a launch's rows. */
 static int64_t block_side(const contest *c, const nest *shape, int loop) {
+    enum { LINE = 64 /* bytes */, SIDE_LINES = 2 };
     if (c->stage->launch->rows && loop == 0) return shape->lanes;
     int64_t longest = max_i64(c->fused->target->costs.nest.transposed_side_elements, shape->lanes);
+    if (c->narrowest < 4) longest = max_i64(longest, (int64_t)SIDE_LINES * LINE / c->narrowest);
     return min_i64(longest, round_up(shape->at[loop].size, shape->lanes));
+}
+
+/* Completes a nest whose lanes are chosen, and tries it unless its code would be too long. */
+static void try_lanes(contest *c, nest shape, double factor) {
+    enum { MOST_COPIES = 9, MOST_COPIED_COST = 120, FEWEST_PASSES = 2 };
+    int64_t copies = nest_width(&shape) / shape.lanes;
+    if (copies > 1 && (copies > MOST_COPIES || copies * c->stage->cost > MOST_COPIED_COST ||
+                       shape.at[shape.vector].size < FEWEST_PASSES * nest_width(&shape)))
+        return;
+    if (shape.tile != NO_LOOP) {
+        shape.vector_side = block_side(c, &shape, shape.vector);
+        shape.tile_side = block_side(c, &shape, shape.tile);
+    }
+    enter(c, shape, factor);
+}
+
+/* Narrow elements are also tried with lanes enough to fill 16 bytes, within which they are quick to
+ * shuffle, and a whole register. That copies the code for any wider ones, so it must gain more. */
+static void try_nest(contest *c, nest shape) {
+    enum { LOCAL_BYTES = 16, MOST_COPIED_COST = 64 };
+    double factor = c->fused->target->costs.nest.choice_factor;
+    try_lanes(c, shape, factor);
+    bool scans_lanes = is_op(c->stage, IR_CUMULATIVE) && shape.at[shape.vector].is_reduced;
+    if (c->narrowest >= 4 || shape.lanes == 1 || scans_lanes || c->stage->cost > MOST_COPIED_COST)
+        return;
+    int widths[] = {LOCAL_BYTES, c->fused->target->vector_bytes};
+    for (int i = 0; i < COUNT_OF(widths); i++) {
+        int lanes = lanes_for(widths[i] / c->narrowest, shape.at[shape.vector].size);
+        if (lanes <= shape.lanes) continue;
+        shape.lanes = lanes;
+        shape.tail_lanes = 0;
+        try_lanes(c, shape, factor * factor);
+    }
 }
 
 static void try_tiles(contest *c, nest shape) {
     const stage *s = c->stage;
     if (s->reduced || s->reductions.count) return;
     shape.lanes = register_lanes(c->fused, s);
+    shape.inside = NO_LOOP;
     for (shape.tile = 0; shape.tile < shape.count; shape.tile++) {
         bool helps = false;
         EACH (i, s->analysis->accesses)
             helps |= shape.tile != shape.vector &&
                      nest_transposes(s, &shape, &s->analysis->accesses.at[i]);
-        if (!helps) continue;
-        shape.vector_side = block_side(c, &shape, shape.vector);
-        shape.tile_side = block_side(c, &shape, shape.tile);
-        choose_row_loop(s, &shape);
-        try_nest(c, shape);
+        if (helps) try_nest(c, shape);
     }
 }
 
@@ -281,8 +338,67 @@ static bool has_unknown_steps(const stage *s) {
     return false;
 }
 
+/* Where a row is short, folding its lanes takes much of its time. */
+static void try_folding(contest *c, nest shape) {
+    enum { LONGEST_ROW = 64 /* vectors */, FEWEST_ROWS = 4, FEWEST_GROUPS = 4 };
+    const stage *s = c->stage;
+    if (!s->reductions.count || !shape.at[shape.vector].is_reduced || shape.jammed != NO_LOOP)
+        return;
+    int64_t row = 1;
+    for (shape.folded = shape.count - 1; shape.at[shape.folded].is_reduced; shape.folded--)
+        row *= shape.at[shape.folded].size;
+    shape.folded_rows = (int)min_i64(shape.lanes, register_lanes(c->fused, s));
+    if (shape.folded_rows >= FEWEST_ROWS && row <= (int64_t)LONGEST_ROW * shape.folded_rows &&
+        shape.at[shape.folded].size >= (int64_t)FEWEST_GROUPS * shape.folded_rows)
+        try_nest(c, shape);
+}
+
+/* After how many steps of the loop the remainders of its divisions repeat; 1 if it has none. */
+static int64_t period_of(const stage *s, nest_loop loop) {
+    enum { TOO_LONG = 1 << 20 };
+    int64_t period = 1;
+    EACH (i, s->analysis->emitted)
+        EACH (j, s->analysis->emitted.at[i]) {
+            const atom *part = s->analysis->emitted.at[i].at[j].atom;
+            int64_t step = part->divisor ? llabs(nest_step(s, loop, part->dividend)) : 0;
+            if (!step) continue;
+            int64_t own = min_i64(part->divisor / gcd_i64(step, part->divisor), TOO_LONG);
+            period = min_i64(period / gcd_i64(period, own) * own, TOO_LONG);
+        }
+    return period;
+}
+
+static void try_period(contest *c, nest shape, int64_t period) {
+    shape.period = period;
+    if (period > 1 && is_worth_copies(c->stage)) try_nest(c, shape);
+}
+
+/* Short last loops may do better as part of the one before them: a whole period at a time, or else
+ * divisions and all. */
+static void try_joining(contest *c, nest shape, int inner) {
+    const stage *s = c->stage;
+    if (shape.at[inner].is_reduced) return;
+    for (; inner > 0 && shape.at[inner].size <= K_MAX_LANES; inner--) {
+        int64_t size = shape.at[inner].size;
+        int64_t period = size * period_of(s, shape.at[inner - 1]);
+        join_loops(&shape, inner - 1);
+        nest joined = with_vector_loop(c->fused, s, shape, inner - 1, false);
+        if (size < register_lanes(c->fused, s)) try_nest(c, joined);
+        try_period(c, joined, period);
+    }
+}
+
+static int narrowest_size(const stage *s) {
+    int size = 8;
+    EACH (i, s->analysis->accesses) {
+        const memory_access *access = &s->analysis->accesses.at[i];
+        if (access->offset.count) size = (int)min_i64(size, dtype_size(access->value->type.dtype));
+    }
+    return size;
+}
+
 stage_kernel cpu_loops(arena *memory, const fusion *fused, const stage *s) {
-    contest c = {.memory = memory, .fused = fused, .stage = s};
+    contest c = {.memory = memory, .fused = fused, .stage = s, .narrowest = narrowest_size(s)};
     nest plain = plain_nest(s);
     int inner = innermost_loop(&plain);
     for (int i = 0; i < plain.count; i++) {
@@ -291,21 +407,17 @@ stage_kernel cpu_loops(arena *memory, const fusion *fused, const stage *s) {
         bool is_contiguous = is_contiguous_along(s, plain.at[loop]);
         nest shape = with_vector_loop(fused, s, plain, loop, is_contiguous);
         try_nest(&c, shape);
+        try_folding(&c, shape);
+        try_period(&c, with_vector_loop(fused, s, plain, loop, false),
+                   period_of(s, plain.at[loop]));
         if (!i && is_contiguous && !has_unknown_steps(s) &&
             plain.at[loop].size >= register_lanes(fused, s))
             return c.best;
         if (!is_contiguous) try_tiles(&c, shape);
     }
     if (inner > 0) try_unrolling(&c, plain, inner);
-    /* A short last loop may also do better as part of the one before it, divisions and all. */
-    if (inner > 0 && !plain.at[inner].is_reduced &&
-        plain.at[inner].size < register_lanes(fused, s)) {
-        nest joined = plain;
-        join_loops(&joined, inner - 1);
-        try_nest(&c, with_vector_loop(fused, s, joined, inner - 1, false));
-    }
+    try_joining(&c, plain, inner);
     plain.vector = plain.count - 1;
-    choose_row_loop(s, &plain);
     try_nest(&c, plain);
     return c.best;
 }

@@ -30,6 +30,16 @@ void current_point(nest_writer *w, affine *point);
  * nothing. `start` is the first iteration of the current step. */
 void open_steps(nest_writer *w, int loop, int64_t first, int64_t end, int64_t width, affine *start);
 
+/* A stretch of a loop. The last may be cut short by the loop's end. */
+typedef struct {
+    int loop;
+    affine start;
+    int64_t length;
+} stretch;
+
+/* Opens a loop along it, `width` at a time, and gives the position within it. */
+affine open_stretch(nest_writer *w, stretch along, int64_t width);
+
 /* The kept or the reduced loops that have no other part to play, around a body. */
 void scalar_loops(nest_writer *w, bool reduced, nest_body *body);
 

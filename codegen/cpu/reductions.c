@@ -63,7 +63,7 @@ static void start_lanes(nest_writer *w) {
 static void fold_lanes(nest_writer *w) {
     forget_reduced_counters(w);
     read_variables(w);
-    running_fold_lanes(w->e, w->running, w->values, w->shape->lanes);
+    running_fold_lanes(w->e, w->running, w->values, w->shape->lanes, 1);
     running_add_init(w->e, w->running, w->values);
     store_running(w);
 }
@@ -73,6 +73,72 @@ static void reduce_across_lanes(nest_writer *w) {
     start_lanes(w);
     scalar_loops(w, true, accumulate_row);
     fold_lanes(w);
+}
+
+/* One round of a fold of many vectors: the pair at `pair` becomes one, whose lanes each combine two
+ * neighbours. */
+static void fold_pair(nest_writer *w, k_value *const *queues, k_value *pair, int width) {
+    kernel *k = w->k;
+    k_value **odd = NEW_ARRAY(k->memory, k_value *, w->running.values.count);
+    int64_t picks[2][K_MAX_LANES];
+    for (int lane = 0; lane < 2 * width; lane++) picks[lane % 2][lane / 2] = lane;
+    k_value *first = k_mul(pair, k_index(k, 2 * (int64_t)width));
+    k_value *second = k_add(first, k_index(k, width));
+    EACH (i, w->running.values) {
+        wf_dtype dtype = w->running.values.at[i]->type.dtype;
+        k_value *x = k_load(dtype, k_run(queues[i], first, width));
+        k_value *y = k_load(dtype, k_run(queues[i], second, width));
+        w->values[i] = k_shuffle(x, y, width, picks[0]);
+        odd[i] = k_shuffle(x, y, width, picks[1]);
+    }
+    running_combine(w->e, w->running, w->values, odd);
+}
+
+static void enqueue(nest_writer *w, k_value *const *queues, k_value *position, int width) {
+    k_value *offset = k_mul(position, k_index(w->k, width));
+    EACH (i, w->running.values) k_store(k_run(queues[i], offset, width), w->values[i]);
+}
+
+/* Folding one row's lanes leaves most of them idle. So as many rows as there are lanes each put
+ * their vector in a queue, and the first two of that are folded into one at its end, until one
+ * vector holds every row's result. */
+static void reduce_rows_together(nest_writer *w) {
+    kernel *k = w->k;
+    index_space *space = &w->e->space;
+    int loop = w->shape->folded, width = w->shape->folded_rows;
+    int64_t size = w->shape->at[loop].size;
+    k_value **queues = NEW_ARRAY(k->memory, k_value *, w->running.values.count);
+    EACH (i, w->running.values)
+        queues[i] = k_scratch(k, (int64_t)2 * width * width *
+                                     dtype_size(w->running.values.at[i]->type.dtype));
+    affine start;
+    const k_block *outside = k->current;
+    open_steps(w, loop, 0, ceil_divide(size, width), width, &start);
+    const k_block *each_group = k->current;
+    affine row = open_stretch(w, (stretch){loop, start, width}, 1);
+    w->counters[loop] = affine_add_scaled(space, start, row, 1);
+    start_lanes(w);
+    scalar_loops(w, true, accumulate_row);
+    read_variables(w);
+    running_fold_lanes(w->e, w->running, w->values, w->shape->lanes, width);
+    enqueue(w, queues, affine_emit(space, row, WF_I64), width);
+    k_end_to(k, each_group);
+
+    k_value *pair = k_for(k_index(k, 0), k_index(k, width - 1), 1);
+    fold_pair(w, queues, pair, width);
+    enqueue(w, queues, k_add(pair, k_index(k, width)), width);
+    k_end(k);
+
+    k_value *last = k_index(k, (int64_t)(2 * width - 2) * width);
+    EACH (i, w->running.values)
+        w->values[i] = k_load(w->running.values.at[i]->type.dtype, k_run(queues[i], last, width));
+    running_add_init(w->e, w->running, w->values);
+    forget_reduced_counters(w);
+    w->counters[loop] = affine_add_scaled(space, start, affine_lane(space, width), 1);
+    evaluator_limit_lanes(w->e, w->counters[loop], size);
+    store_running(w);
+    evaluator_use_all_lanes(w->e);
+    k_end_to(k, outside);
 }
 
 /* Each of the rows has variables of its own. */
@@ -198,6 +264,7 @@ nest_body *running_body(const nest_writer *w) {
     if (!shape->at[shape->vector].is_reduced)
         return shape->accumulates_in_memory ? reduce_rows_in_memory : reduce_columns;
     if (shape->jammed != NO_LOOP) return reduce_jammed_rows;
+    if (shape->folded != NO_LOOP) return reduce_rows_together;
     if (shape->lanes == 1) return reduce_in_order;
     return is_op(w, IR_CUMULATIVE) ? scan_across_lanes : reduce_across_lanes;
 }

@@ -4,35 +4,18 @@
 #include "codegen/cpu/streams.h"
 #include "support/integer.h"
 
-/* A stretch of a loop. The last may be cut short by the loop's end. */
 typedef struct {
-    int loop;
-    affine start;
-    int64_t length;
-} stretch;
+    affine row, column;
+} block_position;
 
-/* Opens a loop along it, `width` at a time, and gives the position within it. */
-static affine open_stretch(nest_writer *w, stretch along, int64_t width) {
-    index_space *space = &w->e->space;
-    int64_t size = w->shape->at[along.loop].size;
-    int64_t steps = ceil_divide(min_i64(along.length, size), width);
-    k_value *count = k_index(w->k, steps);
-    if (steps > 1 && affine_range(along.start).high + (steps - 1) * width >= size) {
-        affine left = affine_scale(space, along.start, -1, size + width - 1);
-        count = k_min(count, k_div(affine_emit(space, left, WF_I64), k_index(w->k, width)));
-    }
-    k_value *step = k_for_about(k_index(w->k, 0), count, 1, steps);
-    return affine_scale(space, affine_of(space, step, (interval){0, steps - 1}), width, 0);
-}
-
-/* Opens two loops over a block, with the lanes along its rows. Returns the offset in the block. */
-static affine open_block(nest_writer *w, stretch down, stretch along) {
+/* Opens two loops over a block, with the lanes along its rows. */
+static block_position open_block(nest_writer *w, stretch down, stretch along) {
     index_space *space = &w->e->space;
     affine row = open_stretch(w, down, 1);
     affine column = open_stretch(w, along, w->shape->lanes);
     w->counters[down.loop] = affine_add_scaled(space, down.start, row, 1);
     lay_lanes_along(w, along.loop, affine_add_scaled(space, along.start, column, 1));
-    return affine_add_scaled(space, column, row, along.length);
+    return (block_position){row, column};
 }
 
 static k_address in_scratch(nest_writer *w, k_value *scratch, affine offset, int64_t more) {
@@ -41,20 +24,39 @@ static k_address in_scratch(nest_writer *w, k_value *scratch, affine offset, int
                        w->shape->lanes};
 }
 
-/* Reads a block of the value along the tile loop, a strip of squares at a time, and leaves it
- * transposed in scratch. */
-static k_value *transposed_block(nest_writer *w, const ir_value *value, stretch vector,
-                                 stretch tile) {
+/* A block of a value in scratch, as squares that have each been transposed where they lay. Narrow
+ * elements are quick to shuffle only within 16 bytes, so a vector may cross several squares. */
+typedef struct {
+    const ir_value *value;
+    wf_dtype dtype; /* bool is held as bytes */
+    int side;
+    k_value *scratch;
+} staged_block;
+
+/* Where the squares that lie side by side at `column` keep their row `row`. */
+static affine staged_offset(nest_writer *w, affine column, affine row) {
+    index_space *space = &w->e->space;
+    return affine_add_scaled(space, affine_scale(space, column, w->shape->vector_side, 0), row,
+                             w->shape->lanes);
+}
+
+/* Reads a block of the value along the tile loop, a strip of squares at a time. */
+static staged_block stage_block(nest_writer *w, const ir_value *value, stretch vector,
+                                stretch tile) {
+    enum { LOCAL_BYTES = 16 };
     index_space *space = &w->e->space;
     int lanes = w->shape->lanes;
-    wf_dtype dtype = value->type.dtype;
-    k_value *strip = k_scratch(w->k, lanes * tile.length * dtype_size(dtype));
-    k_value *block = k_scratch(w->k, vector.length * tile.length * dtype_size(dtype));
+    int size = dtype_size(value->type.dtype);
+    staged_block block = {value, value->type.dtype == WF_BOOL ? WF_U8 : value->type.dtype, lanes};
+    if (size < 4) block.side = (int)min_i64(lanes, LOCAL_BYTES / size);
+    k_value *strip = k_scratch(w->k, block.side * tile.length * size);
+    block.scratch = k_scratch(w->k, vector.length * tile.length * size);
     const k_block *outside = w->k->current;
-    affine across = open_stretch(w, vector, lanes);
+    affine across = open_stretch(w, vector, block.side);
     const k_block *each_strip = w->k->current;
-    affine offset = open_block(
-        w, (stretch){vector.loop, affine_add_scaled(space, vector.start, across, 1), lanes}, tile);
+    stretch down = {vector.loop, affine_add_scaled(space, vector.start, across, 1), block.side};
+    block_position at = open_block(w, down, tile);
+    affine offset = affine_add_scaled(space, at.column, at.row, tile.length);
     affine point[WF_MAX_RANK];
     current_point(w, point);
     int first_access = w->e->accesses.count;
@@ -62,16 +64,43 @@ static k_value *transposed_block(nest_writer *w, const ir_value *value, stretch 
     prefetch_next_tile(w->e, w->shape, first_access);
     k_end_to(w->k, each_strip);
 
-    affine down = open_stretch(w, tile, lanes);
+    affine column = open_stretch(w, tile, lanes);
     k_value *rows[K_MAX_LANES];
-    for (int i = 0; i < lanes; i++)
-        rows[i] = k_load(dtype, in_scratch(w, strip, down, i * tile.length));
-    k_transpose(rows, lanes);
-    affine corner = affine_add_scaled(space, across, down, vector.length);
-    for (int i = 0; i < lanes; i++)
-        k_store(in_scratch(w, block, corner, i * vector.length), rows[i]);
+    for (int i = 0; i < block.side; i++)
+        rows[i] = k_load(block.dtype, in_scratch(w, strip, column, i * tile.length));
+    k_transpose(rows, block.side);
+    affine corner = staged_offset(w, column, across);
+    for (int i = 0; i < block.side; i++)
+        k_store(in_scratch(w, block.scratch, corner, (int64_t)i * lanes), rows[i]);
     k_end_to(w->k, outside);
     return block;
+}
+
+static k_value *joined_runs(k_value *const *runs, int count) {
+    if (count == 1) return runs[0];
+    k_value *low = joined_runs(runs, count / 2);
+    int64_t picks[K_MAX_LANES];
+    for (int i = 0; i < 2 * low->lanes; i++) picks[i] = i;
+    return k_shuffle(low, joined_runs(runs + count / 2, count / 2), 2 * low->lanes, picks);
+}
+
+/* The vector of the transposed block that starts at `across` in its row `row`. */
+static k_value *staged_vector(nest_writer *w, staged_block block, affine row, affine across) {
+    index_space *space = &w->e->space;
+    int lanes = w->shape->lanes;
+    affine in_vector, in_square;
+    affine column = affine_scale(space, affine_divide(space, row, lanes, &in_vector), lanes, 0);
+    affine square = affine_divide(space, in_vector, block.side, &in_square);
+    affine offset = staged_offset(w, column, affine_add_scaled(space, across, in_square, 1));
+    offset = affine_add_scaled(space, offset, square, block.side);
+    k_value *runs[K_MAX_LANES];
+    for (int i = 0; i < lanes / block.side; i++) {
+        k_address run = in_scratch(w, block.scratch, offset, (int64_t)i * block.side * lanes);
+        run.lanes = block.side;
+        runs[i] = k_load(block.dtype, run);
+    }
+    k_value *x = joined_runs(runs, lanes / block.side);
+    return block.value->type.dtype == WF_BOOL ? k_compare(IR_NE, x, k_int(w->k, WF_U8, 0)) : x;
 }
 
 static void open_blocks(nest_writer *w, stretch *along) {
@@ -87,19 +116,18 @@ void map_tiles(nest_writer *w) {
     open_blocks(w, &tile);
     open_blocks(w, &vector);
     value_list staged = {0};
-    LIST(k_value *) blocks = {0};
+    LIST(staged_block) blocks = {0};
     EACH (i, w->stage->analysis->accesses) {
         const memory_access *access = &w->stage->analysis->accesses.at[i];
         if (!nest_transposes(w->stage, shape, access) ||
             value_list_find(staged, access->layout) >= 0)
             continue;
         PUSH(w->k->memory, staged, access->layout);
-        PUSH(w->k->memory, blocks, transposed_block(w, access->layout, vector, tile));
+        PUSH(w->k->memory, blocks, stage_block(w, access->layout, vector, tile));
     }
-    affine offset = open_block(w, tile, vector);
-    EACH (i, staged)
-        evaluator_hold(w->e, staged.at[i],
-                       k_load(staged.at[i]->type.dtype, in_scratch(w, blocks.at[i], offset, 0)));
+    block_position at = open_block(w, tile, vector);
+    EACH (i, blocks)
+        evaluator_hold(w->e, staged.at[i], staged_vector(w, blocks.at[i], at.row, at.column));
     int first_access = w->e->accesses.count;
     map_body(w);
     prefetch_next_tile(w->e, shape, first_access);

@@ -119,8 +119,49 @@ static bool fits_i32(affine x) {
     return range.low > INT32_MIN / 2 && range.high < INT32_MAX / 2;
 }
 
+static bool is_constant_term(affine_term term) {
+    return term.atom->value->op == K_LANE_CONSTANTS;
+}
+
+/* If the kernel need not run to tell x in each lane, gives that and returns the number of lanes.
+ * Returns 0 otherwise, and for a plain constant. */
+static int constant_lanes(affine x, int64_t *values) {
+    EACH (i, x)
+        if (!is_constant_term(x.at[i])) return 0;
+    int lanes = x.count ? x.at[0].atom->value->lanes : 0;
+    for (int lane = 0; lane < lanes; lane++) {
+        values[lane] = x.constant;
+        EACH (i, x) values[lane] += x.at[i].atom->value->list[lane] * x.at[i].scale;
+    }
+    return lanes;
+}
+
+/* The opposite. Values that rise evenly are a multiple of the lane. */
+static affine of_constant_lanes(index_space *space, const int64_t *values, int lanes) {
+    int64_t step = values[1] - values[0];
+    interval range = {values[0], values[0]};
+    bool is_even = true;
+    for (int lane = 1; lane < lanes; lane++) {
+        is_even &= values[lane] - values[lane - 1] == step;
+        range = (interval){min_i64(range.low, values[lane]), max_i64(range.high, values[lane])};
+    }
+    if (is_even) return affine_scale(space, affine_lane(space, lanes), step, values[0]);
+    wf_dtype dtype = range.low >= INT32_MIN && range.high <= INT32_MAX ? WF_I32 : WF_I64;
+    return affine_of(space, k_lane_constants(space->k, dtype, lanes, values), range);
+}
+
 /* x is not negative. */
 static affine emit_division(index_space *space, affine x, int64_t divisor, affine *remainder) {
+    int64_t quotients[K_MAX_LANES], remainders[K_MAX_LANES];
+    int lanes = constant_lanes(x, quotients);
+    if (lanes) {
+        for (int lane = 0; lane < lanes; lane++) {
+            remainders[lane] = quotients[lane] % divisor;
+            quotients[lane] /= divisor;
+        }
+        *remainder = of_constant_lanes(space, remainders, lanes);
+        return of_constant_lanes(space, quotients, lanes);
+    }
     wf_dtype dtype = fits_i32(x) ? WF_I32 : WF_I64;
     wf_dtype natural = dtype == WF_I32 ? WF_U32 : WF_U64;
     k_value *dividend = k_bitcast(affine_emit(space, x, dtype), natural);
@@ -131,8 +172,8 @@ static affine emit_division(index_space *space, affine x, int64_t divisor, affin
     atom *whole = atom_of(space, k_bitcast(quotient, dtype), range);
     atom *part = atom_of(space, k_bitcast(left, dtype), (interval){0, divisor - 1});
     part->quotient = whole;
-    part->dividend = x;
-    part->divisor = divisor;
+    whole->dividend = part->dividend = x;
+    whole->divisor = part->divisor = divisor;
     *remainder = alone(part);
     return alone(whole);
 }
@@ -227,13 +268,20 @@ static k_value *emit_sum(index_space *space, affine x, wf_dtype dtype) {
     return k_add(sum, k_int(k, dtype, x.constant));
 }
 
-/* Returns the terms that vary by lane, and leaves the others in `uniform`. */
+/* Returns the terms that vary by lane, and leaves the others in `uniform`. Several that are
+ * constant in each lane come back as one. */
 static affine split_lanes(index_space *space, affine x, affine *uniform) {
     affine_term *terms = NEW_ARRAY(space->k->memory, affine_term, x.count);
     affine varying = {.at = terms};
     EACH (i, x)
         if (x.at[i].atom->value->lanes > 1) terms[varying.count++] = x.at[i];
     *uniform = affine_add_scaled(space, x, varying, -1);
+    int64_t values[K_MAX_LANES];
+    int lanes = constant_lanes(varying, values);
+    if (!lanes || (varying.count == 1 && varying.at[0].atom->is_lane)) return varying;
+    varying = of_constant_lanes(space, values, lanes);
+    uniform->constant += varying.constant;
+    varying.constant = 0;
     return varying;
 }
 
@@ -249,6 +297,12 @@ static k_value *emit_not_negative(index_space *space, affine x) {
     interval range = affine_range(x);
     if (range.low >= 0) return NULL;
     if (range.high < 0) return k_int(space->k, WF_BOOL, 0);
+    int64_t values[K_MAX_LANES];
+    int lanes = constant_lanes(x, values);
+    if (lanes) {
+        for (int lane = 0; lane < lanes; lane++) values[lane] = values[lane] >= 0;
+        return k_lane_constants(space->k, WF_BOOL, lanes, values);
+    }
     PUSH(space->k->memory, space->emitted, x);
     PUSH(space->k->memory, space->borders, x);
     affine uniform;

@@ -30,10 +30,9 @@ struct atom {
     interval range;
     bool is_lane;
     affine_term itself;
-    /* Of a remainder: dividend = divisor * quotient + this. */
-    const atom *quotient;
-    affine dividend;
+    affine dividend; /* of a quotient or a remainder; the divisor of any other atom is 0 */
     int64_t divisor;
+    const atom *quotient; /* of a remainder: dividend = divisor * quotient + this */
 };
 
 typedef LIST(affine) affine_list;

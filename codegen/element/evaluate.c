@@ -38,9 +38,19 @@ static k_address address_of(evaluator *e, const ir_value *value, affine offset, 
     return address;
 }
 
+/* Whether a vector may lie wholly outside the array, where there may be no memory. */
+static bool strays(const ir_value *value, affine offset, int lanes) {
+    interval range = affine_range(offset);
+    return range.low <= -lanes || range.high >= ir_elements(value->type) + lanes - 1;
+}
+
 k_value *load_element(evaluator *e, const ir_value *value, affine offset, k_value *guard) {
     k_address address = address_of(e, value, offset, false);
     address.mask = k_and(address.mask, guard);
+    /* A CPU is quick to skip a load only if it is told that no lane wants it. */
+    if (guard && address.stride == 1 && target_has(e->k->target, HAS_WORD_MASKS) &&
+        strays(value, offset, address.lanes))
+        address.mask = k_and(address.mask, k_any(guard));
     return k_load(value->type.dtype, address);
 }
 

@@ -148,9 +148,10 @@ affine reduced_offset(evaluator *e, const affine *point) {
     return affine_flatten(&e->space, (ir_ints){rank, sizes}, index);
 }
 
-void running_fold_lanes(evaluator *e, running_values running, k_value **values, int lanes) {
+void running_fold_lanes(evaluator *e, running_values running, k_value **values, int lanes,
+                        int left) {
     k_value **upper = NEW_ARRAY(e->k->memory, k_value *, running.values.count);
-    for (int half = lanes / 2; half; half /= 2) {
+    for (int half = lanes / 2; half >= left; half /= 2) {
         EACH (i, running.values) {
             upper[i] = k_lane_range(values[i], half, half);
             values[i] = k_lane_range(values[i], 0, half);

@@ -38,7 +38,8 @@ void running_combine(evaluator *e, running_values running, k_value **values, k_v
  * start from running_neutral, and end with running_add_init. */
 bool running_commutes(const stage *s);
 void running_neutral(evaluator *e, running_values running, k_value **values);
-void running_fold_lanes(evaluator *e, running_values running, k_value **values, int lanes);
+void running_fold_lanes(evaluator *e, running_values running, k_value **values, int lanes,
+                        int left);
 void running_add_init(evaluator *e, running_values running, k_value **values);
 
 /* Where a reduction's result for this point lies. */

@@ -119,7 +119,7 @@ static void combine_warps(const team *t, const accumulators *a, k_value **other)
 static void combine_team(const team *t, const accumulators *a, int lanes) {
     const grid *g = &t->g;
     k_value **other = NEW_ARRAY(g->k->memory, k_value *, a->running.values.count);
-    running_fold_lanes(g->e, a->running, a->values, lanes);
+    running_fold_lanes(g->e, a->running, a->values, lanes, 1);
     for (int64_t distance = min_i64(t->size, WARP) / 2; distance; distance /= 2) {
         k_value *source = k_and(k_xor(k_thread_index(g->k), k_int(g->k, WF_I32, distance)),
                                 k_int(g->k, WF_I32, WARP - 1));

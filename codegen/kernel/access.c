@@ -2,6 +2,7 @@
  * contiguous one, or a gather or scatter with a vector of offsets. */
 #include "codegen/kernel/place.h"
 
+#include "codegen/kernel/masks.h"
 #include "program/program.h"
 #include "support/integer.h"
 
@@ -80,54 +81,122 @@ static bool is_constant_buffer(const k_value *buffer) {
     return buffer->op == K_CONSTANT_BUFFER || buffer->op == K_TABLE;
 }
 
-/* Whole vectors that cover the span, the last one moved back so as to end with it. */
-static k_value *load_and_shuffle(wf_dtype dtype, k_address address) {
+/* The runs of `width` elements that hold all the wanted lanes of a load. */
+typedef struct {
+    int width, count;
+    int64_t starts[MOST_SHUFFLED_LOADS];
+    int run_of[K_MAX_LANES]; /* by lane; -1 where it is not wanted */
+} cover;
+
+/* No run passes the first or the last wanted element, so all lie within the array. Returns false if
+ * it would take too many. */
+static bool find_cover(const int64_t *offsets, mask_parts wanted, cover *found) {
+    int64_t first = INT64_MAX, last = INT64_MIN;
+    for (int i = 0; i < wanted.lanes; i++) {
+        found->run_of[i] = -1;
+        if (!(wanted.constant >> i & 1)) continue;
+        first = min_i64(first, offsets[i]);
+        last = max_i64(last, offsets[i]);
+    }
+    /* Lanes that are far apart must share their runs, or a gather does as well. */
+    int most = MOST_SHUFFLED_LOADS;
+    if (last - first >= (int64_t)most * wanted.lanes) most = (int)min_i64(most, wanted.lanes / 2);
+    found->width = wanted.lanes;
+    while (found->width > last - first + 1) found->width /= 2;
+    for (found->count = 0; first <= last; found->count++) {
+        if (found->count == most) return false;
+        int64_t start = found->starts[found->count] = min_i64(first, last + 1 - found->width);
+        first = INT64_MAX;
+        for (int i = 0; i < wanted.lanes; i++) {
+            if (!(wanted.constant >> i & 1) || found->run_of[i] >= 0) continue;
+            if (offsets[i] < start + found->width)
+                found->run_of[i] = found->count;
+            else
+                first = min_i64(first, offsets[i]);
+        }
+    }
+    return true;
+}
+
+/* The first shuffle puts the lanes of two runs in their places, and each later one adds a run. Only
+ * a cover of one or two runs has them narrower than the result. */
+static k_value *load_cover(wf_dtype dtype, k_address address, const int64_t *offsets,
+                           const cover *runs) {
     int lanes = address.lanes;
-    int64_t stride = address.stride;
-    int64_t span = (lanes - 1) * stride + 1;
-    address.stride = 1;
-    k_value *result = k_load(dtype, address);
-    for (int64_t covered = lanes; covered < span; covered += lanes) {
-        int64_t start = min_i64(covered, span - lanes);
+    address.lanes = runs->width;
+    k_value *result = k_load(dtype, moved(address, runs->starts[0]));
+    if (runs->width == 1) return result;
+    for (int run = 1; run < max_i64(runs->count, 2); run++) {
         int64_t picks[K_MAX_LANES];
         for (int i = 0; i < lanes; i++) {
-            int64_t at = i * stride;
-            bool in_this = at >= covered && at < covered + lanes;
-            bool in_first = covered == lanes && at < lanes; /* and not yet moved into place */
-            if (in_this)
-                picks[i] = lanes + at - start;
-            else
-                picks[i] = in_first ? at : i;
+            int own = runs->run_of[i];
+            picks[i] = i % runs->width;
+            if (own == run) picks[i] = runs->width + offsets[i] - runs->starts[run];
+            if (own == 0 && run == 1) picks[i] = offsets[i] - runs->starts[0];
         }
-        result = k_shuffle(result, k_load(dtype, moved(address, start)), lanes, picks);
+        k_value *next = NULL;
+        if (run < runs->count) next = k_load(dtype, moved(address, runs->starts[run]));
+        result = k_shuffle(result, next, lanes, picks);
     }
     return result;
 }
 
-k_value *k_load(wf_dtype dtype, k_address address) {
+/* Where the lanes' offsets and their mask are constant: whole vectors, shuffled. Or else NULL. */
+static k_value *load_and_shuffle(wf_dtype dtype, k_address address, mask_parts mask) {
+    bool has_offsets = address.offset->lanes > 1;
+    if (mask.varying || (has_offsets && address.offset->op != K_LANE_CONSTANTS)) return NULL;
+    int64_t offsets[K_MAX_LANES];
+    for (int i = 0; i < mask.lanes; i++)
+        offsets[i] = has_offsets ? address.offset->list[i] : i * address.stride;
+    cover runs;
+    if (!find_cover(offsets, mask, &runs)) return NULL;
+    if (has_offsets) address.offset = k_index(address.offset->owner, 0);
+    address.stride = 1;
+    address.mask = mask.uniform;
+    return load_cover(dtype, address, offsets, &runs);
+}
+
+static k_value *place_load(wf_dtype dtype, k_address address) {
     kernel *k = address.buffer->owner;
-    if (k_is_int(address.mask, 0)) return k_bits(k, dtype, 0);
-    if (k_is_int(address.mask, 1)) address.mask = NULL;
-    if (address.offset->lanes > 1) {
-        address.lanes = address.offset->lanes;
-    } else if (address.lanes <= 1 || address.stride == 0) {
-        address.lanes = 1;
-        if (address.mask) address.mask = k_any(address.mask);
-    } else if (address.stride == -1) {
-        return reversed(k_load(dtype, forwards(address)));
-    } else if (address.stride != 1) {
-        bool is_near = address.stride > 1 && address.stride <= WIDEST_SHUFFLED_STRIDE;
-        if (is_near && target_has(k->target, HAS_SIMD) &&
-            (!address.mask || address.mask->lanes == 1))
-            return load_and_shuffle(dtype, address);
-        address = gathered(dtype, address);
-    }
-    if (address.mask) address.mask = k_splat(address.mask, address.lanes);
     k_value load = {.op = K_LOAD,
                     .dtype = dtype,
                     .lanes = address.lanes,
                     .operands = {address.buffer, address.offset, address.mask}};
     return is_constant_buffer(address.buffer) ? k_place_pure(k, load) : k_place_here(k, load);
+}
+
+/* One element, which is read if any lane wants it. */
+static k_value *load_scalar(wf_dtype dtype, k_address address, mask_parts mask) {
+    address.lanes = 1;
+    address.mask = mask.uniform;
+    mask.uniform = NULL;
+    if (mask.varying)
+        address.mask = k_and(address.mask, k_any(mask_join(address.buffer->owner, mask)));
+    return place_load(dtype, address);
+}
+
+k_value *k_load(wf_dtype dtype, k_address address) {
+    kernel *k = address.buffer->owner;
+    bool has_offsets = address.offset->lanes > 1;
+    if (has_offsets) address.lanes = address.offset->lanes;
+    int mask_lanes = address.mask ? address.mask->lanes : 1;
+    mask_parts mask = mask_split(address.mask, (int)max_i64(address.lanes, mask_lanes));
+    if (!mask.constant) return k_bits(k, dtype, 0);
+    if (!has_offsets && (address.lanes <= 1 || address.stride == 0))
+        return load_scalar(dtype, address, mask);
+
+    bool is_contiguous = !has_offsets && address.stride == 1;
+    bool has_simd = target_has(k->target, HAS_SIMD);
+    bool lacks_mask = has_simd && !can_mask(k->target, dtype);
+    if (is_contiguous ? lacks_mask && !mask_has_every_lane(mask) : has_simd) {
+        k_value *shuffled = load_and_shuffle(dtype, address, mask);
+        if (shuffled) return shuffled;
+    }
+    address.mask = mask_join(k, mask);
+    if (is_contiguous && lacks_mask && mask.varying) return load_by_lanes(dtype, address);
+    if (is_contiguous || has_offsets) return place_load(dtype, address);
+    if (address.stride == -1) return reversed(k_load(dtype, forwards(address)));
+    return place_load(dtype, gathered(dtype, address));
 }
 
 void k_store(k_address address, k_value *x) {
@@ -147,6 +216,11 @@ void k_store(k_address address, k_value *x) {
         x = reversed(x);
     } else if (lanes > 1 && address.offset->lanes == 1 && address.stride != 1) {
         address = gathered(x->dtype, address);
+    }
+    if (address.mask && address.offset->lanes == 1 && target_has(k->target, HAS_SIMD) &&
+        !can_mask(k->target, x->dtype) && mask_split(address.mask, lanes).varying) {
+        store_by_lanes(address, x);
+        return;
     }
     k_place_here(k, (k_value){.op = K_STORE,
                               .dtype = x->dtype,

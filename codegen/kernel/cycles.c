@@ -1,7 +1,9 @@
 /* Estimates a kernel's time, to choose among ways of writing it and to size its blocks. */
-#include "codegen/kernel/kernel.h"
+#include "codegen/kernel/masks.h"
 
 #include "support/integer.h"
+
+#include <math.h>
 
 static double registers_of(const k_value *value) {
     return (double)ceil_divide((int64_t)value->lanes * dtype_size(value->dtype),
@@ -17,10 +19,35 @@ static double access_cycles(const k_value *value) {
         if (!is_word) return value->lanes * costs->narrow_lane_cycles;
         return value->lanes * (stores ? costs->scatter_lane_cycles : costs->gather_lane_cycles);
     }
-    bool can_mask =
-        target_has(target, HAS_MASK_REGISTERS) || (is_word && target_has(target, HAS_WORD_MASKS));
-    if (value->operands[2] && !can_mask) return value->lanes * costs->masked_lane_cycles;
+    /* Such a mask is constant, or the same in all lanes. The store is a few narrower ones. */
+    if (stores && value->operands[2] && !can_mask(target, value->dtype))
+        return costs->store_in_pieces_cycles;
     return registers_of(value) * (stores ? costs->store_cycles : costs->load_cycles);
+}
+
+/* Whether each run of that many lanes is made of the same run of the two operands, or is a copy of
+ * any one run. */
+static bool stays_within(const k_value *shuffle, int run) {
+    int lanes = shuffle->operands[0]->lanes;
+    bool is_local = true, is_copied = true;
+    for (int i = 0; i < shuffle->lanes; i++) {
+        is_local &= shuffle->list[i] % lanes / run == i / run;
+        is_copied &= shuffle->list[i] == shuffle->list[i - i % run] + i % run;
+    }
+    return is_local || is_copied;
+}
+
+/* Instructions move bytes only within 16 of them, so wider shuffles take several. */
+static double shuffle_cycles(const k_value *value) {
+    enum { LOCAL_BYTES = 16, CROSSING_FACTOR = 2 };
+    const codegen_target *target = value->owner->target;
+    int size = dtype_size(value->dtype);
+    int64_t bytes = (int64_t)value->lanes * size;
+    bool moves_freely = size >= (target_has(target, HAS_FULL_SHUFFLES) ? 2 : 4);
+    double count = registers_of(value);
+    if (!moves_freely && bytes > LOCAL_BYTES && !stays_within(value, LOCAL_BYTES / size))
+        count = (double)ceil_divide(CROSSING_FACTOR * bytes, LOCAL_BYTES);
+    return count * target->costs.instruction.shuffle_cycles;
 }
 
 static double divide_cycles(const k_value *value) {
@@ -28,6 +55,10 @@ static double divide_cycles(const k_value *value) {
     int size = dtype_size(value->dtype);
     if (dtype_is(value->dtype, KIND_FLOAT))
         return costs->float_divide_cycles + costs->float_divide_byte_cycles * value->lanes * size;
+    const k_value *divisor = value->operands[1];
+    if (divisor->op == K_SPLAT) divisor = divisor->operands[0];
+    if (divisor->op == K_CONSTANT && __builtin_popcountll((uint64_t)divisor->number) == 1)
+        return value->lanes > 1 ? costs->vector_cycles * registers_of(value) : costs->scalar_cycles;
     return costs->integer_divide_cycles * (size == 8 ? value->lanes : registers_of(value));
 }
 
@@ -42,13 +73,17 @@ static double value_cycles(const k_value *value) {
     case K_SET: return 0;
     case K_LOAD:
     case K_STORE: return access_cycles(value);
-    case K_SHUFFLE: return costs->shuffle_cycles * registers_of(value);
+    case K_SHUFFLE: return shuffle_cycles(value);
     case K_DIV:
     case K_REM:
     case K_SQRT: return divide_cycles(value);
-    default:
-        return value->lanes > 1 ? costs->vector_cycles * registers_of(value) : costs->scalar_cycles;
+    default: break;
     }
+    if (value->lanes == 1) return costs->scalar_cycles;
+    double registers = registers_of(value);
+    if (value->op == K_COMPARE || value->op == K_CONVERT)
+        registers = fmax(registers, registers_of(value->operands[0]));
+    return registers * costs->vector_cycles;
 }
 
 static double trips_of(const k_block *block) {

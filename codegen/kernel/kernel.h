@@ -129,7 +129,8 @@ k_value *k_shuffle(k_value *x, k_value *y, int lanes, const int64_t *picks);
 k_value *k_lane_range(k_value *x, int first, int lanes);
 k_value *k_any(k_value *condition);
 k_value *k_lane_bits(k_value *condition); /* an i64, whose bit i is lane i of a vector */
-/* In place, of a square whose side is a power of two. */
+/* In place, of a square whose side is a power of two. Rows of 1- or 2-byte elements may hold
+ * several squares side by side, of at most 16 bytes each. */
 void k_transpose(k_value **rows, int count);
 
 /* Buffers. Loads from one that is `constant` for the whole function are pure, so they may be
@@ -153,7 +154,9 @@ static inline k_address k_run(k_value *buffer, k_value *offset, int lanes) {
     return (k_address){.buffer = buffer, .offset = offset, .stride = 1, .lanes = lanes};
 }
 
-enum { WIDEST_SHUFFLED_STRIDE = 8 }; /* past this, or with a mask, a strided load is a gather */
+/* A load whose lanes lie at constant distances is made of whole vectors and shuffles. It is a
+ * gather if that takes more vectors than this, or if its mask varies by lane as the kernel runs. */
+enum { MOST_SHUFFLED_LOADS = 8 };
 
 k_value *k_load(wf_dtype dtype, k_address address);
 void k_store(k_address address, k_value *x); /* lanes are written in order */

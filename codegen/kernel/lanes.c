@@ -18,11 +18,24 @@ k_value *k_extract(k_value *x, int lane) {
         (k_value){.op = K_EXTRACT, .dtype = x->dtype, .lanes = 1, .operands = {x}, .number = lane});
 }
 
+/* The bytes that a mask was loaded as, or NULL. They are quicker to shuffle than the mask. */
+static k_value *bytes_of(k_value *mask) {
+    if (mask->dtype != WF_BOOL || !target_has(mask->owner->target, HAS_SIMD)) return NULL;
+    if (mask->op == K_LOAD) return k_convert(mask, WF_U8);
+    if (mask->op != K_COMPARE || mask->number != IR_NE) return NULL;
+    k_value *bytes = mask->operands[0], *other = mask->operands[1];
+    bool is_zero = other->op == K_SPLAT && k_is_int(other->operands[0], 0);
+    return bytes->dtype == WF_U8 && is_zero ? bytes : NULL;
+}
+
 k_value *k_shuffle(k_value *x, k_value *y, int lanes, const int64_t *picks) {
     if (!y) y = x;
     ENSURE(x->dtype == y->dtype && x->lanes == y->lanes && lanes <= K_MAX_LANES);
     if (lanes == 1) return k_extract(picks[0] < x->lanes ? x : y, (int)(picks[0] % x->lanes));
     if (x->lanes == 1) return k_select(k_lane_constants(x->owner, WF_BOOL, lanes, picks), y, x);
+    if (bytes_of(x) && bytes_of(y))
+        return k_compare(IR_NE, k_shuffle(bytes_of(x), bytes_of(y), lanes, picks),
+                         k_int(x->owner, WF_U8, 0));
     return k_place_pure(
         x->owner,
         (k_value){
@@ -85,23 +98,28 @@ static void transpose_by_halves(k_value **rows, int count) {
         interleave_rows(rows, count, distance, distance, 2 * distance);
 }
 
-/* With them, each row of the upper half is interleaved with its match in the lower, once for each
+/* Otherwise each row of the upper half is interleaved with its match in the lower, once for each
  * bit of the side. That is a loop, as LLVM is slow to compile shuffles of shuffles. */
 void k_transpose(k_value **rows, int count) {
     kernel *k = rows[0]->owner;
-    if (!target_has(k->target, HAS_FULL_SHUFFLES)) {
+    int lanes = (int)max_i64(rows[0]->lanes, count);
+    bool is_narrow = dtype_size(rows[0]->dtype) < 4 && count * dtype_size(rows[0]->dtype) <= 16;
+    if (!target_has(k->target, HAS_FULL_SHUFFLES) && !is_narrow) {
+        ENSURE(lanes == count);
         transpose_by_halves(rows, count);
         return;
     }
     k_value *variables[K_MAX_LANES];
-    for (int i = 0; i < count; i++) variables[i] = k_variable(rows[i], count);
+    for (int i = 0; i < count; i++) variables[i] = k_variable(rows[i], lanes);
     k_for(k_int(k, WF_I64, 0), k_int(k, WF_I64, __builtin_ctz((unsigned)count)), 1);
     for (int i = 0; i < count; i++) rows[i] = k_get(variables[i]);
     for (int i = 0; i < count; i++) {
         int64_t picks[K_MAX_LANES];
-        for (int lane = 0; lane < count; lane++)
-            picks[lane] = (i % 2 * count + lane) / 2 + lane % 2 * count;
-        k_set(variables[i], k_shuffle(rows[i / 2], rows[(i + count) / 2], count, picks));
+        for (int lane = 0; lane < lanes; lane++) {
+            int within = lane % count;
+            picks[lane] = lane - within + (i % 2 * count + within) / 2 + lane % 2 * lanes;
+        }
+        k_set(variables[i], k_shuffle(rows[i / 2], rows[(i + count) / 2], lanes, picks));
     }
     k_end(k);
     for (int i = 0; i < count; i++) rows[i] = k_get(variables[i]);

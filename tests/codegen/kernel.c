@@ -27,7 +27,9 @@ static void check_strided_copy(const char *target, strided_copy copy) {
     int32_t out[LANES] = {0};
     for (int i = 0; i < COUNT_OF(in); i++) in[i] = i;
     loaded_kernel loaded = load_kernel(target, build_strided_copy, &copy);
-    loaded.entry((void *[]){in + 128, out}, 0, 1, NULL);
+    _Alignas(PROGRAM_ALIGNMENT) char scratch[1024];
+    cr_assert_leq(loaded.scratch_bytes, (int64_t)sizeof scratch);
+    loaded.entry((void *[]){in + 128, out}, 0, 1, scratch);
     for (int i = 0; i < LANES; i++)
         cr_assert_eq(out[i], copy.masked && i >= 11 ? 0 : 128 + i * copy.stride);
     unload_kernel(&loaded);

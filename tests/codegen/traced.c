@@ -1,21 +1,28 @@
 /* A traced function with arguments of given shapes. */
 #include "tests/codegen/traced.h"
 
+#include "support/dtype.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static wf_array *patterned(wf_context *context, const int64_t *shape, uint64_t seed, bool exact) {
+static wf_array *patterned(wf_context *context, const wf_dtype *integers, const int64_t *shape,
+                           uint64_t seed, bool exact) {
     int rank = 0;
     int64_t count = 1;
     while (rank < MOST_TRACED_RANK && shape[rank]) count *= shape[rank++];
-    float *elements = malloc((size_t)count * sizeof *elements);
+    wf_dtype dtype = integers ? *integers : WF_F32;
+    size_t size = (size_t)dtype_size(dtype);
+    char *elements = malloc((size_t)count * size);
     cr_assert_not_null(elements);
     for (int64_t i = 0; i < count; i++) {
         seed = seed * 6364136223846793005U + 1442695040888963407U;
-        elements[i] = exact ? (float)(seed >> 61) - 3 : (float)(seed >> 40) / 0x1p23F - 1;
+        float number = exact ? (float)(seed >> 61) - 3 : (float)(seed >> 40) / 0x1p23F - 1;
+        uint64_t bits = dtype == WF_BOOL ? seed >> 60 == 0 : seed >> 32;
+        memcpy(elements + (size_t)i * size, integers ? (void *)&bits : &number, size);
     }
-    wf_array *array = wf_array_from_host(context, WF_F32, rank, shape, elements);
+    wf_array *array = wf_array_from_host(context, dtype, rank, shape, elements);
     free(elements);
     return array;
 }
@@ -26,7 +33,8 @@ instance instantiate(const traced *program, const char *setting, const char *ano
     cr_assert_not_null(made.context, "%s", wf_last_error());
     int count = 0;
     for (; count < MOST_TRACED_ARRAYS && program->shapes[count][0]; count++)
-        made.in[count] = patterned(made.context, program->shapes[count], (uint64_t)count, exact);
+        made.in[count] = patterned(made.context, program->integers, program->shapes[count],
+                                   (uint64_t)count, exact);
     made.jit = wf_jit_create(made.context, program->function, count,
                              program->results ? program->results : 1, program->user);
     if (program->donated) cr_assert_eq(wf_jit_donate(made.jit, program->donated), WF_OK);

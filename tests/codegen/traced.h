@@ -16,6 +16,7 @@ typedef struct {
     void *user;
     int results;
     const char *donated;
+    const wf_dtype *integers; /* the arguments' type, which is bool or an integer; NULL for f32 */
 } traced;
 
 typedef struct {

@@ -1,0 +1,103 @@
+/* The CPU's ways of moving elements, in every size of element. */
+#include "tests/codegen/traced.h"
+
+#include "support/integer.h"
+#include "tests/codegen/each_cpu.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const wf_dtype types[] = {WF_BOOL, WF_U8, WF_I16, WF_I32};
+
+static void assert_right(const traced *program, const char *target) {
+    char setting[32];
+    snprintf(setting, sizeof setting, "cpu_target=%s", target);
+    assert_same_results(program, setting, "backend=interpreter", true);
+}
+
+/* The baseline has few shuffles, and may go any way that is right. */
+static void assert_right_by(traced program, const char *target, const char *note) {
+    assert_right(&program, target);
+    if (!strcmp(target, "x86-64")) return;
+    cr_assert_gt(count_in_dump(&program, "kernels", target, note), 0, "no '%s' for %s on %s", note,
+                 program.integers ? wf_dtype_name(*program.integers) : "f32", target);
+    cr_assert_eq(count_in_dump(&program, "llvm", target, "llvm.masked.gather"), 0);
+}
+
+static void indexed(const wf_value *in, wf_value *out, void *index) {
+    out[0] = wf_index(in[0], "%s", (const char *)index);
+}
+
+TEST_ON_EACH_LEVEL(moves, pixels_are_loaded_whole_and_shuffled) {
+    for (int i = 0; i < COUNT_OF(types); i++) {
+        traced flipped = {indexed, {{3, 331, 3}}, .user = ":, ::-1", .integers = &types[i]};
+        assert_right_by(flipped, target, "// whole periods");
+    }
+    traced thinned = {indexed, {{2, 701, 4}}, .user = ":, ::2, :3", .integers = &types[1]};
+    assert_right_by(thinned, target, "// whole periods");
+}
+
+static void repeated(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_add(wf_index(wf_repeat(in[0], 3, 0), "1:"), in[1]);
+}
+
+TEST_ON_EACH_LEVEL(moves, a_division_of_the_lanes_is_done_while_compiling) {
+    assert_right_by((traced){repeated, .shapes = {{301}, {902}}}, target, "// whole periods");
+}
+
+static void framed(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_pad(in[0], WF_AXES(0, 1), 7, 40, wf_int(9));
+}
+
+TEST_ON_EACH_LEVEL(moves, padded_pixels_are_split_at_their_borders) {
+    traced program = {framed, {{3, 201, 3}}, .integers = &types[1]};
+    assert_right_by(program, target, "// split at borders");
+}
+
+static void padded_far(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_pad(in[0], WF_AXES(0), 300, 300, wf_float(1));
+}
+
+TEST_ON_EACH_LEVEL(moves, rows_of_padding_read_nothing_outside_the_array) {
+    traced program = {padded_far, .shapes = {{3, 128}}};
+    cr_assert_gt(count_in_dump(&program, "llvm", target, "ptr @blank"), 0);
+    cr_assert_eq(count_in_dump(&program, "llvm", target, "llvm.masked"), 0);
+    assert_right(&program, target);
+}
+
+static void turned(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_swapaxes(wf_flip(in[0], WF_AXES(1)), 0, 1);
+}
+
+TEST_ON_EACH_LEVEL(moves, narrow_elements_are_transposed_in_blocks) {
+    for (int i = 0; i < COUNT_OF(types); i++)
+        assert_right_by((traced){turned, {{189, 251}}, .integers = &types[i]}, target,
+                        "// transposed in blocks");
+}
+
+static void planes(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_moveaxis(in[0], 2, 0);
+}
+
+TEST_ON_EACH_LEVEL(moves, an_image_is_read_once_for_all_its_planes) {
+    assert_right_by((traced){planes, .shapes = {{41, 53, 3}}}, target, "// planes in one pass");
+}
+
+static void row_results(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_argmax(in[0], WF_AXES(1));
+    out[1] = wf_sum(in[0], WF_AXES(1));
+}
+
+TEST_ON_EACH_LEVEL(moves, short_rows_are_folded_together) {
+    static const char note[] = "// rows folded together";
+    assert_right_by((traced){row_results, {{203, 21}}, .results = 2}, target, note);
+    for (int i = 0; i < COUNT_OF(types); i++)
+        assert_right(&(traced){row_results, {{203, 21}}, .results = 2, .integers = &types[i]},
+                     target);
+}
