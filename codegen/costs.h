@@ -11,9 +11,9 @@
 
 /* For lower/, on every target. */
 typedef struct {
-    /* A product with up to this many vectors is made along the rows of its other operand, if those
-     * are as many and as long as this; 0 for never. */
-    int64_t few_vectors, few_vectors_least_rows, few_vectors_least_depth;
+    /* A vector's product with a narrow matrix is left to the contraction's kernel, if the matrix
+     * has as many rows as this and as long; 0 for never. */
+    int64_t narrow_rows, narrow_row_elements;
     int64_t depth_part_bytes;     /* of the narrower operand, in one part of a deep contraction */
     int64_t serial_scan_elements; /* a longer scan is cut into blocks, to share it among threads */
 } lowering_costs;
@@ -40,6 +40,9 @@ typedef struct {
     double ragged_panel_factor, scattered_panel_factor; /* where a panel passes a run's end */
     double column_elements_a_cycle;                     /* of rows that lie down columns */
     double pack_vector_cycles, transposing_pack_vector_cycles;
+    double widen_vector_cycles, unpack_vector_cycles; /* to make one from narrow elements */
+    double copy_vector_cycles;                        /* to put one of a row in scratch */
+    double dot_cycles;                                /* to fold the lanes of one dot product */
     double transposed_results_a_cycle;
     double swap_factor; /* the operands trade places only if that leaves this much of the time */
     int64_t near_panels_bytes;

@@ -33,7 +33,8 @@ void contraction_analyze(evaluator *e, access_analysis *found, bool by_panel) {
 }
 
 double contraction_flops(const ir_node *node) {
-    return 2 * (double)node->operands.at[1]->type.dims[2];
+    const int64_t *left = node->operands.at[0]->type.dims;
+    return 2 * (double)(left[2] * left[3]);
 }
 
 demand scan_wants(const ir_node *node, int position) {

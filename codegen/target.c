@@ -2,6 +2,7 @@
 #include "codegen/target.h"
 
 #include "rt/processor.h"
+#include "support/dtype.h"
 #include "support/error.h"
 
 #include <stddef.h>
@@ -10,6 +11,20 @@ const matrix_instruction *target_matrix_instruction(const codegen_target *target
                                                     wf_dtype out, bool may_cut) {
     for (const matrix_instruction *row = target->matrix_instructions; row->m; row++)
         if (row->in == in && row->out == out && (may_cut || !row->kept_mantissa_bits)) return row;
+    return NULL;
+}
+
+static bool takes(const matrix_instruction *row, wf_dtype dtype) {
+    if (row->in == dtype) return true;
+    if (!dtype_is(row->in, KIND_INTEGER)) return false;
+    return dtype == WF_I8 || (dtype == WF_U8 && (row->mixes_signs || dtype_size(row->in) > 1));
+}
+
+const matrix_instruction *target_narrow_instruction(const codegen_target *target, wf_dtype left,
+                                                    wf_dtype right, wf_dtype out) {
+    for (const matrix_instruction *row = target->matrix_instructions; row->m; row++)
+        if (row->packing > 1 && row->out == out && takes(row, left) && takes(row, right))
+            return row;
     return NULL;
 }
 

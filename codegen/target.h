@@ -35,6 +35,7 @@ typedef struct {
     int m, n, k;
     int packing; /* how many neighbours along k share the room of one sum in a register */
     int kept_mantissa_bits; /* to which it cuts its factors, as tf32 does to 10; 0 if it does not */
+    int mixes_signs;        /* 1 if the first factor is unsigned, and only the second is `in` */
 } matrix_instruction;
 
 enum { MOST_MATRIX_INSTRUCTIONS = 12 };
@@ -70,6 +71,10 @@ static inline bool target_has(const codegen_target *target, target_capability ca
 /* The best one for those types, or NULL. `may_cut` admits those that cut their factors short. */
 const matrix_instruction *target_matrix_instruction(const codegen_target *target, wf_dtype in,
                                                     wf_dtype out, bool may_cut);
+/* The best one that multiplies elements of those two types exactly, in less room than its sums
+ * take; or NULL. */
+const matrix_instruction *target_narrow_instruction(const codegen_target *target, wf_dtype left,
+                                                    wf_dtype right, wf_dtype out);
 void target_add_matrix_instruction(codegen_target *target, matrix_instruction instruction);
 
 /* Of all in the target that can change generated code, for cache keys. */

@@ -1,9 +1,14 @@
 /* Emits a contraction: register tiles of multiply-adds, each followed by the stage's maps.
  *
- * A tile's rows are read where they lie and stay in L1, while panels stream from L2. Where even one
- * panel is too deep for L2, the depth is taken in chunks, against a block of sums in scratch. */
+ * A tile's rows stay in L1, while panels stream from L2. Rows are read where they lie, or else are
+ * unpacked into scratch first. Where even one panel is too deep for L2, the depth is taken in
+ * chunks, against a block of sums in scratch.
+ *
+ * If the instruction takes several neighbours along the depth at once, they are one word, and the
+ * depth here counts words. */
 #include "codegen/cpu/tiling.h"
 
+#include "codegen/cpu/unpack.h"
 #include "codegen/element/point.h"
 #include "codegen/shared_ops.h"
 #include "program/program.h"
@@ -12,21 +17,19 @@
 #include <inttypes.h>
 
 enum {
-    MOST_ACCUMULATORS = 32, /* registers */
-    TILES_IN_A_BLOCK = 16,  /* of rows, whose sums wait in scratch between chunks */
+    TILES_IN_A_BLOCK = 16, /* of rows, whose sums wait in scratch between chunks */
     TILES_IN_A_PACKED_BLOCK = 8,
+    SHALLOWEST_UNPACKED_CHUNK = 256,
     DEEPEST_SUM = 4096, /* terms added in one chain, which bounds its rounding error */
     STREAMED_ROWS = 32, /* of a large unpacked right side, that are read side by side */
 };
 
 typedef struct {
-    k_value *first, *end;
-} span;
-
-typedef struct {
     evaluator *e;
     kernel *k;
     const ir_value *lhs, *rhs, *result;
+    const int64_t *tiling;
+    const matrix_instruction *instruction;
     int64_t m, n, outer_depth, inner_depth, panels;
     int64_t rows, width; /* of a tile, which is as wide as a panel */
     int lanes, vectors;  /* that make up that width */
@@ -37,6 +40,7 @@ typedef struct {
     k_value *first_row;   /* of the tile */
     k_value *packed_rows; /* scratch, as [tile, depth, row]; NULL if rows are read where they lie */
     int packed_lanes;
+    k_value *copied_rows; /* scratch for one tile, as [row, depth]; or NULL */
     bool streams_columns;
 } contraction;
 
@@ -61,14 +65,18 @@ static int64_t depth_steps(const contraction *c) {
     return c->outer_depth > 1 ? c->outer_depth : c->inner_depth;
 }
 
-/* Past the end of the block the last row is repeated, and its results are dropped. */
+affine item_of_tile(index_space *space, span range, int64_t item, int64_t count, int64_t size) {
+    if (!range.end)
+        return affine_scale(space, affine_of(space, range.first, (interval){0, size - count}), 1,
+                            item);
+    k_value *last = k_sub(range.end, k_index(space->k, 1));
+    k_value *kept = k_min(k_add(range.first, k_index(space->k, item)), last);
+    return affine_of(space, kept, (interval){0, size - 1});
+}
+
 static affine tile_row(contraction *c, int64_t row) {
-    if (c->m % c->rows == 0) {
-        affine first = index_below(c, c->first_row, c->m - c->rows + 1);
-        return affine_scale(&c->e->space, first, 1, row);
-    }
-    k_value *last = k_sub(c->block_rows.end, k_index(c->k, 1));
-    return index_below(c, k_min(k_add(c->first_row, k_index(c->k, row)), last), c->m);
+    span left = {c->first_row, c->m % c->rows ? c->block_rows.end : NULL};
+    return item_of_tile(&c->e->space, left, row, c->rows, c->m);
 }
 
 static affine panel_column(contraction *c, affine vector) {
@@ -121,7 +129,92 @@ static void pack_rows(contraction *c, int64_t rows) {
     k_end_to(c->k, outside);
 }
 
+/* In words, before each copied row. Its last vector may start before the chunk does. */
+static int64_t copied_margin(const contraction *c) {
+    return PROGRAM_ALIGNMENT / dtype_size(c->result->type.dtype);
+}
+
+static int64_t copied_stride(const contraction *c) {
+    int64_t steps = c->chunk ? c->chunk : depth_steps(c);
+    int64_t words = steps * (c->outer_depth > 1 ? c->inner_depth : 1);
+    return (ceil_divide(words, copied_margin(c)) + 1) * copied_margin(c);
+}
+
+/* Of the word at which a run of the inner depth starts, in the first copied row. */
+static k_value *copied_run(contraction *c, affine outer) {
+    k_value *steps = k_sub(affine_emit(&c->e->space, outer, WF_I64), c->depth.first);
+    if (c->outer_depth > 1) steps = k_mul(steps, k_index(c->k, c->inner_depth));
+    return k_add(steps, k_index(c->k, copied_margin(c)));
+}
+
+static bool is_signed(const ir_value *side) {
+    return dtype_is(side->type.dtype, KIND_SIGNED);
+}
+
+/* Opens a loop over the periods of the current depth, and gives where one starts, in elements. The
+ * last is moved back to end with the run. */
+static affine open_periods(contraction *c, affine *step) {
+    int64_t period = c->tiling[TILING_PERIOD], length = c->lhs->type.dims[3];
+    int64_t steps = ceil_divide(length, period), words = period / c->instruction->k;
+    span range = whole(c, steps);
+    bool is_chunked = c->chunk && c->outer_depth == 1;
+    if (is_chunked) {
+        k_value *end = k_add(c->depth.end, k_index(c->k, words - 1));
+        range =
+            (span){k_div(c->depth.first, k_index(c->k, words)), k_div(end, k_index(c->k, words))};
+    }
+    k_value *counter =
+        k_for_about(range.first, range.end, 1, is_chunked ? c->chunk / words : steps);
+    *step = index_below(c, counter, steps);
+    if (length % period == 0) return affine_scale(&c->e->space, *step, period, 0);
+    k_value *start = k_min(k_mul(counter, k_index(c->k, period)), k_index(c->k, length - period));
+    return index_below(c, start, length - period + 1);
+}
+
+static void copy_rows(contraction *c) {
+    index_space *space = &c->e->space;
+    wf_dtype word = c->result->type.dtype;
+    int lanes = (int)c->tiling[TILING_READ_LANES];
+    k_note(c->k, "rows copied");
+    c->copied_rows = k_scratch(c->k, c->rows * copied_stride(c) * dtype_size(word));
+    const k_block *outside = c->k->current;
+    k_value *r = k_for(k_index(c->k, 0), k_index(c->k, c->rows), 1);
+    k_value *last = k_sub(c->block_rows.end, k_index(c->k, 1));
+    affine row = index_below(c, k_min(k_add(c->first_row, r), last), c->m);
+    affine outer = affine_constant(0);
+    if (c->outer_depth > 1)
+        outer = index_below(
+            c, k_for_about(c->depth.first, c->depth.end, 1, c->chunk ? c->chunk : c->outer_depth),
+            c->outer_depth);
+    k_value *run = k_add(k_mul(r, k_index(c->k, copied_stride(c))), copied_run(c, outer));
+    if (c->lhs->type.dims[3] % c->instruction->k) { /* the last word is not filled */
+        k_value *end = c->outer_depth > 1 ? k_index(c->k, c->inner_depth) : c->depth.end;
+        k_value *offset = k_add(run, k_sub(end, k_index(c->k, 1)));
+        k_store((k_address){c->copied_rows, offset, NULL, 1, 1}, k_bits(c->k, word, 0));
+    }
+    run = k_mul(run, k_index(c->k, c->instruction->k));
+
+    affine step, start = open_periods(c, &step);
+    for (int64_t at = 0; at < c->tiling[TILING_PERIOD]; at += lanes) {
+        affine first = affine_scale(space, start, 1, at);
+        affine depth = affine_add_scaled(space, first, affine_lane(space, lanes), 1);
+        int first_access = c->e->accesses.count;
+        k_value *x = evaluate_unpacked(c->e, c->lhs, (affine[]){c->batch, row, outer, depth});
+        if (!at) fetch_later_rows(c->e, first_access, (row_walk){row, step, 1, 1, c->rows});
+        if (c->instruction->mixes_signs && is_signed(c->lhs) == is_signed(c->rhs))
+            x = k_xor(x, k_int(c->k, x->dtype, INT8_MIN));
+        k_value *offset = k_add(run, affine_emit(space, first, WF_I64));
+        k_store((k_address){c->copied_rows, offset, NULL, 1, lanes}, x);
+    }
+    k_end_to(c->k, outside);
+}
+
 static k_value *row_element(contraction *c, int row, affine outer, affine inner) {
+    if (c->copied_rows) {
+        k_value *offset = k_add(copied_run(c, outer), affine_emit(&c->e->space, inner, WF_I64));
+        offset = k_add(offset, k_index(c->k, row * copied_stride(c)));
+        return k_load(c->result->type.dtype, (k_address){c->copied_rows, offset, NULL, 1, 1});
+    }
     if (!c->packed_rows)
         return evaluate(c->e, c->lhs, (affine[]){c->batch, tile_row(c, row), outer, inner}, NULL);
     k_value *offset = packed_offset(c, c->first_row, affine_emit(&c->e->space, inner, WF_I64));
@@ -139,6 +232,15 @@ static void fetch_columns(contraction *c, memory_access first) {
         fetch_from(c, first, lane, affine_constant(0), 0, PANELS_AHEAD * c->width + at);
 }
 
+static k_value *multiply_add(const contraction *c, k_value *x, k_value *columns, k_value *sums) {
+    const matrix_instruction *instruction = c->instruction;
+    if (instruction->k == 1) return k_fma(x, columns, sums);
+    bool trades = instruction->mixes_signs && !is_signed(c->rhs);
+    columns = k_bitcast(columns, sums->dtype);
+    return k_pure(K_MATRIX_MULTIPLY, sums->dtype, trades ? columns : x, trades ? x : columns, sums,
+                  instruction->in);
+}
+
 static void multiply_step(contraction *c, affine outer, affine inner, k_value **sums) {
     affine depth = affine_add_scaled(&c->e->space, inner, outer, c->inner_depth);
     k_value *columns[MOST_ACCUMULATORS];
@@ -151,7 +253,7 @@ static void multiply_step(contraction *c, affine outer, affine inner, k_value **
     for (int r = 0; r < c->rows; r++) {
         k_value *x = row_element(c, r, outer, inner);
         for (int v = 0; v < c->vectors; v++, sums++)
-            k_set(*sums, k_fma(x, columns[v], k_get(*sums)));
+            k_set(*sums, multiply_add(c, x, columns[v], k_get(*sums)));
     }
 }
 
@@ -295,7 +397,7 @@ static int64_t rows_in_a_block(const contraction *c, bool packs) {
 /* The loops are over groups of panels, blocks of rows, chunks of the depth, tiles, and panels. */
 static void emit_tiles(contraction *c) {
     const k_block *outside = c->k->current;
-    bool packs = c->e->stage->node->attrs[CONTRACT_TILING].at[TILING_PACKS_ROWS];
+    bool packs = c->tiling[TILING_PACKS_ROWS];
     int64_t rows = rows_in_a_block(c, packs);
     c->depth = whole(c, depth_steps(c));
     open_parts(c, &c->block_panels, c->panels, c->group_panels);
@@ -304,6 +406,7 @@ static void emit_tiles(contraction *c) {
     if (packs) pack_rows(c, rows);
     c->first_row =
         k_for_about(c->block_rows.first, c->block_rows.end, c->rows, ceil_divide(rows, c->rows));
+    if (c->tiling[TILING_READ_LANES]) copy_rows(c);
     c->panel = affine_constant(0);
     if (c->panels > 1) {
         k_value *panel =
@@ -323,34 +426,61 @@ static void choose_blocking(contraction *c) {
     const tile_costs *costs = &c->k->target->costs.tile;
     int64_t line_bytes = c->width * dtype_size(c->result->type.dtype);
     int64_t depth = c->outer_depth * c->inner_depth;
-    if (depth > DEEPEST_SUM || depth * line_bytes > costs->whole_panel_bytes) {
-        int64_t chunks =
-            ceil_divide(depth, min_i64(DEEPEST_SUM / 2, costs->chunk_bytes / line_bytes));
-        c->chunk = ceil_divide(depth_steps(c), chunks);
+    int64_t deepest = depth;
+    if (depth > DEEPEST_SUM || depth * line_bytes > costs->whole_panel_bytes)
+        deepest = min_i64(DEEPEST_SUM / 2, costs->chunk_bytes / line_bytes);
+    /* Each group of panels unpacks the rows again, so its chunks are shallow and it is wide. */
+    if (c->tiling[TILING_UNPACKS_LEFT]) {
+        int64_t fitting = costs->panel_group_bytes / (c->panels * line_bytes);
+        deepest = min_i64(deepest, max_i64(fitting, SHALLOWEST_UNPACKED_CHUNK));
+    }
+    if (deepest < depth) {
+        c->chunk = ceil_divide(depth_steps(c), ceil_divide(depth, deepest));
+        if (c->tiling[TILING_READ_LANES] && c->outer_depth == 1)
+            c->chunk = round_up(c->chunk, c->tiling[TILING_PERIOD] / c->instruction->k);
         depth = c->chunk * (c->outer_depth > 1 ? c->inner_depth : 1);
     }
     c->streams_columns =
         !ir_is(c->rhs, IR_STORE) && c->panels > 2 && c->outer_depth == 1 && depth > STREAMED_ROWS &&
+        !c->tiling[TILING_READ_LANES] &&
         ir_bytes(c->rhs->type) > costs->streamed_panels_bytes * c->rhs->type.dims[0];
     if (c->streams_columns) depth = c->chunk = STREAMED_ROWS;
     c->group_panels = clamp_i64(costs->panel_group_bytes / (depth * line_bytes), 1, c->panels);
 }
 
+span open_batches(evaluator *e, int64_t rows, affine *batch) {
+    kernel *k = e->k;
+    span own = {k_parameter(k, 0), k_parameter(k, 1)};
+    int64_t batches = e->stage->domain.at[0];
+    *batch = affine_constant(0);
+    if (batches == 1) return own;
+    k_value *size = k_index(k, rows);
+    k_value *end = k_div(k_add(own.end, k_index(k, rows - 1)), size);
+    k_value *counter = k_for_about(k_div(own.first, size), end, 1, batches);
+    *batch = affine_of(&e->space, counter, (interval){0, batches - 1});
+    k_value *start = k_mul(counter, size);
+    return (span){k_max(k_sub(own.first, start), k_index(k, 0)),
+                  k_min(k_sub(own.end, start), size)};
+}
+
 static stage_kernel emit_contraction(arena *memory, const fusion *fused, const stage *s) {
+    if (tiling_of(s->node)[TILING_DOT_COLUMNS]) return emit_dots(memory, fused, s);
     evaluator *e = evaluator_create(memory, fused, s);
     contraction c = {e,
                      e->k,
                      s->node->operands.at[0],
                      s->node->operands.at[1],
                      s->node->results.at[0],
+                     tiling_of(s->node),
+                     instruction_of(fused->target, s->node),
                      .m = s->domain.at[1],
                      .n = s->domain.at[2]};
     c.outer_depth = c.lhs->type.dims[2];
-    c.inner_depth = c.lhs->type.dims[3];
+    c.inner_depth = ceil_divide(c.lhs->type.dims[3], c.instruction->k);
     c.panels = c.rhs->type.dims[1];
     c.width = c.rhs->type.dims[3];
-    c.rows = s->node->attrs[CONTRACT_TILING].at[TILING_ROWS];
-    c.lanes = (int)min_i64(c.width, tile_instruction(fused->target, c.result->type.dtype)->n);
+    c.rows = c.tiling[TILING_ROWS];
+    c.lanes = (int)min_i64(c.width, c.instruction->n);
     c.vectors = (int)c.width / c.lanes;
     choose_blocking(&c);
     if (c.chunk) k_note(c.k, "depth in chunks");
@@ -359,16 +489,7 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     const k_block *outside = c.k->current;
     int64_t batches = s->domain.at[0];
     int64_t rows = rows_are_panels(s) ? c.panels : c.m;
-    span own = {k_parameter(c.k, 0), k_parameter(c.k, 1)};
-    if (batches > 1) {
-        k_value *size = k_index(c.k, rows);
-        k_value *batch =
-            k_for_about(k_div(own.first, size), k_div(k_add(own.end, k_index(c.k, rows - 1)), size),
-                        1, batches);
-        c.batch = index_below(&c, batch, batches);
-        own.first = k_max(k_sub(own.first, k_mul(batch, size)), k_index(c.k, 0));
-        own.end = k_min(k_sub(own.end, k_mul(batch, size)), size);
-    }
+    span own = open_batches(e, rows, &c.batch);
     c.block_rows = rows_are_panels(s) ? whole(&c, c.m) : own;
     c.block_panels = rows_are_panels(s) ? own : whole(&c, c.panels);
     emit_tiles(&c);
@@ -385,19 +506,29 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     return made;
 }
 
+static demand wants(const ir_node *node, int position) {
+    bool is_unpacked = tiling_of(node)[position ? TILING_UNPACKS_RIGHT : TILING_UNPACKS_LEFT];
+    return is_unpacked ? WANTED_UNROLLED : contraction_wants(node, position);
+}
+
 static void analyze_tiles(evaluator *e, access_analysis *found) {
     contraction_analyze(e, found, rows_are_panels(e->stage));
 }
 
 static void print_tiling(text *out, const ir_node *node) {
-    const int64_t *tiling = node->attrs[CONTRACT_TILING].at;
+    const int64_t *tiling = tiling_of(node);
+    if (tiling[TILING_DOT_COLUMNS]) {
+        text_format(out, " in dots of %" PRId64 "x%" PRId64, tiling[TILING_ROWS],
+                    tiling[TILING_DOT_COLUMNS]);
+        return;
+    }
     text_format(out, " in tiles of %" PRId64 "x%" PRId64 "%s", tiling[TILING_ROWS],
                 node->operands.at[1]->type.dims[3], tiling[TILING_BY_PANEL] ? " by panel" : "");
 }
 
 const kernel_op cpu_contraction = {
     .op = IR_CONTRACT,
-    .wants = contraction_wants,
+    .wants = wants,
     .describe = contraction_describe,
     .analyze = analyze_tiles,
     .takes_maps = true,

@@ -8,9 +8,8 @@
 target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
     target_costs costs = {0};
     costs.lowering = (lowering_costs){
-        .few_vectors = 3,
-        .few_vectors_least_rows = 32,
-        .few_vectors_least_depth = 128,
+        .narrow_rows = 16,
+        .narrow_row_elements = 32,
         .depth_part_bytes = l2_bytes / 10,
         .serial_scan_elements = INT64_MAX,
     };
@@ -43,6 +42,10 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
         .column_elements_a_cycle = 3,
         .pack_vector_cycles = 4,
         .transposing_pack_vector_cycles = 10,
+        .widen_vector_cycles = 0.5, /* Zen 5, as are the next three: 24576x1536 weights */
+        .unpack_vector_cycles = 1.5,
+        .copy_vector_cycles = 1.5,
+        .dot_cycles = 3,
         .transposed_results_a_cycle = 2,
         .swap_factor = 0.97,
         .near_panels_bytes = l1_bytes / 2,

@@ -25,6 +25,7 @@ typedef LIST(memory_access) access_list;
 /* How a value is wanted by the stages that use it. Each is stronger than those before it. */
 typedef enum {
     WANTED_ONCE,     /* each element is, so it is never stored */
+    WANTED_UNROLLED, /* once, by a loop unrolled so far that its broadcasts are computed once too */
     WANTED_OUTSIDE,  /* by a broadcast along inner dimensions, out of whose loop it is lifted */
     WANTED_SHARED,   /* by several stages, or at several indices */
     WANTED_REPEATED, /* by any other broadcast */

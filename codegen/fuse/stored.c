@@ -188,7 +188,10 @@ static void want(store_choice *c, const ir_value *value, estimate by) {
     estimate *e = &c->estimates[value->id];
     bool both_outside = e->demand == WANTED_OUTSIDE && by.demand == WANTED_OUTSIDE;
     bool differs = e->budget && (e->budget != by.budget || e->path != by.path);
-    if (differs && !both_outside && by.demand < WANTED_SHARED) by.demand = WANTED_SHARED;
+    bool both_unrolled =
+        e->demand == WANTED_UNROLLED && by.demand == WANTED_UNROLLED && e->budget == by.budget;
+    if (differs && !both_outside && !both_unrolled && by.demand < WANTED_SHARED)
+        by.demand = WANTED_SHARED;
     if (by.demand > e->demand) e->demand = by.demand;
     e->elements = differs ? e->elements + by.elements : fmax(e->elements, by.elements);
     e->places = (int)min_i64(differs ? e->places + by.places : max_i64(e->places, by.places),
@@ -219,10 +222,12 @@ static demand demand_on(const store_choice *c, const ir_node *node, int position
     switch (node->op) {
     case IR_BROADCAST:
     case IR_VIEW:
-        if (!expands(node)) return own;
+        if (!expands(node) || own == WANTED_UNROLLED) return own;
         if (node->op == IR_BROADCAST && spreads_inwards(node)) return outside;
         return own > WANTED_REPEATED ? own : WANTED_REPEATED;
-    case IR_GATHER: return position ? WANTED_REPEATED : WANTED_DIRECT;
+    case IR_GATHER:
+        if (!position) return WANTED_DIRECT;
+        return own == WANTED_UNROLLED ? own : WANTED_REPEATED;
     case IR_PAD:
     case IR_DYNAMIC_SLICE: return position ? outside : own;
     case IR_DYNAMIC_UPDATE_SLICE:

@@ -7,7 +7,7 @@
 static const target_costs costs = {
     .lowering =
         {
-            .few_vectors = 0,
+            .narrow_rows = 0,
             .depth_part_bytes = (4 << 20) / 10,
             .serial_scan_elements = 16384,
         },

@@ -17,7 +17,33 @@ wf_dtype accumulator_dtype(wf_dtype operand, wf_dtype result) {
 
 wf_dtype factor_dtype(const codegen_target *target, wf_dtype operand, wf_dtype result) {
     wf_dtype wide = accumulator_dtype(operand, result);
-    return target_matrix_instruction(target, operand, wide, false) ? operand : wide;
+    return target_narrow_instruction(target, operand, operand, wide) ? operand : wide;
+}
+
+/* What was widened to make x, if that changed no number; or else x. */
+static ir_value *before_widening(ir_builder *b, ir_value *x) {
+    if (ir_is(x, IR_TRANSPOSE)) {
+        ir_value *inner = x->node->operands.at[0], *narrow = before_widening(b, inner);
+        return narrow == inner ? x : ir_transpose(b, narrow, x->node->attrs[TRANSPOSE_PERMUTATION]);
+    }
+    if (!ir_is(x, IR_CONVERT)) return x;
+    ir_value *source = x->node->operands.at[0];
+    wf_dtype from = source->type.dtype, to = x->type.dtype;
+    bool is_exact = dtype_is(from, KIND_FLOAT) ? dtype_is(to, KIND_FLOAT)
+                                               : dtype_is(to, KIND_SIGNED) || dtype_size(to) >= 4;
+    return is_exact && dtype_size(from) < dtype_size(to) ? source : x;
+}
+
+/* The operands in the types that they are multiplied in. */
+static void choose_factors(ir_builder *b, ir_value *factors[2], wf_dtype result,
+                           const codegen_target *target) {
+    wf_dtype given = factors[0]->type.dtype, dtype = factor_dtype(target, given, result);
+    ir_value *narrow[] = {before_widening(b, factors[0]), before_widening(b, factors[1])};
+    /* Tensor cores round their sums otherwise than multiply-adds do. */
+    const matrix_instruction *instruction = target_narrow_instruction(
+        target, narrow[0]->type.dtype, narrow[1]->type.dtype, accumulator_dtype(given, result));
+    bool narrows = instruction && instruction->m == 1;
+    for (int i = 0; i < 2; i++) factors[i] = narrows ? narrow[i] : ir_convert(b, factors[i], dtype);
 }
 
 enum { LEFT, RIGHT, ABSENT = -1 };
@@ -86,18 +112,17 @@ static ir_value *spread(ir_builder *b, const contraction_operand sides[2], int w
     return ir_broadcast(b, x, (ir_ints){product->count, shape}, (ir_ints){rank, places});
 }
 
-/* The side that is a few vectors, each of which is best multiplied along the other side's rows; or
- * -1. A register tile would leave lanes idle, or have to transpose the large side. */
-static int few_vectors(const contraction_operand sides[2], const codegen_target *target) {
+/* Whether one side is a vector, and the other has rows that the target's kernel is to unpack. */
+static bool is_narrow_matrix_by_vector(const contraction_operand sides[2],
+                                       const codegen_target *target) {
     const lowering_costs *costs = &target->costs.lowering;
-    for (int i = 0; i < 2; i++) {
-        const contraction_operand *other = &sides[!i];
-        bool are_few = sides[i].free > 1 && sides[i].free <= costs->few_vectors;
-        bool has_long_rows = other->is_direct && other->depth_stride == 1 &&
-                             other->depth_run >= costs->few_vectors_least_depth;
-        if (are_few && has_long_rows && other->free >= costs->few_vectors_least_rows) return i;
-    }
-    return -1;
+    const contraction_operand *matrix = &sides[sides[LEFT].free == 1 ? RIGHT : LEFT];
+    if (!costs->narrow_rows || matrix->free < costs->narrow_rows ||
+        matrix->depth < costs->narrow_row_elements)
+        return false;
+    if (matrix->unpacking.lanes) return matrix->unpacking.is_along_depth;
+    bool is_narrow = matrix->is_widened || dtype_size(matrix->value->type.dtype) < 4;
+    return is_narrow && matrix->depth_stride == 1 && matrix->depth_run == matrix->depth;
 }
 
 /* Whether one side is a vector, and the other's strides say how it is read. */
@@ -216,24 +241,21 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
     enum { MOST_UNTILED_RESULTS = 16, MOST_UNTILED_DEPTH = 4 };
     ir_builder *b = rewriter->builder;
     const codegen_target *target = target_of(rewriter);
-    wf_dtype dtype = factor_dtype(target, lhs->type.dtype, result);
+    ir_value *factors[] = {lhs, rhs};
+    choose_factors(b, factors, result, target);
     contraction_operand sides[2] = {
-        describe_operand(b, ir_convert(b, lhs, dtype), attrs[DOT_LHS_BATCH],
-                         attrs[DOT_LHS_CONTRACT], target),
-        describe_operand(b, ir_convert(b, rhs, dtype), attrs[DOT_RHS_BATCH],
-                         attrs[DOT_RHS_CONTRACT], target)};
+        describe_operand(b, factors[LEFT], attrs[DOT_LHS_BATCH], attrs[DOT_LHS_CONTRACT], target),
+        describe_operand(b, factors[RIGHT], attrs[DOT_RHS_BATCH], attrs[DOT_RHS_CONTRACT], target)};
     product_shape shape = shape_of_product(sides);
-    int few = few_vectors(sides, target);
-    if (few >= 0) sides[few].value = build_store(b, sides[few].value);
-    bool is_thin = few >= 0 || sides[LEFT].free == 1 || sides[RIGHT].free == 1 ||
+    bool has_vector = sides[LEFT].free == 1 || sides[RIGHT].free == 1;
+    bool is_thin = (has_vector && !is_narrow_matrix_by_vector(sides, target)) ||
                    sides[LEFT].depth <= MOST_UNTILED_DEPTH ||
                    sides[LEFT].free <= MOST_UNTILED_RESULTS / sides[RIGHT].free;
     bool allow_tf32 = attrs[DOT_ALLOW_TF32].at[0];
     int64_t parts = depth_parts(sides, target);
     ir_value *product;
     if (is_thin && shape.count <= WF_MAX_RANK)
-        product = multiply_and_sum(rewriter, sides, &shape,
-                                   few >= 0 || is_strided_matrix_by_vector(sides));
+        product = multiply_and_sum(rewriter, sides, &shape, is_strided_matrix_by_vector(sides));
     else if (parts > 1)
         product = contract_in_parts(rewriter, sides, parts, allow_tf32);
     else

@@ -2,6 +2,7 @@
 #include "codegen/lower/operand.h"
 
 #include "codegen/element/layout.h"
+#include "codegen/lower/unpacking.h"
 
 #include <string.h>
 
@@ -14,8 +15,9 @@ static bool step_back(index_space *space, const ir_node *node, affine *index) {
     return true;
 }
 
-static void find_strides(contraction_operand *operand, arena *memory,
-                         const codegen_target *target) {
+/* Returns the array in which it lies. */
+static const ir_value *find_strides(contraction_operand *operand, arena *memory,
+                                    const codegen_target *target) {
     index_space space = {.k = k_create(memory, target)};
     const ir_value *x = operand->value;
     int rank = x->type.rank;
@@ -39,6 +41,16 @@ static void find_strides(contraction_operand *operand, arena *memory,
     bool is_strided = linear_terms == offset.count && !is_folded;
     operand->is_direct = is_strided && !converts;
     operand->is_widened = is_strided && converts;
+    return x;
+}
+
+contraction_operand converted_operand(ir_builder *builder, contraction_operand operand,
+                                      wf_dtype dtype) {
+    if (operand.value->type.dtype == dtype) return operand;
+    operand.value = ir_convert(builder, operand.value, dtype);
+    operand.is_widened |= operand.is_direct;
+    operand.is_direct = false;
+    return operand;
 }
 
 /* Of the regions that may hold a contraction, only a loop's have both a parent and parameters. */
@@ -84,9 +96,11 @@ contraction_operand describe_operand(ir_builder *builder, ir_value *x, ir_ints b
 
     operand.is_invariant = is_invariant(x, builder->region);
     arena *scratch = arena_child(builder->module->memory);
-    find_strides(&operand, scratch, target);
+    const ir_node *maker = find_strides(&operand, scratch, target)->node;
     arena_release(scratch);
     operand.free_run = trailing_run(&operand, batch.count, first_contracted, &operand.free_stride);
     operand.depth_run = trailing_run(&operand, first_contracted, rank, &operand.depth_stride);
+    if (maker && (ir_class_of(maker) == CLASS_ELEMENTWISE || ir_class_of(maker) == CLASS_LAYOUT))
+        find_unpacking(&operand, builder, target);
     return operand;
 }

@@ -5,6 +5,14 @@
 #include "codegen/target.h"
 #include "ir/builder.h"
 
+/* The vectors in which an operand is computed from narrower arrays with plain loads. */
+typedef struct {
+    int lanes;           /* 0 if it is not such an operand */
+    int interleaved;     /* vectors that take turns along it, as the two halves of a byte may */
+    int64_t period;      /* elements, after which the code repeats */
+    bool is_along_depth; /* or else along the free dimensions */
+} unpacking;
+
 typedef struct {
     ir_value *value; /* with its dimensions in the order batch, free, contracted */
     int batch_rank, free_rank;
@@ -12,7 +20,9 @@ typedef struct {
     /* Whether reading an element is a load at an offset linear in its index. If not, the strides
      * say only how the elements that it is made from lie. */
     bool is_direct;
-    bool is_widened;   /* it would be direct, but for a conversion */
+    bool is_widened; /* it would be direct, but for a conversion */
+    /* Another way to read it, without storing it. The fields above assume that it is stored. */
+    unpacking unpacking;
     bool is_invariant; /* in the loop around the contraction, out of which its packing is lifted */
     int64_t strides[WF_MAX_RANK];
     /* The longest trailing runs of free and of contracted elements that have one stride. */
@@ -21,5 +31,8 @@ typedef struct {
 
 contraction_operand describe_operand(ir_builder *builder, ir_value *x, ir_ints batch,
                                      ir_ints contracted, const codegen_target *target);
+
+contraction_operand converted_operand(ir_builder *builder, contraction_operand operand,
+                                      wf_dtype dtype);
 
 #endif

@@ -72,8 +72,7 @@ TEST_ON_EACH_CPU(cpu, a_few_vectors_are_multiplied_along_the_rows) {
         {trace_einsum, {{2, 2, 600}, {2, 61, 600}}, .user = "bmk,bnk->bmn"},
     };
     for (int i = 0; i < COUNT_OF(programs); i++) {
-        cr_assert_eq(count_in_dump(&programs[i], "fused", target, "contract over"), 0);
-        assert_right(&programs[i], target);
+        assert_right_by(&programs[i], target, "fused", "in dots of");
     }
 }
 

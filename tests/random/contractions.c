@@ -58,6 +58,37 @@ ir_value *step_dot(generator *random) {
                     terms);
 }
 
+/* Numbers from 0 to 15, two from each byte: in turn, or the low ones of a block first. */
+static ir_value *random_nibbles(generator *random, ir_ints shape) {
+    ir_builder *b = random->builder;
+    ir_type packed = ir_tensor(WF_U8, IR_INTS(shape.at[0], shape.at[1], shape.at[2] / 2, 1));
+    ir_value *bytes = new_argument(random, packed);
+    ir_value *parts[] = {ir_binary(b, IR_AND, bytes, ir_fill_int(b, packed, 15)),
+                         ir_binary(b, IR_SHIFT_RIGHT_LOGICAL, bytes, ir_fill_int(b, packed, 4))};
+    return ir_reshape(b, ir_concatenate(b, (ir_values){2, parts}, 2 + below(random, 2)), shape);
+}
+
+/* A product with quantised weights, which have a scale for each block. */
+ir_value *step_quantised(generator *random) {
+    enum { MOST_CODE = 15, MOST_SCALE = 3 };
+    ir_builder *b = random->builder;
+    int64_t block = ONE_OF(random, int64_t, 6, 8, 16, 32, 32, 64), blocks = between(random, 1, 4);
+    int64_t depth = block * blocks, most = clamp_i64(random->max_elements / depth, 1, 70);
+    ir_ints shape = IR_INTS(between(random, 1, most), blocks, block);
+    ir_value *w = ir_convert(b, random_nibbles(random, shape), WF_F32);
+    ir_value *scales =
+        tamed(random, pick_typed(random, (ir_type){WF_F32, 2, shape.at}), MOST_SCALE);
+    w = ir_binary(b, IR_MULTIPLY, w, ir_broadcast(b, scales, shape, IR_INTS(0, 1)));
+    w = bounded(random, ir_reshape(b, w, IR_INTS(shape.at[0], depth)), MOST_CODE * MOST_SCALE);
+    bool sums_blocks = chance(random, 75); /* or else the rows */
+    int64_t terms = w->type.dims[sums_blocks],
+            rows = between(random, 1, chance(random, 60) ? 4 : most);
+    ir_value *x = pick_typed(random, ir_tensor(WF_F32, IR_INTS(rows, terms)));
+    return contract(random, IR_DOT, x, w,
+                    ATTRS(IR_NO_INTS, IR_NO_INTS, IR_INTS(1), IR_INTS(sums_blocks), IR_INTS(0)),
+                    terms);
+}
+
 /* The shape of attention: two products with work on the rows between them. */
 ir_value *step_chain(generator *random) {
     offer(random, step_dot(random));

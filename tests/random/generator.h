@@ -95,7 +95,7 @@ void offer(generator *random, ir_value *value); /* adds to the pool */
 void take_steps(generator *random, int count);
 
 step step_source, step_unary, step_binary, step_select, step_convert, step_bitcast, step_complex;
-step step_run, step_stencil;
+step step_quantised, step_run, step_stencil;
 step step_broadcast, step_reshape, step_transpose, step_slice, step_reverse, step_pad;
 step step_concatenate, step_dynamic_slice, step_update, step_gather, step_scatter;
 step step_reduce, step_normalize, step_argmax, step_window, step_cumulative;

@@ -1,6 +1,7 @@
 /* What is special to x86 in LLVM IR. */
 #include "codegen/cpu/llvm.h"
 
+#include "codegen/cpu/x86/word_products.h"
 #include "codegen/cpu/x86/x86.h"
 #include "program/x86/features.h"
 #include "support/integer.h"
@@ -59,10 +60,19 @@ static LLVMValueRef emit_clobber(emitter *e) {
     return LLVMBuildCall2(e->builder, type, nothing, NULL, 0, "");
 }
 
+static LLVMValueRef emit_permute(emitter *e, const k_value *value) {
+    LLVMValueRef picks = LLVMBuildBitCast(e->builder, llvm_operand(e, value, 1),
+                                          llvm_type(e, WF_I32, value->lanes), "");
+    return llvm_intrinsic(e, "llvm.x86.avx512.permvar.sf.512", NULL,
+                          (LLVMValueRef[]){llvm_operand(e, value, 0), picks}, 2);
+}
+
 static LLVMValueRef emit(emitter *e, const k_value *value) {
     switch (value->op) {
     case K_SCALE:
     case K_RSQRT_14: return emit_avx512(e, value, 0, value->lanes);
+    case K_PERMUTE: return emit_permute(e, value);
+    case K_MATRIX_MULTIPLY: return x86_emit_word_products(e, value);
     case K_FREE_REGISTERS: return emit_clobber(e);
     default: return cpu_emit_argument(e, value);
     }

@@ -37,6 +37,10 @@ static uint64_t capabilities_of(uint64_t features) {
     return has;
 }
 
+static bool is_zen(const codegen_target *target) {
+    return !strncmp(target->tuned_for, "znver", strlen("znver"));
+}
+
 /* Where Intel's cores differ from cpu_costs, by the one with AVX-512 that it mentions. Any core
  * that is not known to be a Zen is taken for one of them. */
 static void tune_for_intel(codegen_target *target) {
@@ -49,6 +53,20 @@ static void tune_for_intel(codegen_target *target) {
     costs->nest.transposed_side_elements = 1; /* a register holds a whole cache line */
 }
 
+/* The instructions that multiply neighbours along the depth in one lane, the best first. */
+static void add_narrow_instructions(codegen_target *target) {
+    uint64_t features = target->isa.features;
+    int lanes = target->vector_bytes / 4;
+    if (features & (features & X86_AVX512F ? X86_AVX512_VNNI : X86_AVX_VNNI))
+        target_add_matrix_instruction(
+            target, (matrix_instruction){WF_I8, WF_I32, 1, lanes, 4, 4, .mixes_signs = 1});
+    target_add_matrix_instruction(target, (matrix_instruction){WF_I16, WF_I32, 1, lanes, 2, 2});
+    /* Intel's cores take as long for it as for the two multiply-adds, by Intel's tables. */
+    if (features & X86_AVX512_BF16 && is_zen(target))
+        target_add_matrix_instruction(target,
+                                      (matrix_instruction){WF_BF16, WF_F32, 1, lanes, 2, 2});
+}
+
 static void describe(const level *chosen, codegen_target *target) {
     *target = (codegen_target){.isa = {ARCHITECTURE_X86_64, chosen->features},
                                .capabilities = capabilities_of(chosen->features),
@@ -58,13 +76,18 @@ static void describe(const level *chosen, codegen_target *target) {
     snprintf(target->name, sizeof target->name, "%s", chosen->name);
     snprintf(target->tuned_for, sizeof target->tuned_for, "%s", chosen->tuned_for);
     cpu_complete_target(target, chosen->l1_bytes, chosen->l2_bytes);
-    if (strncmp(chosen->tuned_for, "znver", strlen("znver")) != 0) tune_for_intel(target);
+    if (!is_zen(target)) tune_for_intel(target);
+    add_narrow_instructions(target);
 }
 
 static void describe_this_machine(codegen_target *target) {
     const level *best = levels;
     while (best->features & ~processor_isa().features) best++;
     level here = *best;
+    if (here.features & X86_AVX512F)
+        here.features |= processor_isa().features & (X86_AVX512_VNNI | X86_AVX512_BF16);
+    else if (here.features & X86_AVX2)
+        here.features |= processor_isa().features & X86_AVX_VNNI;
     /* A virtual machine may report no cache, or an absurd one. */
     long l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
     long l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);

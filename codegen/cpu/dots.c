@@ -1,0 +1,192 @@
+/* Emits a contraction of a few rows as dot products, with the lanes along the depth. The large
+ * operand is then read in the order of its memory, and unpacked in registers.
+ *
+ * Each panel of the right side is one column. A group of as many columns as there are lanes is
+ * taken a tile at a time, and the tiles' sums wait in scratch to be folded into one vector. */
+#include "codegen/cpu/tiling.h"
+
+#include "codegen/cpu/unpack.h"
+#include "codegen/element/point.h"
+#include "support/integer.h"
+
+typedef struct {
+    evaluator *e;
+    kernel *k;
+    const ir_value *lhs, *rhs, *result;
+    int64_t m, n, depth;
+    int64_t rows, columns; /* of a tile */
+    int lanes;             /* of a sum */
+    int read_lanes;        /* of a vector of the operands; a multiple of those */
+    int64_t period;        /* elements of the depth in one step */
+    affine batch;
+    span own_columns;
+    k_value *first_row, *first_column; /* of the tile */
+    k_value *sums[MOST_ACCUMULATORS];  /* variables, by column and then by row */
+} dots;
+
+static affine tile_row(dots *d, int64_t row) {
+    span left = {d->first_row, d->m % d->rows ? k_index(d->k, d->m) : NULL};
+    return item_of_tile(&d->e->space, left, row, d->rows, d->m);
+}
+
+static affine tile_column(dots *d, int64_t column) {
+    span left = {d->first_column, d->n % d->lanes ? d->own_columns.end : NULL};
+    return item_of_tile(&d->e->space, left, column, d->columns, d->n);
+}
+
+static k_value *kept_lanes(k_value *is_kept, k_value *x) {
+    return k_select(is_kept, x, k_bits(x->owner, x->dtype, 0));
+}
+
+static k_value *column_vector(dots *d, int64_t column, affine start) {
+    index_space *space = &d->e->space;
+    affine depth = affine_add_scaled(space, start, affine_lane(space, d->read_lanes), 1);
+    affine index[] = {d->batch, tile_column(d, column), depth, affine_constant(0)};
+    return evaluate_unpacked(d->e, d->rhs, index);
+}
+
+/* One vector of the depth from `start`, in the lanes that are kept. */
+static void multiply_vector(dots *d, affine start, k_value *is_kept) {
+    index_space *space = &d->e->space;
+    k_value *columns[MOST_ACCUMULATORS];
+    for (int c = 0; c < d->columns; c++)
+        columns[c] = kept_lanes(is_kept, column_vector(d, c, start));
+    for (int first = 0; first < d->read_lanes; first += d->lanes) {
+        affine depth = affine_add_scaled(space, start, affine_lane(space, d->lanes), 1);
+        depth.constant += first;
+        k_value *is_part_kept = is_kept ? k_lane_range(is_kept, first, d->lanes) : NULL;
+        for (int r = 0; r < d->rows; r++) {
+            affine index[] = {d->batch, tile_row(d, r), affine_constant(0), depth};
+            k_value *x = kept_lanes(is_part_kept, evaluate(d->e, d->lhs, index, NULL));
+            for (int c = 0; c < d->columns; c++) {
+                k_value *sum = d->sums[c * d->rows + r];
+                k_set(sum, k_fma(x, k_lane_range(columns[c], first, d->lanes), k_get(sum)));
+            }
+        }
+    }
+}
+
+static void multiply_depth(dots *d) {
+    index_space *space = &d->e->space;
+    int64_t steps = d->depth / d->period;
+    affine step = affine_of(space, k_for(k_index(d->k, 0), k_index(d->k, steps), 1),
+                            (interval){0, steps - 1});
+    if (ir_bytes(d->rhs->type) > d->k->target->costs.tile.fetched_array_bytes) {
+        int first_access = d->e->accesses.count;
+        column_vector(d, 0, affine_scale(space, step, d->period, 0));
+        affine first = tile_column(d, 0);
+        fetch_later_rows(d->e, first_access,
+                         (row_walk){first, step, d->columns, steps, 2 * d->columns});
+    }
+    for (int64_t at = 0; at < d->period; at += d->read_lanes)
+        multiply_vector(d, affine_scale(space, step, d->period, at), NULL);
+    k_end(d->k);
+
+    /* The last vector is moved back to end with the depth, so that no load needs a mask. */
+    for (int64_t at = steps * d->period; at < d->depth; at += d->read_lanes) {
+        int64_t start = min_i64(at, d->depth - d->read_lanes);
+        k_value *is_new =
+            affine_within(space, affine_lane(space, d->read_lanes), at - start, d->read_lanes);
+        multiply_vector(d, affine_constant(start), is_new);
+    }
+}
+
+/* The vector of sums that belongs to a row, and to a column of the group. */
+static k_address waiting_at(dots *d, k_value *waiting, k_value *row, k_value *column) {
+    k_value *vector = k_add(k_mul(row, k_index(d->k, d->lanes)), column);
+    return (k_address){waiting, k_mul(vector, k_index(d->k, d->lanes)), NULL, 1, d->lanes};
+}
+
+static k_value *columns_in_group(dots *d, k_value *group) {
+    k_value *all = k_index(d->k, d->lanes);
+    return d->n % d->lanes ? k_min(all, k_sub(d->own_columns.end, group)) : all;
+}
+
+static void multiply_group(dots *d, k_value *group, k_value *waiting) {
+    kernel *k = d->k;
+    const k_block *outside = k->current;
+    k_value *column =
+        k_for_about(k_index(k, 0), columns_in_group(d, group), d->columns, d->lanes / d->columns);
+    d->first_column = k_add(group, column);
+    d->first_row = k_index(k, 0);
+    if (d->rows < d->m) d->first_row = k_for(k_index(k, 0), k_index(k, d->m), d->rows);
+    k_free_registers(k);
+    for (int i = 0; i < d->rows * d->columns; i++)
+        d->sums[i] = k_variable(k_bits(k, d->result->type.dtype, 0), d->lanes);
+    multiply_depth(d);
+    for (int i = 0; i < d->rows * d->columns; i++)
+        k_store(waiting_at(d, waiting, k_add(d->first_row, k_index(k, i % d->rows)),
+                           k_add(column, k_index(k, i / d->rows))),
+                k_get(d->sums[i]));
+    k_end_to(k, outside);
+}
+
+/* Lane i of the result is the sum of the lanes of vectors[i]. Each round merges vectors in pairs,
+ * adding lanes that are `distance` apart. */
+static k_value *fold_across(k_value **vectors, int lanes) {
+    for (int distance = lanes / 2; distance; distance /= 2) {
+        int64_t own[K_MAX_LANES], other[K_MAX_LANES];
+        for (int lane = 0; lane < lanes; lane++) {
+            own[lane] = lane + (lane & distance ? lanes : 0);
+            other[lane] = own[lane] ^ distance;
+        }
+        for (int i = 0; i < distance; i++) {
+            k_value *x = vectors[i], *y = vectors[i + distance];
+            vectors[i] = k_add(k_shuffle(x, y, lanes, own), k_shuffle(x, y, lanes, other));
+        }
+    }
+    return vectors[0];
+}
+
+static void finish_group(dots *d, k_value *group, k_value *waiting) {
+    index_space *space = &d->e->space;
+    k_value *row = k_for(k_index(d->k, 0), k_index(d->k, d->m), 1);
+    k_value *vectors[K_MAX_LANES];
+    for (int c = 0; c < d->lanes; c++)
+        vectors[c] = k_load(d->result->type.dtype, waiting_at(d, waiting, row, k_index(d->k, c)));
+    affine lane = affine_lane(space, d->lanes), first;
+    if (d->n % d->lanes) {
+        first = affine_of(space, group, (interval){0, d->n - 1});
+        d->e->lane_mask = k_compare(IR_LT, affine_emit(space, lane, WF_I32),
+                                    k_convert(columns_in_group(d, group), WF_I32));
+    } else {
+        k_value *number = k_div(group, k_index(d->k, d->lanes));
+        first = affine_of(space, number, (interval){0, d->n / d->lanes - 1});
+        first = affine_scale(space, first, d->lanes, 0);
+    }
+    affine column = affine_add_scaled(space, first, lane, 1);
+    evaluator_hold(d->e, d->result, fold_across(vectors, d->lanes));
+    emit_maps(d->e, (affine[]){d->batch, affine_of(space, row, (interval){0, d->m - 1}), column});
+    evaluator_drop_held(d->e);
+    evaluator_use_all_lanes(d->e);
+    k_end(d->k);
+}
+
+stage_kernel emit_dots(arena *memory, const fusion *fused, const stage *s) {
+    evaluator *e = evaluator_create(memory, fused, s);
+    const int64_t *tiling = tiling_of(s->node);
+    dots d = {e,
+              e->k,
+              s->node->operands.at[0],
+              s->node->operands.at[1],
+              s->node->results.at[0],
+              .m = s->domain.at[1],
+              .n = s->domain.at[2],
+              .rows = tiling[TILING_ROWS],
+              .columns = tiling[TILING_DOT_COLUMNS],
+              .read_lanes = (int)tiling[TILING_READ_LANES],
+              .period = tiling[TILING_PERIOD]};
+    d.depth = d.rhs->type.dims[2];
+    d.lanes = (int)min_i64(d.read_lanes, instruction_of(fused->target, s->node)->n);
+    k_value *waiting = k_scratch(d.k, round_up(d.m, d.rows) * d.lanes * d.lanes *
+                                          dtype_size(d.result->type.dtype));
+
+    const k_block *outside = d.k->current;
+    d.own_columns = open_batches(e, d.n, &d.batch);
+    k_value *group =
+        k_for_about(d.own_columns.first, d.own_columns.end, d.lanes, ceil_divide(d.n, d.lanes));
+    multiply_group(&d, group, waiting);
+    finish_group(&d, group, waiting);
+    k_end_to(d.k, outside);
+    return cpu_finish(e, s->domain.at[0] * d.n, d.lanes);
+}

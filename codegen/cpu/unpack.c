@@ -1,0 +1,133 @@
+/* Reading a contraction's operand in vectors along its depth.
+ *
+ * Whatever is computed from four bits of each lane, and from values that all lanes share, has only
+ * sixteen results. Those are computed as one vector, from which a permutation picks. */
+#include "codegen/cpu/unpack.h"
+
+#include "program/program.h"
+#include "support/integer.h"
+
+enum { CODE_BITS = 4, CODES = 1 << CODE_BITS };
+
+/* Bits [shift, shift + 4) of each lane of `source`. */
+typedef struct {
+    k_value *source;
+    int shift;
+} code;
+
+static bool is_uniform(const k_value *x) {
+    return !x || x->lanes == 1 || x->op == K_SPLAT;
+}
+
+/* Whether x is an op with a constant that keeps no more than four bits of its other operand. */
+static bool is_code(const k_value *x, code *found) {
+    const k_value *other = x->operands[1];
+    if (!dtype_is(x->dtype, KIND_INTEGER) || !other || other->op != K_SPLAT ||
+        other->operands[0]->op != K_CONSTANT)
+        return false;
+    int64_t number = other->operands[0]->number;
+    int top = 8 * dtype_size(x->dtype) - CODE_BITS;
+    *found = (code){x->operands[0], x->op == K_SHIFT_RIGHT ? top : 0};
+    if (x->op == K_AND) return number >= 0 && number < CODES;
+    return (x->op == K_SHIFT_LEFT || x->op == K_SHIFT_RIGHT) && number >= top;
+}
+
+static bool acts_on_each_lane(const k_value *x) {
+    if (x->op == K_LOAD) return x->operands[1]->lanes > 1 && !x->operands[2];
+    return x->operands[0] && x->op != K_SHUFFLE && x->op != K_GET && x->op != K_PERMUTE;
+}
+
+typedef struct {
+    code read;
+    int visits;
+} tabulation;
+
+/* x with code i in lane i; or NULL, if it depends on more than one code. */
+static k_value *tabulate(tabulation *t, k_value *x) {
+    enum { MOST_VISITS = 200 };
+    if (is_uniform(x)) return x;
+    if (++t->visits > MOST_VISITS || !acts_on_each_lane(x)) return NULL;
+    code own;
+    if (is_code(x, &own)) {
+        if (t->read.source && (t->read.source != own.source || t->read.shift != own.shift))
+            return NULL;
+        t->read = own;
+        int64_t codes[CODES];
+        for (int i = 0; i < CODES; i++) codes[i] = (int64_t)((uint64_t)i << own.shift);
+        return k_binary(x->op, k_lane_constants(x->owner, x->dtype, CODES, codes), x->operands[1]);
+    }
+    k_value *operands[3] = {0};
+    for (int i = 0; i < 3 && x->operands[i]; i++) {
+        operands[i] = tabulate(t, x->operands[i]);
+        if (!operands[i]) return NULL;
+    }
+    if (x->op == K_LOAD) return k_load(x->dtype, (k_address){operands[0], operands[1]});
+    return k_pure(x->op, x->dtype, operands[0], operands[1], operands[2], x->number);
+}
+
+/* Words with the same low bits. Shifts are done on the words, as bytes have no instruction. */
+static k_value *as_words(k_value *x) {
+    wf_dtype natural = dtype_unsigned_like(x->dtype);
+    if (x->op == K_BITCAST && dtype_is(x->operands[0]->dtype, KIND_INTEGER))
+        return as_words(x->operands[0]);
+    if (x->op == K_SHIFT_RIGHT && x->dtype == natural && dtype_size(natural) < 4)
+        return k_binary(K_SHIFT_RIGHT, as_words(x->operands[0]), k_convert(x->operands[1], WF_U32));
+    return k_convert(k_bitcast(x, natural), WF_U32);
+}
+
+k_value *evaluate_unpacked(evaluator *e, const ir_value *value, const affine *index) {
+    k_value *x = evaluate(e, value, index, NULL);
+    if (!target_has(e->k->target, HAS_FULL_SHUFFLES) || x->lanes != CODES || x->dtype != WF_F32)
+        return x;
+    tabulation t = {0};
+    k_value *results = tabulate(&t, x);
+    if (!results || !t.read.source || dtype_size(t.read.source->dtype) > 4) return x;
+    k_value *picks =
+        k_binary(K_SHIFT_RIGHT, as_words(t.read.source), k_int(e->k, WF_U32, t.read.shift));
+    return k_binary(K_PERMUTE, results, k_bitcast(picks, WF_F32));
+}
+
+static bool was_read_before(const evaluator *e, int first_access, int access) {
+    for (int i = first_access; i < access; i++)
+        if (e->accesses.at[i].value == e->accesses.at[access].value) return true;
+    return false;
+}
+
+/* Where the first lane reads. */
+static affine uniform_part(index_space *space, affine offset) {
+    affine uniform = offset;
+    EACH (i, offset)
+        if (offset.at[i].atom->value->lanes > 1)
+            uniform = affine_add_scaled(space, uniform, (affine){0, 1, &offset.at[i]}, -1);
+    return uniform;
+}
+
+static void fetch_run(evaluator *e, const ir_value *array, affine start, int64_t elements) {
+    wf_dtype dtype = array->type.dtype;
+    k_value *offset = affine_emit(&e->space, start, WF_I64);
+    for (int64_t at = 0; at < elements; at += PROGRAM_ALIGNMENT / dtype_size(dtype))
+        k_prefetch(2, dtype, evaluator_buffer(e, array), k_add(offset, k_index(e->k, at)));
+}
+
+void fetch_later_rows(evaluator *e, int first_access, row_walk walk) {
+    const target_costs *costs = &e->k->target->costs;
+    for (int i = first_access; i < e->accesses.count; i++) {
+        memory_access access = e->accesses.at[i];
+        int64_t row_stride = affine_step(access.offset, walk.first_row);
+        int64_t stride = affine_step(access.offset, walk.step);
+        if (row_stride <= 0 || stride <= 0 || was_read_before(e, first_access, i) ||
+            e->fused->facts[stored_origin(access.value)->id].in_block)
+            continue;
+        int64_t near = costs->nest.fetch_ahead_bytes / dtype_size(access.value->type.dtype);
+        affine start = uniform_part(&e->space, access.offset);
+        start.constant += max_i64(walk.rows_ahead, ceil_divide(near, row_stride)) * row_stride;
+        /* Rows with no gaps between them are fetched as one stream, in the order of memory. */
+        if (row_stride == stride * walk.steps) {
+            start = affine_add_scaled(&e->space, start, walk.step, (walk.rows - 1) * stride);
+            fetch_run(e, access.value, start, walk.rows * stride);
+            continue;
+        }
+        for (int64_t r = 0; r < walk.rows; r++, start.constant += row_stride)
+            fetch_run(e, access.value, start, stride);
+    }
+}

@@ -1,0 +1,189 @@
+/* Products of narrow factors: weights that are unpacked, and instructions that take words. */
+#include "tests/codegen/built.h"
+
+#include "support/integer.h"
+#include "tests/codegen/each_cpu.h"
+
+#include <string.h>
+
+enum { BLOCK = 32 };
+
+static ir_value *with_number(ir_builder *b, ir_op op, ir_value *x, int64_t number) {
+    return ir_binary(b, op, x, ir_fill_int(b, x->type, number));
+}
+
+/* Each gives [n, blocks, BLOCK] of f32. */
+typedef ir_value *format(ir_builder *b, int64_t n, int64_t blocks);
+
+static ir_value *scaled_by(ir_builder *b, ir_value *x, ir_value *scales) {
+    scales = ir_broadcast(b, ir_convert(b, scales, WF_F32), ir_shape(x->type), IR_INTS(0, 1));
+    return ir_binary(b, IR_MULTIPLY, ir_convert(b, x, WF_F32), scales);
+}
+
+static ir_value *scaled(ir_builder *b, ir_value *x) {
+    return scaled_by(b, x, ir_parameter(b, (ir_type){WF_F16, 2, x->type.dims}));
+}
+
+static ir_value *nibbles(ir_builder *b, ir_value *bytes) {
+    ir_value *parts[] = {with_number(b, IR_AND, bytes, 15),
+                         with_number(b, IR_SHIFT_RIGHT_LOGICAL, bytes, 4)};
+    return ir_concatenate(b, (ir_values){2, parts}, bytes->type.rank - 1);
+}
+
+static ir_value *centred(ir_builder *b, ir_value *codes) {
+    return with_number(b, IR_SUBTRACT, ir_convert(b, codes, WF_I8), 8);
+}
+
+static ir_value *bytes(ir_builder *b, int64_t n, int64_t blocks) {
+    return scaled(b, ir_parameter(b, ir_tensor(WF_I8, IR_INTS(n, blocks, BLOCK))));
+}
+
+static ir_value *pairs(ir_builder *b, int64_t n, int64_t blocks) {
+    ir_value *x = nibbles(b, ir_parameter(b, ir_tensor(WF_U8, IR_INTS(n, blocks, BLOCK / 2, 1))));
+    return scaled(b, centred(b, ir_reshape(b, x, IR_INTS(n, blocks, BLOCK))));
+}
+
+/* A block's scale is its first two bytes, of which only the sign and one bit are kept. */
+static ir_value *halves_after_a_scale(ir_builder *b, int64_t n, int64_t blocks) {
+    ir_value *raw = ir_parameter(b, ir_tensor(WF_U8, IR_INTS(n, blocks, 2 + BLOCK / 2)));
+    ir_value *bits = ir_bitcast(b, ir_slice_along(b, raw, 2, 0, 2), WF_U16);
+    bits = with_number(b, IR_OR, with_number(b, IR_AND, bits, 0x8400), 0x3800);
+    ir_value *codes = nibbles(b, ir_slice_along(b, raw, 2, 2, 2 + BLOCK / 2));
+    return scaled_by(b, centred(b, codes), ir_bitcast(b, bits, WF_F16));
+}
+
+static ir_value *codes_of_a_book(ir_builder *b, int64_t n, int64_t blocks) {
+    ir_value *x = nibbles(b, ir_parameter(b, ir_tensor(WF_U8, IR_INTS(n, blocks, BLOCK / 2))));
+    ir_value *book = ir_parameter(b, ir_tensor(WF_F32, IR_INTS(16)));
+    ir_ints attrs[GATHER_ATTRS] = {[INDEXING_COLLAPSED_DIMS] = IR_INTS(0),
+                                   [INDEXING_INDEX_MAP] = IR_INTS(0),
+                                   [INDEXING_VECTOR_DIM] = IR_INTS(3),
+                                   [GATHER_SLICE_SIZES] = IR_INTS(1)};
+    ir_request request = {IR_GATHER, IR_VALUES(book, ir_convert(b, x, WF_I32)), attrs};
+    return scaled(b, ir_build(b, &request)->results.at[0]);
+}
+
+static ir_value *halves_of_floats(ir_builder *b, int64_t n, int64_t blocks) {
+    return ir_convert(b, ir_parameter(b, ir_tensor(WF_BF16, IR_INTS(n, blocks, BLOCK))), WF_F32);
+}
+
+typedef struct {
+    format *weights;
+    int64_t m, n, blocks;
+} layer;
+
+static ir_value *build_layer(ir_builder *b, const void *user) {
+    const layer *given = user;
+    int64_t depth = given->blocks * BLOCK;
+    ir_value *x = ir_parameter(b, ir_tensor(WF_F32, IR_INTS(given->m, depth)));
+    ir_value *w =
+        ir_reshape(b, given->weights(b, given->n, given->blocks), IR_INTS(given->n, depth));
+    return ir_unary(b, IR_ABS, ir_dot(b, x, w, IR_NO_INTS, IR_NO_INTS, IR_INTS(1), IR_INTS(1)));
+}
+
+TEST_ON_EACH_LEVEL(narrow_products, a_few_rows_unpack_the_weights_in_registers) {
+    static const layer layers[] = {{bytes, 1, 37, 3},
+                                   {pairs, 3, 48, 2},
+                                   {halves_after_a_scale, 1, 32, 3},
+                                   {codes_of_a_book, 2, 19, 4},
+                                   {halves_of_floats, 1, 21, 5}};
+    for (int i = 0; i < COUNT_OF(layers); i++)
+        assert_built_right((built){build_layer, &layers[i], target, "fused", "in dots of"});
+}
+
+TEST_ON_EACH_LEVEL(narrow_products, many_rows_unpack_the_weights_a_tile_at_a_time) {
+    static const layer layers[] = {{pairs, 32, 67, 3}, {halves_after_a_scale, 64, 65, 2}};
+    for (int i = 0; i < COUNT_OF(layers); i++)
+        assert_built_right((built){build_layer, &layers[i], target, "kernels", "// rows copied"});
+}
+
+Test(narrow_products, four_bits_pick_from_a_table) {
+    skip_unless_it_runs_here("x86-64-v4");
+    static const layer layers[] = {{pairs, 1, 32, 2}, {codes_of_a_book, 1, 32, 2}};
+    for (int i = 0; i < COUNT_OF(layers); i++)
+        assert_built_right((built){build_layer, &layers[i], "x86-64-v4", "kernels", "permute"});
+}
+
+typedef struct {
+    wf_dtype left, right, sum;
+    int64_t batch, m, n, k;
+    bool is_transposed; /* the right side */
+} product;
+
+static ir_value *build_product(ir_builder *b, const void *user) {
+    const product *p = user;
+    ir_value *x = ir_parameter(b, ir_tensor(p->left, IR_INTS(p->batch, p->m, p->k)));
+    ir_ints shape =
+        p->is_transposed ? IR_INTS(p->batch, p->n, p->k) : IR_INTS(p->batch, p->k, p->n);
+    ir_value *y = ir_parameter(b, ir_tensor(p->right, shape));
+    return ir_dot(b, ir_convert(b, x, p->sum), ir_convert(b, y, p->sum), IR_INTS(0), IR_INTS(0),
+                  IR_INTS(2), IR_INTS(1 + p->is_transposed));
+}
+
+TEST_ON_EACH_LEVEL(narrow_products, dot_products_end_raggedly_on_every_side) {
+    static const product products[] = {{WF_F32, WF_F32, WF_F32, 3, 3, 61, 203, true},
+                                       {WF_F64, WF_F64, WF_F64, 1, 3, 36, 277, true},
+                                       {WF_I8, WF_I8, WF_I32, 2, 1, 17, 75, true}};
+    for (int i = 0; i < COUNT_OF(products); i++)
+        assert_built_right((built){build_product, &products[i], target, "fused", "in dots of"});
+}
+
+/* The levels lack the features of these, so each is expanded into plain code. */
+static void list_every_instruction(codegen_target *target) {
+    int lanes = target->vector_bytes / 4;
+    matrix_instruction *rows = target->matrix_instructions;
+    memmove(rows + 2, rows, (MOST_MATRIX_INSTRUCTIONS - 2) * sizeof *rows);
+    rows[0] = (matrix_instruction){WF_I8, WF_I32, 1, lanes, 4, 4, .mixes_signs = 1};
+    rows[1] = (matrix_instruction){WF_BF16, WF_F32, 1, lanes, 2, 2};
+}
+
+/* So that the depth is taken in chunks. */
+static void list_them_for_a_small_cache(codegen_target *target) {
+    list_every_instruction(target);
+    target->costs.tile.whole_panel_bytes = target->costs.tile.chunk_bytes = 1024;
+}
+
+TEST_ON_EACH_CPU(narrow_products, words_of_neighbours_are_multiplied_exactly) {
+    static const product products[] = {
+        {WF_I8, WF_I8, WF_I32, 1, 25, 63, 131},    {WF_U8, WF_U8, WF_I32, 2, 31, 32, 14, true},
+        {WF_I8, WF_U8, WF_I32, 1, 24, 64, 40},     {WF_I16, WF_I16, WF_I32, 1, 29, 48, 33},
+        {WF_BF16, WF_BF16, WF_F32, 1, 47, 32, 69},
+    };
+    bool is_native = !strcmp(target, "native");
+    for (int i = 0; i < COUNT_OF(products); i++) {
+        built program = {build_product, &products[i], target, "kernels", "matrix_multiply"};
+        if (!is_native)
+            program.change = i % 2 ? list_every_instruction : list_them_for_a_small_cache;
+        assert_built_right(program);
+    }
+    assert_built_right((built){build_product, &products[0], target, "kernels", "matrix_multiply"});
+}
+
+/* A window's row is nine elements, which do not fill their last word. */
+static ir_value *build_convolution(ir_builder *b, const void *user) {
+    wf_dtype dtype = *(const wf_dtype *)user;
+    ir_value *x = ir_parameter(b, ir_tensor(dtype, IR_INTS(1, 9, 8, 3)));
+    ir_value *w = ir_parameter(b, ir_tensor(dtype, IR_INTS(3, 3, 3, 32)));
+    ir_ints ones = IR_INTS(1, 1);
+    ir_ints attrs[CONVOLUTION_ATTRS] = {[CONVOLUTION_INPUT_DIMS] = IR_INTS(0, 3, 1, 2),
+                                        [CONVOLUTION_KERNEL_DIMS] = IR_INTS(3, 2, 0, 1),
+                                        [CONVOLUTION_OUTPUT_DIMS] = IR_INTS(0, 3, 1, 2),
+                                        [CONVOLUTION_STRIDES] = ones,
+                                        [CONVOLUTION_PAD_LOW] = ones,
+                                        [CONVOLUTION_PAD_HIGH] = ones,
+                                        [CONVOLUTION_INPUT_DILATIONS] = ones,
+                                        [CONVOLUTION_KERNEL_DILATIONS] = ones,
+                                        [CONVOLUTION_REVERSAL] = IR_INTS(0, 0),
+                                        [CONVOLUTION_FEATURE_GROUPS] = IR_INTS(1),
+                                        [CONVOLUTION_BATCH_GROUPS] = IR_INTS(1)};
+    ir_type sum = {.dtype = dtype == WF_I8 ? WF_I32 : WF_F32};
+    ir_request request = {IR_CONVOLUTION, IR_VALUES(x, w), attrs, .type_count = 1, .types = &sum};
+    return ir_build(b, &request)->results.at[0];
+}
+
+TEST_ON_EACH_LEVEL(narrow_products, a_convolution_takes_words_from_its_windows) {
+    assert_built_right((built){build_convolution, &(wf_dtype){WF_I8}, target, "kernels",
+                               "matrix_multiply", list_them_for_a_small_cache});
+    assert_built_right((built){build_convolution, &(wf_dtype){WF_BF16}, target, "kernels",
+                               "matrix_multiply", list_every_instruction});
+}
