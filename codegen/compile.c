@@ -5,6 +5,7 @@
 #include "codegen/llvm/effort.h"
 #include "codegen/llvm/jobs.h"
 #include "codegen/lower/lower.h"
+#include "codegen/plan/families.h"
 #include "codegen/plan/plan.h"
 #include "codegen/plan/whole_rows.h"
 #include "ir/text/text.h"
@@ -101,6 +102,7 @@ program *codegen_compile(arena *memory, const ir_module *module, const codegen_o
     kernel_list kernels;
     program *planned = plan(fused, &kernels);
     specialize_for_whole_rows(module->memory, planned, kernels);
+    merge_families(module->memory, planned, &kernels);
     object_list objects = {0};
     if (!makes_one_object(options)) {
         mark_brief_kernels(module->memory, planned, kernels);

@@ -1,9 +1,16 @@
 /* Finds the rows that each function is given, from the launches that call it. */
 #include "codegen/plan/whole_rows.h"
 
-#include "codegen/kernel/specialize.h"
+#include "codegen/kernel/copy.h"
 
 enum { UNSEEN = 0, VARIOUS = -1 };
+
+static k_value *fix_parameter(kernel *copy, const k_value *original, k_value **operands,
+                              void *rows) {
+    (void)operands;
+    if (original->op != K_PARAMETER) return NULL;
+    return k_index(copy, original->number ? *(int64_t *)rows : 0);
+}
 
 void specialize_for_whole_rows(arena *memory, const program *planned, kernel_list kernels) {
     int64_t *rows = NEW_ARRAY(memory, int64_t, kernels.count);
@@ -19,7 +26,8 @@ void specialize_for_whole_rows(arena *memory, const program *planned, kernel_lis
     }
     EACH (i, kernels) {
         if (rows[i] <= 0) continue;
-        kernel *special = k_specialize(kernels.at[i].body, rows[i]);
+        kernel *special = k_copy(arena_child(memory), kernels.at[i].body, fix_parameter, &rows[i]);
+        arena_release(kernels.at[i].body->memory);
         kernels.at[i].hash = k_finish(special);
         kernels.at[i].body = special;
     }

@@ -4,8 +4,8 @@
 
 #include "codegen/llvm/object.h"
 
-/* Replaces each of those by one for just these rows. LLVM spends as long on a loop of unknown
- * bounds as on dozens of other values. */
+/* Replaces each of those by one for just these rows, and releases its arena. LLVM spends as long on
+ * a loop of unknown bounds as on dozens of other values. */
 void specialize_for_whole_rows(arena *memory, const program *planned, kernel_list kernels);
 
 #endif

@@ -33,6 +33,27 @@ Test(compiling, only_kernels_that_would_not_be_missed_are_brief) {
     cr_assert_eq(count_in_kernels(&beside_a_long_one, "// brief"), 2);
 }
 
+enum { PIECE = 37 };
+
+/* Piece i is a window that starts at 3 i, scaled by a factor of its own. `user` counts them. */
+static void trace_pieces(const wf_value *in, wf_value *out, void *user) {
+    wf_value pieces[64];
+    int count = *(int *)user;
+    for (int i = 0; i < count; i++) {
+        int64_t start = 3 * (int64_t)i;
+        pieces[i] = wf_mul(wf_slice(in[0], 0, start, start + PIECE), wf_float(i + 2.5));
+    }
+    out[0] = wf_concatenate(count, pieces, 0);
+}
+
+Test(compiling, the_steps_of_an_unrolled_loop_share_a_kernel) {
+    int count = 60;
+    traced pieces = {trace_pieces, {{300}}, &count};
+    cr_assert_gt(count_in_kernels(&pieces, "for a family of"), 0);
+    cr_assert_lt(count_in_kernels(&pieces, "kernel "), 6);
+    assert_same_results(&pieces, "backend=cpu", "backend=interpreter", false);
+}
+
 typedef struct {
     codegen_cache *cache;
     const char *target;

@@ -1,11 +1,12 @@
-/* Builds a kernel again with constants for its parameters, and lets the builder fold them. */
-#include "codegen/kernel/specialize.h"
+/* Builds a kernel again value by value. */
+#include "codegen/kernel/copy.h"
 
 #include "codegen/kernel/place.h"
 
 typedef struct {
     kernel *k;
-    int64_t rows;
+    k_changer *change;
+    void *data;
     k_value **copies; /* by the original's id */
 } copier;
 
@@ -42,8 +43,9 @@ static k_value *copy_value(const copier *c, const k_value *original) {
     k_value **operands = model.operands;
     for (int i = 0; i < K_MAX_OPERANDS; i++)
         if (operands[i]) operands[i] = c->copies[operands[i]->id];
+    k_value *changed = c->change(c->k, original, operands, c->data);
+    if (changed) return changed;
     switch (model.op) {
-    case K_PARAMETER: return k_index(c->k, model.number ? c->rows : 0);
     case K_CONSTANT: return k_place_pure(c->k, model);
     case K_COUNTER: return c->copies[model.id];
     case K_FOR: copy_for(c, original, operands[0], operands[1]); return NULL;
@@ -65,12 +67,13 @@ static void copy_block(const copier *c, const k_block *block) {
     EACH (i, block->values) c->copies[block->values.at[i]->id] = copy_value(c, block->values.at[i]);
 }
 
-kernel *k_specialize(const kernel *general, int64_t rows) {
-    kernel *k = k_create(general->memory, general->target);
-    k->buffer_count = general->buffer_count;
-    k->scratch_bytes = general->scratch_bytes;
-    k->notes = general->notes;
-    copy_block(&(copier){k, rows, NEW_ARRAY(k->memory, k_value *, general->value_count)},
-               general->top);
+kernel *k_copy(arena *memory, const kernel *original, k_changer *change, void *data) {
+    kernel *k = k_create(memory, original->target);
+    k->buffer_count = original->buffer_count;
+    k->scratch_bytes = original->scratch_bytes;
+    EACH (i, original->notes)
+        PUSH(k->memory, k->notes, arena_format(memory, "%s", original->notes.at[i]));
+    copy_block(&(copier){k, change, data, NEW_ARRAY(k->memory, k_value *, original->value_count)},
+               original->top);
     return k;
 }
