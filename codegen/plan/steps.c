@@ -45,19 +45,32 @@ int32_t add_string(planner *p, const char *string) {
     return at;
 }
 
-/* "file:3,7,9", of the first file met. */
+enum { MOST_SOURCE_LINES = 6 };
+
+typedef struct {
+    const char *file; /* the first that is met */
+    int count, at[MOST_SOURCE_LINES];
+} line_set;
+
+static void add_line(line_set *lines, const ir_node *node) {
+    ir_location next = node->location;
+    if (!lines->file) lines->file = next.file;
+    if (!next.file || strcmp(lines->file, next.file) != 0) return;
+    EACH (i, *lines)
+        if (lines->at[i] == next.line) return;
+    if (lines->count < MOST_SOURCE_LINES) lines->at[lines->count++] = next.line;
+}
+
+/* "file:3,7,9": the stages' main ops, and then what the launch ends with. Where the main op is in a
+ * function that many lines call, that is often the caller's. */
 static const char *source_lines(planner *p, const launch *l) {
-    text lines = {.memory = p->memory};
-    ir_location last = {0};
-    EACH (i, l->stages) {
-        ir_location next = stage_main_node(l->stages.at[i])->location;
-        if (!next.file || next.line == last.line ||
-            (last.file && strcmp(last.file, next.file) != 0))
-            continue;
-        text_format(&lines, "%s%s%d", last.file ? "" : next.file, last.file ? "," : ":", next.line);
-        last = next;
-    }
-    return text_string(&lines);
+    line_set lines = {0};
+    EACH (i, l->stages) add_line(&lines, stage_main_node(l->stages.at[i]));
+    const stage *last = l->stages.at[l->stages.count - 1];
+    EACH (i, last->maps) add_line(&lines, last->maps.at[i]->node);
+    text out = {.memory = p->memory};
+    EACH (i, lines) text_format(&out, "%s%s%d", i ? "" : lines.file, i ? "," : ":", lines.at[i]);
+    return text_string(&out);
 }
 
 static int64_t saturated(double count) {

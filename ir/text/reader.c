@@ -16,6 +16,7 @@ typedef struct {
     ir_location fallback;  /* the user's line of the call that is being inlined, if there is one */
     ir_location own_line;  /* the same, for the innermost call that is not in a Python package */
     int conditional_depth; /* of the branches and loops that are open */
+    ir_location traced_from; /* the first_call of the function that is being inlined */
     ir_location failed_line; /* the user's, of the innermost op that could not be built */
     ir_module *module;
 } reader;
@@ -106,17 +107,28 @@ static ir_location location_of(reader *state, const syntax_op *op) {
     return location;
 }
 
+/* The innermost line that is not in a Python package, or none. JAX traces a function once for all
+ * its calls, so a line that is that of its first call stands for the call under way. */
+static ir_location own_line_of(reader *state, const syntax_op *op) {
+    ir_location line = state->own_line;
+    find_own_location(&state->source, op->location, &line);
+    bool is_of_first_call =
+        line.file == state->traced_from.file && line.line == state->traced_from.line;
+    return is_of_first_call ? state->own_line : line;
+}
+
 /* The user's own line if there is one, else a package's, else nothing. */
 static ir_location python_line(reader *state, const syntax_op *op) {
-    ir_location line = state->own_line;
-    if (find_own_location(&state->source, op->location, &line) || line.file) return line;
+    ir_location line = own_line_of(state, op);
+    if (line.file) return line;
     line = state->fallback;
     find_user_location(&state->source, op->location, &line);
     return line;
 }
 
 static void locate_nodes(reader *state, const syntax_op *op, int first_node) {
-    ir_location location = location_of(state, op);
+    ir_location location = own_line_of(state, op);
+    if (!location.file) location = location_of(state, op);
     const ir_region *region = state->builder.region;
     for (int i = first_node; i < region->nodes.count; i++) region->nodes.at[i]->location = location;
 }
@@ -369,7 +381,11 @@ static ir_values build_block(reader *state, const syntax_block *block) {
             callee->calling_location = state->fallback;
             callee->calling_own_line = state->own_line;
             callee->next = next;
-            find_own_location(&state->source, op->location, &state->own_line);
+            callee->calling_traced_from = state->traced_from;
+            if (!callee->first_call.file)
+                find_own_location(&state->source, op->location, &callee->first_call);
+            state->own_line = own_line_of(state, op);
+            if (callee->first_call.file) state->traced_from = callee->first_call;
             find_user_location(&state->source, op->location, &state->fallback);
             inlining = callee;
             block = callee->body;
@@ -381,6 +397,7 @@ static ir_values build_block(reader *state, const syntax_block *block) {
             next = inlining->next;
             state->fallback = inlining->calling_location;
             state->own_line = inlining->calling_own_line;
+            state->traced_from = inlining->calling_traced_from;
             const syntax_op *call = block->ops.at[next - 1];
             EACH (i, op->operands)
                 pass_value(state, call, &inlining->results.at[i], op->operands.at[i],

@@ -108,6 +108,25 @@ class Results(Command):
             self.assertEqual("profile" in report, "--profile" in line)
         self.assertIn("median", self.weft("bench p.mlir --seconds=0"))
 
+    def test_a_profile_groups_equal_kernels_and_names_each_ones_ceiling(self):
+        matrix = "tensor<48x48xf32>"
+        layers = "".join(
+            f"%{i + 1} = stablehlo.dot %0, %{i} : ({matrix}, {matrix}) -> {matrix}"
+            f' loc("model.py":{10 + i}:1)\n'
+            for i in range(5)
+        )
+        head = f"func.func @main(%0: {matrix}) -> {matrix} {{\n"
+        Path("m.mlir").write_text(f"{head}{layers}return %5 : {matrix} }}")
+        profile = json.loads(self.weft("bench m.mlir --json --profile --seconds 0"))["profile"]
+        for kernel in profile["kernels"]:
+            self.assertLessEqual(kernel["of_ceiling"], 1)
+            self.assertIn(kernel["ceiling"], ("f32", "memory", "L1", "L2", "L3"))
+            self.assertEqual(kernel["source"], kernel["sources"][0])
+        shared = max(profile["kernels"], key=lambda kernel: kernel["runs"])
+        self.assertGreaterEqual(shared["runs"], 3)
+        self.assertEqual(len(shared["sources"]), shared["runs"])
+        self.assertIn("model.py:12", shared["sources"])
+
     def test_a_lowered_program_runs_again(self):
         for stage in ("simplified", "propagated"):
             text = self.weft(f"lower p.mlir --stage {stage}")

@@ -246,6 +246,25 @@ Test(reader, a_node_has_the_users_line_or_its_callers_or_else_its_own) {
     cr_assert_str_eq(module->arguments[0].name, "x");
 }
 
+Test(reader, a_node_in_a_package_or_a_shared_function_has_the_line_that_calls_it) {
+    const ir_module *module =
+        must_read("func.func @main(%x: tensor<f32>) -> tensor<f32> {\n"
+                  "%a = stablehlo.abs %x : tensor<f32> loc(callsite(#layer at \"model.py\":7:1))\n"
+                  "%b = call @shared(%a) : (tensor<f32>) -> tensor<f32> loc(\"model.py\":8:1)\n"
+                  "%c = call @shared(%b) : (tensor<f32>) -> tensor<f32> loc(\"model.py\":9:1)\n"
+                  "return %c : tensor<f32> }\n"
+                  "func.func private @shared(%x: tensor<f32>) -> tensor<f32> {\n"
+                  "%r = stablehlo.sine %x : tensor<f32> loc(callsite(#layer at \"model.py\":8:1))\n"
+                  "%s = stablehlo.cosine %r : tensor<f32> loc(\"model.py\":2:1)\n"
+                  "return %s : tensor<f32> }\n"
+                  "#layer = loc(\"/site-packages/layers.py\":1:1)");
+    static const int lines[] = {7, 8, 2, 9, 2};
+    for (int i = 0; i < COUNT_OF(lines); i++) {
+        cr_assert_str_eq(module->main->nodes.at[i]->location.file, "model.py");
+        cr_assert_eq(module->main->nodes.at[i]->location.line, lines[i], "node %d", i);
+    }
+}
+
 Test(reader, either_spelling_donates_an_argument) {
     const ir_module *module = must_read(main_of("%r: " M " {tf.aliasing_output = 0 : i32}, %b: " M
                                                 " {jax.buffer_donor = true}, %c: " M
