@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { COPY_BLOCK_BYTES = 128 << 10, TASKS_FOR_A_THREAD = 48 };
+enum { COPY_BLOCK_BYTES = 128 << 10, TASKS_FOR_A_THREAD = 48, FEW_BLOCKS_FOR_A_THREAD = 8 };
 
 /* Workers read this at every block, so it shares no cache line with the caller's other locals. */
 typedef struct {
@@ -74,13 +74,15 @@ static void run_blocks(const cpu_walker *run, const program_step *step, int64_t 
     if (step->streams) processor_fence_streamed_stores();
 }
 
-/* Blocks that are too few for the threads are cut smaller. Those that are many are dealt several
- * at a time, since taking a task waits for the core's stores. */
-static int64_t task_rows(const cpu_walker *run, const program_step *step) {
-    int64_t share = round_up(ceil_divide(step->rows, run->request->threads), step->least_rows);
-    if (share < step->block_rows) return share;
-    int64_t most_tasks = (int64_t)TASKS_FOR_A_THREAD * run->request->threads;
-    return round_up(ceil_divide(step->rows, most_tasks), step->block_rows);
+/* Blocks that are few for the threads are cut smaller, so that each thread has as many tasks. Those
+ * that are many are dealt several at a time, since taking a task waits for the core's stores. */
+int64_t cpu_task_rows(const program_step *step, int threads) {
+    int64_t blocks_each = ceil_divide(ceil_divide(step->rows, step->block_rows), threads);
+    if (blocks_each > FEW_BLOCKS_FOR_A_THREAD)
+        return round_up(ceil_divide(step->rows, (int64_t)TASKS_FOR_A_THREAD * threads),
+                        step->block_rows);
+    int64_t share = round_up(ceil_divide(step->rows, blocks_each * threads), step->least_rows);
+    return min_i64(share, step->block_rows);
 }
 
 static void run_task(void *data, int64_t task, int worker) {
@@ -93,7 +95,7 @@ static wf_status launch(walker *walk, const program_step *step) {
     cpu_walker *run = (cpu_walker *)walk;
     if (step->parallel) {
         run->step = step;
-        run->task_rows = task_rows(run, step);
+        run->task_rows = cpu_task_rows(step, run->request->threads);
         pool_run(run->request->workers, run->request->threads,
                  ceil_divide(step->rows, run->task_rows), run_task, run);
         return WF_OK;

@@ -33,4 +33,7 @@ typedef struct {
 
 wf_status cpu_run(const cpu_request *request);
 
+/* How many of a parallel launch's rows a thread takes at a time. */
+int64_t cpu_task_rows(const program_step *step, int threads);
+
 #endif

@@ -11,7 +11,7 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
         .narrow_rows = 16,
         .narrow_row_elements = 32,
         .depth_part_bytes = l2_bytes / 10,
-        .serial_scan_elements = INT64_MAX,
+        .serial_scan_elements = 1 << 19, /* Zen 5: blocks pay for a second pass */
     };
     costs.instruction = (instruction_costs){
         .scalar_cycles = 0.25,

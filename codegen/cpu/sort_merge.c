@@ -11,7 +11,7 @@
 /* Zen 5, on rows of 30,000 to 4 million keys. */
 enum {
     RUN_BYTES = 64 << 10,
-    BLOCK_KEYS = 2048,     /* which divides a run */
+    BLOCK_KEYS = 4096,     /* which divides a run */
     MERGED_VECTORS = 4,    /* in a step, so as to hide the wait for the next step's positions */
     ROWS_TO_SHARE = 64,    /* so many keep the threads busy as they are... */
     MOST_UNSPLIT_RUNS = 8, /* ...and are faster whole, up to this length */
@@ -40,12 +40,9 @@ static ir_value *sort_parts(ir_builder *b, ir_value *keys, int64_t part_length, 
 static ir_value *merge_runs(ir_builder *b, ir_value *keys, int64_t run) {
     int rounds = 0;
     while (run << rounds < keys->type.dims[1]) rounds++;
-    ir_value *first_run = ir_fill_int(b, ir_tensor(WF_I64, IR_NO_INTS), run);
-    counted_loop loop = begin_counting(b, rounds, IR_VALUES(keys, first_run));
-    ir_value *merged =
-        build_lowered(b, IR_MERGE_KEYS, IR_VALUES(loop.state[0], loop.state[1]), NULL, keys->type);
-    ir_value *next_run = ir_binary(b, IR_ADD, loop.state[1], loop.state[1]);
-    return end_counting(b, &loop, IR_VALUES(merged, next_run)).at[0];
+    counted_loop loop = begin_counting(b, rounds, IR_VALUES(keys));
+    keys = build_lowered(b, IR_MERGE_KEYS, IR_VALUES(loop.state[0], loop.index), NULL, keys->type);
+    return end_counting(b, &loop, IR_VALUES(keys)).at[0];
 }
 
 bool cpu_prepare_sort_keys(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
@@ -118,6 +115,14 @@ static k_value *read_vector(const merger *m, key_run run, int part) {
     return k_select(address.mask, keys, last_key(m->k, m->held));
 }
 
+/* A step takes half of its keys from each run, on average, and must wait for them. */
+static void fetch_ahead(const merger *m, key_run run) {
+    enum { LINE = 64, AHEAD = 1024 }; /* bytes */
+    int size = dtype_size(m->stored);
+    for (int at = 0; at < MERGED_VECTORS * m->lanes * size * 3 / 4; at += LINE)
+        k_prefetch(1, m->stored, m->input, k_add(run.first, k_index(m->k, (AHEAD + at) / size)));
+}
+
 static void sort_bitonic(const merger *m, k_value **keys) {
     for (int distance = MERGED_VECTORS / 2; distance; distance /= 2)
         for (int i = 0; i < MERGED_VECTORS; i++)
@@ -142,6 +147,8 @@ static void merge_block(const merger *m, key_run left, key_run right, k_value *s
     k_value *done = k_for(k_index(m->k, 0), k_index(m->k, BLOCK_KEYS), step);
     left.first = k_get(next_left);
     right.first = k_get(next_right);
+    fetch_ahead(m, left);
+    fetch_ahead(m, right);
     k_value *keys[MERGED_VECTORS];
     k_value *taken = k_index(m->k, 0);
     for (int i = 0; i < MERGED_VECTORS; i++) {
@@ -169,7 +176,8 @@ static stage_kernel emit_merge_keys(arena *memory, const fusion *fused, const st
     m.input = evaluator_buffer(e, node->operands.at[0]);
     m.output = evaluator_buffer(e, node->results.at[0]);
     m.lanes = fused->target->vector_bytes / key_bytes;
-    k_value *run = evaluate(e, node->operands.at[1], NULL, NULL);
+    k_value *round = k_convert(evaluate(e, node->operands.at[1], NULL, NULL), WF_I64);
+    k_value *run = k_binary(K_SHIFT_LEFT, k_index(e->k, RUN_BYTES / key_bytes), round);
     k_value *length = k_index(e->k, type.dims[1]);
     int64_t blocks = ir_elements(type) / BLOCK_KEYS;
 

@@ -120,9 +120,50 @@ void prefetch_next_tile(evaluator *e, const nest *shape, int first) {
     }
 }
 
+/* The position in the domain of the vector that was just stored. */
+static k_value *stored_position(evaluator *e, const nest *shape, int first) {
+    for (int i = first; i < e->accesses.count; i++) {
+        memory_access access = e->accesses.at[i];
+        if (!access.writes || !accesses_in_step(e->stage, access.value)) continue;
+        affine lane = affine_lane(&e->space, shape->lanes);
+        affine offset = affine_add_scaled(&e->space, access.offset, lane, -1);
+        if (!affine_varies_by_lane(offset)) return affine_emit(&e->space, offset, WF_I64);
+    }
+    return NULL;
+}
+
+/* Where each row of a map gathers from its own row of a large array, and so densely that it will
+ * want most of its lines, the next row is fetched in order meanwhile. */
+static void prefetch_gathered_rows(evaluator *e, const nest *shape, int first) {
+    enum { MOST_LINES_A_VECTOR = 16 };
+    int64_t run = shape->at[shape->vector].size;
+    int64_t rows = stage_points(e->stage) / run;
+    if (e->stage->reduced || shape->vector != shape->count - 1 || rows == 1) return;
+    for (int i = first; i < e->accesses.count; i++) {
+        const ir_value *value = stored_origin(e->accesses.at[i].value);
+        const ir_value *layout = e->accesses.at[i].layout;
+        if (!layout || !ir_is(layout, IR_GATHER) || !should_fetch(e, value)) continue;
+        int64_t step = row_step(e, shape, value);
+        int64_t bytes = ceil_divide(step * dtype_size(value->type.dtype), run); /* for a point */
+        int64_t lines = ceil_divide(bytes * shape->lanes, LINE);
+        bool is_dense = step * rows == ir_elements(value->type) && lines <= MOST_LINES_A_VECTOR;
+        if (!is_dense || step_along(e, shape->at[shape->vector], value)) continue;
+        k_value *position = stored_position(e, shape, first);
+        if (!position) return;
+        k_value *length = k_index(e->k, run);
+        k_value *row = k_div(k_add(position, length), length);
+        k_value *byte = k_add(k_mul(row, k_index(e->k, step * dtype_size(value->type.dtype))),
+                              k_mul(k_binary(K_REM, position, length), k_index(e->k, bytes)));
+        for (int64_t line = 0; line < lines; line++)
+            k_prefetch(2, WF_U8, evaluator_buffer(e, value),
+                       k_add(byte, k_index(e->k, line * LINE)));
+    }
+}
+
 void prefetch_ahead(evaluator *e, const nest *shape, int first) {
     enum { ROWS_AHEAD = 16, PAGES_OF_A_STREAM = 16 };
     kernel *k = e->k;
+    prefetch_gathered_rows(e, shape, first);
     const nest_costs *costs = &k->target->costs.nest;
     access_list loads = loads_to_fetch(e, shape, first);
     EACH (i, loads) {

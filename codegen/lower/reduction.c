@@ -3,6 +3,7 @@
  * by shape alone. */
 #include "codegen/lower/reduction.h"
 
+#include "codegen/math/elementwise.h"
 #include "ir/query.h"
 #include "support/integer.h"
 
@@ -29,11 +30,43 @@ ir_values build_combining(const combiner *how, ir_op op, ir_values operands, con
     return ir_build(b, &request)->results;
 }
 
+enum { MOST_COSTED_VALUES = 128 };
+
+/* The vector instructions that an element takes, of the nearest elementwise ops that make it. */
+static int64_t cost_of_making(const ir_value *x) {
+    const ir_value *found[MOST_COSTED_VALUES] = {x};
+    int count = 1;
+    int64_t cost = 0;
+    for (int next = 0; next < count; next++) {
+        const ir_node *node = found[next]->node;
+        if (!node || ir_class_of(node) != CLASS_ELEMENTWISE) continue;
+        cost += elementwise_cost(node);
+        EACH (i, node->operands) {
+            int seen = 0;
+            while (seen < count && found[seen] != node->operands.at[i]) seen++;
+            if (seen == count && count < MOST_COSTED_VALUES) found[count++] = node->operands.at[i];
+        }
+    }
+    return cost;
+}
+
+/* Where results are few and elements costly, blocks are shorter, or threads would have too few. */
+static int64_t block_along_rows(const ir_value *x, int64_t reduced) {
+    enum { LONGEST = 16384, SHORTEST = 1024, BLOCKS_TO_SHARE = 64 };
+    enum { BLOCK_COST = 1 << 19 }; /* over its elements; some 16,000 cycles with 16 lanes */
+    int64_t elements = ir_elements(x->type);
+    if (reduced < (int64_t)8 * SHORTEST || elements / reduced >= BLOCKS_TO_SHARE) return LONGEST;
+    int64_t cost = cost_of_making(x);
+    int64_t length = LONGEST;
+    while (length > SHORTEST && length * cost > BLOCK_COST && elements / length < BLOCKS_TO_SHARE)
+        length /= 2;
+    return length;
+}
+
 /* How many elements one block of a reduction should combine. A reduction along rows has an
  * accumulator in every lane, and one down columns has just one for each result. */
-static int64_t block_elements(ir_type type, ir_ints dimensions, int64_t reduced) {
+static int64_t block_elements(const ir_value *x, ir_ints dimensions, int64_t reduced) {
     enum {
-        ALONG_ROWS = 16384,
         DOWN_NARROW_COLUMNS = 1024,
         DOWN_COLUMNS = 256,
         FEWEST = 32,
@@ -41,11 +74,13 @@ static int64_t block_elements(ir_type type, ir_ints dimensions, int64_t reduced)
         NARROW = 16,
         SMALL = 1 << 16
     };
+    ir_type type = x->type;
     int64_t inner = 1;
     for (int d = type.rank - 1; d >= 0 && (type.dims[d] == 1 || ir_ints_find(dimensions, d) < 0);
          d--)
         inner *= type.dims[d];
-    if (inner < NARROW) return inner == 1 ? ALONG_ROWS : DOWN_NARROW_COLUMNS;
+    if (inner == 1) return block_along_rows(x, reduced);
+    if (inner < NARROW) return DOWN_NARROW_COLUMNS;
     int64_t outer = ir_elements(type) / reduced / inner;
     if (outer >= BLOCKS_TO_SHARE || ir_elements(type) < SMALL) return DOWN_COLUMNS;
     return clamp_i64(reduced * outer / BLOCKS_TO_SHARE, FEWEST, DOWN_COLUMNS);
@@ -82,7 +117,7 @@ ir_values reduce_in_blocks(const combiner *how, ir_values operands, ir_ints dime
             along = (int)dimensions.at[i];
     }
     enum { FEWEST_BLOCKS = 3 };
-    int64_t wanted = block_elements(type, dimensions, reduced);
+    int64_t wanted = block_elements(operands.at[0], dimensions, reduced);
     if (!commutes || reduced < FEWEST_BLOCKS * wanted || type.rank == WF_MAX_RANK)
         return build_combining(how, IR_REDUCE, operands, &dimensions);
 
