@@ -33,6 +33,10 @@ static inline bool ir_alone_gives_zeros(const ir_node *node) {
     return node->op == IR_PARTITION_ID;
 }
 
+static inline bool ir_is_propagation_barrier(const ir_node *node) {
+    return node->op == IR_CONSTRAINT && (node->spmd->stops_forward || node->spmd->stops_backward);
+}
+
 /* How often a while loop's body runs, or -1 if that is not evident from a counter. */
 int64_t ir_trip_count(const ir_node *loop);
 

@@ -296,6 +296,13 @@ static void add_barrier(const site_builder *at, ir_value *operand, ir_value *res
     add_tie(at, IR_VALUES(operand), IR_VALUES(result), "a barrier")->saves_memory = true;
 }
 
+static void add_constraint(const site_builder *at, const ir_node *node) {
+    shard_site *site = add_tie(at, node->operands, node->results, "a constraint");
+    site->stops_forward = node->spmd->stops_forward;
+    site->stops_backward = node->spmd->stops_backward;
+    if (!ir_is_propagation_barrier(node)) pin_site(at, site, 1, &node->spmd->result_shardings[0]);
+}
+
 static void add_op(const site_builder *at, const ir_node *node) {
     shard_site *site = add_site(at, rule_of_node(at->graph->memory, node), ir_ops[node->op].name);
     mark_if_remade(at->graph, site);
@@ -312,10 +319,7 @@ static void add_node(const site_builder *at, const ir_node *node) {
     case IR_BARRIER:
         EACH (i, node->operands) add_barrier(at, node->operands.at[i], node->results.at[i]);
         break;
-    case IR_CONSTRAINT:
-        pin_site(at, add_tie(at, node->operands, node->results, "a constraint"), 1,
-                 &node->spmd->result_shardings[0]);
-        break;
+    case IR_CONSTRAINT: add_constraint(at, node); break;
     default: add_op(at, node);
     }
 }

@@ -35,6 +35,7 @@ typedef struct {
     /* Nothing uses it; or it is so cheap that it is made again for each split that is needed. */
     bool dead, remade;
     bool is_loop_state;
+    bool stops_forward, stops_backward; /* propagation: to its results, and to its inputs */
     bool saves_memory; /* its first input stays in as many shards as it is hinted */
     bool is_wide;      /* while it passes terms on, it has 16-bit floats in f32 */
 } shard_site;

@@ -114,11 +114,13 @@ static void visit_free(propagator *spread, const shard_site *site) {
         split choice = evidence(spread, site, t);
         if (choice.count) add_source(&sources, &choice, ir_bytes(rule_type(rule, t)));
     }
-    EACH (t, rule->terms)
+    EACH (t, rule->terms) {
+        if (t < rule->input_count ? site->stops_backward : site->stops_forward) continue;
         EACH (s, sources) {
             split cuts = rule_apply(rule, t, &sources.at[s].choice);
             extend_value(spread, rule->terms.at[t].value, &cuts, false);
         }
+    }
 }
 
 static void run_stage(propagator *spread, propagation_stage stage) {

@@ -51,6 +51,12 @@ static void read_callback(scanner *in, const syntax_op *op, ir_request *request)
     seek_attribute(in, &op->attributes, "output_operand_aliases"); /* it never runs */
 }
 
+/* The op gives its operand, and its annotation is read as any op's is. */
+static void require_sharding(scanner *in, const syntax_op *op, ir_request *request) {
+    (void)request;
+    require_attribute(in, op, "mhlo.sharding", NULL);
+}
+
 /* The targets that Weft knows. Any other is a function to be found by its name. */
 static const struct {
     const char *name;
@@ -65,6 +71,8 @@ static const struct {
     {"mhlo.topk", IR_TOP_K, read_exact_top_k},
     {"ApproxTopK", IMPORT_APPROXIMATE_TOP_K, read_top_k},
     {"annotate_device_placement", IMPORT_HINT, NULL},
+    {"Sharding", IMPORT_HINT, require_sharding},
+    {"ragged_all_to_all", SYNTAX_RAGGED_ALL_TO_ALL, NULL},
     {"LayoutConstraint", IMPORT_HINT, NULL},
     {"xla_ffi_python_cpu_callback", SYNTAX_PYTHON_CALLBACK, read_callback},
     {"xla_ffi_python_gpu_callback", SYNTAX_PYTHON_CALLBACK, read_callback},
@@ -83,6 +91,8 @@ static const struct {
     {"tpu_custom_call", "give pallas_call interpret=True"},
     {"triton", "give pallas_call interpret=True"},
     {"mosaic", "give pallas_call interpret=True"},
+    {"ShardShape", "give it the result of a @Sharding, and its own to one call, as shard_map does"},
+    {"ToFullShape", "give it a call's result through a @Sharding, as shard_map does"},
     {"", "give it a function with wf_register_call, or compute it outside the program"},
 };
 
@@ -191,7 +201,7 @@ static bool has_function(const syntax_module *source, const char *name) {
     return !strncmp(name, "weft.", strlen("weft."));
 }
 
-static span scan_target(scanner *in) {
+span scan_call_target(scanner *in) {
     const char *position = scan_position(in);
     bool is_symbol = *position == '@' && position + 1 < in->end;
     if (is_symbol && position[1] != '"') return scan_name(in, '@');
@@ -203,7 +213,7 @@ void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request)
     scanner *in = &source->in;
     require_attribute(in, op, "call_target_name", "");
     const char *position = scan_position(in);
-    span target = scan_target(in);
+    span target = scan_call_target(in);
     for (int i = 0; i < COUNT_OF(known_targets); i++) {
         if (!span_is(target, known_targets[i].name)) continue;
         op->kind = known_targets[i].kind;

@@ -113,9 +113,9 @@ static void measure(syntax_module *source, syntax_function *entry) {
 
 syntax_function *link_functions(syntax_module *source) {
     syntax_function *entry = table_find(&source->functions, "main", 4);
-    if (!entry && source->functions.count == 1) entry = source->first_function;
+    if (!entry && source->functions.count == 1) entry = source->function_list.at[0];
     if (!entry)
-        scan_fail(&source->in, source->first_function->position, WF_ERROR_PARSE,
+        scan_fail(&source->in, source->function_list.at[0]->position, WF_ERROR_PARSE,
                   "there are several functions, and none is called @main");
     measure(source, entry);
     return entry;

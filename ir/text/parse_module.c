@@ -148,7 +148,7 @@ static void parse_generic_mesh(syntax_module *source) {
 static syntax_function *open_function(syntax_module *source) {
     source->function = NEW(source->in.scratch, syntax_function);
     source->function->position = scan_position(&source->in);
-    if (!source->first_function) source->first_function = source->function;
+    PUSH(source->in.scratch, source->function_list, source->function);
     return source->function;
 }
 
@@ -277,7 +277,7 @@ void parse_module(syntax_module *source) {
     scanner *in = &source->in;
     if (scan_accept(in, "\xFF\xFE") || scan_accept(in, "\xFE\xFF"))
         scan_fail(in, in->start, WF_ERROR_UNSUPPORTED, "the text is UTF-16; save it as UTF-8");
-    while (scan_position(in) < in->end || !source->first_function) {
+    while (scan_position(in) < in->end || !source->function_list.count) {
         if (scan_peek(in) == '#') {
             parse_location_alias(source);
         } else if (!parse_definition(source) && !parse_module_op(source)) {

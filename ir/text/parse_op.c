@@ -49,6 +49,10 @@ static const named_kind other_ops[] = {
     {"sdy.constant", IR_CONSTANT},
     {"sdy.reshard", IR_CONSTRAINT},
     {"sdy.sharding_group", IMPORT_SHARDING_GROUP},
+    {"sdy.propagation_barrier", SYNTAX_PROPAGATION_BARRIER},
+    {"stablehlo.send", SYNTAX_SEND},
+    {"stablehlo.recv", SYNTAX_RECEIVE},
+    {"stablehlo.collective_broadcast", SYNTAX_COLLECTIVE_BROADCAST},
 };
 
 /* The fields inside these count as the op's own attributes. */

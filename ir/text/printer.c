@@ -1,5 +1,6 @@
 /* Prints a module as StableHLO: in the pretty form where that is regular, else the generic one. */
 #include "ir/call.h"
+#include "ir/query.h"
 #include "ir/text/dense.h"
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
@@ -244,7 +245,21 @@ static void print_pretty_types(printer *state, const ir_node *node) {
     print_types(state, node->results);
 }
 
+static void print_propagation_barrier(printer *state, const ir_node *node) {
+    int allowed = ALLOWS_NONE;
+    if (!node->spmd->stops_forward) allowed = ALLOWS_FORWARD;
+    if (!node->spmd->stops_backward) allowed = ALLOWS_BACKWARD;
+    print_values(state, "sdy.propagation_barrier ", node->operands, "");
+    text_format(&state->out, " allowed_direction=%s", propagation_directions[allowed]);
+    print_extra_attributes(state, node, " {");
+    print_pretty_types(state, node);
+}
+
 static void print_pretty(printer *state, const ir_node *node) {
+    if (ir_is_propagation_barrier(node)) {
+        print_propagation_barrier(state, node);
+        return;
+    }
     put(state, ir_ops[node->op].name);
     if (node->op == IR_COMPARE)
         text_format(&state->out, " %s,",

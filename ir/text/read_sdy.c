@@ -1,6 +1,7 @@
 /* Reads meshes, shardings and the groups of collectives. */
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
+#include "support/integer.h"
 
 typedef LIST(ir_axis) axis_list;
 
@@ -48,7 +49,7 @@ static const ir_mesh *read_or_find_mesh(syntax_module *source) {
     return mesh;
 }
 
-static const ir_mesh *use_mesh(syntax_module *source, const ir_mesh *mesh) {
+const ir_mesh *use_mesh(syntax_module *source, const ir_mesh *mesh) {
     bool is_largest = !source->largest_used || mesh->size > source->largest_used->size;
     if (mesh->axis_count && is_largest) source->largest_used = mesh;
     return mesh;
@@ -212,6 +213,35 @@ const ir_spmd *read_manual_computation(syntax_module *source, const syntax_op *o
     return spmd;
 }
 
+/* A word in the pretty form, and its number in the generic one. */
+static int64_t read_direction(scanner *in) {
+    if (scan_at_number(in)) return scan_integer(in);
+    for (int i = 0; i < COUNT_OF(propagation_directions); i++)
+        if (scan_accept(in, propagation_directions[i])) return i;
+    return -1;
+}
+
+const ir_spmd *read_propagation_barrier(syntax_module *source, const syntax_op *op) {
+    scanner *in = &source->in;
+    require_attribute(in, op, "allowed_direction", NULL);
+    int64_t allowed = read_direction(in);
+    if (allowed < 0 || allowed >= COUNT_OF(propagation_directions))
+        error_raise(WF_ERROR_PARSE, "a propagation barrier allows NONE, FORWARD or BACKWARD");
+    if (!source->mesh_list.count || op->result_count != 1) return NULL;
+    /* A lone device goes with any mesh. */
+    ir_sharding *open = NEW(in->memory, ir_sharding);
+    open->mesh = ir_mesh_parse(in->memory, "devices=1");
+    open->rank = op->results[0].type->rank;
+    ir_dim_sharding *dims = NEW_ARRAY(in->memory, ir_dim_sharding, open->rank);
+    for (int d = 0; d < open->rank; d++) dims[d].open = true;
+    open->dims = dims;
+    ir_spmd spmd = {
+        open->mesh,
+        .result_shardings = COPY_ARRAY(in->memory, const ir_sharding *, (void *)&open, 1),
+        .stops_forward = allowed != ALLOWS_FORWARD, .stops_backward = allowed != ALLOWS_BACKWARD};
+    return COPY_ARRAY(in->memory, ir_spmd, &spmd, 1);
+}
+
 /* #stablehlo.axis_ref<name = "x", sub_axis_info = (1)2>, or #sdy<axis_ref"x":(1)2> */
 static ir_axis read_axis_reference(scanner *in, const ir_mesh *mesh) {
     if (!scan_accept(in, "#sdy<axis_ref")) {
@@ -251,18 +281,37 @@ static const ir_spmd *read_group_axes(syntax_module *source, const ir_mesh *mesh
     return spmd;
 }
 
-static const ir_spmd *read_groups(syntax_module *source, const ir_mesh *mesh) {
+static const char group_axes_opening[] = "#stablehlo.replica_group_mesh_axes<";
+
+ir_ints read_group_rows(syntax_module *source, const ir_mesh *mesh, int64_t *size) {
     scanner *in = &source->in;
-    if (scan_accept(in, "#stablehlo.replica_group_mesh_axes<"))
-        return read_group_axes(source, mesh);
+    if (scan_accept(in, group_axes_opening)) {
+        const ir_spmd *along_axes = read_group_axes(source, mesh);
+        *size = ir_group_size(along_axes);
+        return ir_groups(in->scratch, along_axes);
+    }
     const char *start = in->cursor;
     scan_skip_value(in);
     scan_expect(in, ":");
     ir_type type = *scan_type(in);
+    *size = type.rank == 2 ? type.dims[1] : 0;
     in->cursor = start;
     ir_ints rows = read_integers(in);
     in->cursor = start;
-    return ir_spmd_from_groups(in->memory, mesh, rows, type.rank == 2 ? type.dims[1] : 0);
+    return rows;
+}
+
+static const ir_spmd *read_groups(syntax_module *source, const ir_mesh *mesh) {
+    if (scan_accept(&source->in, group_axes_opening)) return read_group_axes(source, mesh);
+    int64_t size;
+    ir_ints rows = read_group_rows(source, mesh, &size);
+    return ir_spmd_from_groups(source->in.memory, mesh, rows, size);
+}
+
+void check_group_span(const ir_spmd *spmd, int64_t devices) {
+    if (ir_group_span(spmd) != devices)
+        error_raise(WF_ERROR_SHARDING, "the groups hold %lld devices, but the mesh has %lld",
+                    (long long)ir_group_span(spmd), (long long)devices);
 }
 
 /* The pairs as indices within a group, if every group has the same ones. */
@@ -296,10 +345,7 @@ static ir_axes axes_crossed(arena *memory, const ir_mesh *mesh, ir_ints pairs, b
     return (ir_axes){axes.count, axes.at};
 }
 
-static void read_permute(scanner *in, const ir_mesh *mesh, ir_request *request) {
-    const char *start = in->cursor;
-    ir_ints pairs = read_integers(in);
-    in->cursor = start;
+void permute_between(scanner *in, const ir_mesh *mesh, ir_ints pairs, ir_request *request) {
     if (!mesh || pairs.count % 2)
         error_raise(WF_ERROR_SHARDING, "a permute needs a mesh and pairs");
     char *seen = NEW_ARRAY(in->scratch, char, 2 * mesh->size);
@@ -324,7 +370,10 @@ void read_collective(syntax_module *source, const syntax_op *op, const ir_mesh *
     scanner *in = &source->in;
     if (op->kind == IR_PERMUTE) {
         require_attribute(in, op, "source_target_pairs", NULL);
-        read_permute(in, mesh, request);
+        const char *start = in->cursor;
+        ir_ints pairs = read_integers(in);
+        in->cursor = start;
+        permute_between(in, mesh, pairs, request);
     } else if (op->kind != IR_PARTITION_ID) {
         require_attribute(in, op, "replica_groups", NULL);
         request->spmd = read_groups(source, mesh);

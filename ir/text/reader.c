@@ -1,6 +1,8 @@
 /* Builds a module from its syntax, inlining calls on the way. */
 #include "ir/query.h"
 #include "ir/text/dense.h"
+#include "ir/text/exchanges.h"
+#include "ir/text/gspmd.h"
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
 #include "ir/text/text.h"
@@ -18,6 +20,7 @@ typedef struct {
     int conditional_depth; /* of the branches and loops that are open */
     ir_location traced_from; /* the first_call of the function that is being inlined */
     ir_location failed_line; /* the user's, of the innermost op that could not be built */
+    open_transfers transfers;
     ir_module *module;
 } reader;
 
@@ -77,7 +80,14 @@ static ir_request *read_request(reader *state, syntax_op *op) {
     case IR_CALL: read_custom_call(source, op, request); break;
     case IR_DOT: request->data = read_dot_algorithm(in, op); break;
     case IR_RANDOM_BITS: read_random_algorithm(in, op); break;
-    case IR_MANUAL: request->spmd = read_manual_computation(source, op, state->mesh); break;
+    case IR_MANUAL:
+        request->spmd = op->edges ? read_gspmd_manual(source, op, state->mesh, state->in_manual)
+                                  : read_manual_computation(source, op, state->mesh);
+        break;
+    case SYNTAX_PROPAGATION_BARRIER:
+        request->spmd = read_propagation_barrier(source, op);
+        op->kind = IR_CONSTRAINT;
+        break;
     case IMPORT_MAP: require_attribute(in, op, "dimensions", NULL); break;
     case IR_CONSTRAINT:
         require_attribute(in, op, "sharding", "");
@@ -145,13 +155,18 @@ static void constrain(reader *state, const syntax_op *op, syntax_value *value,
     locate_nodes(state, op, first_node);
 }
 
+static const ir_mesh *manual_mesh(const reader *state) {
+    return state->in_manual ? state->mesh : NULL;
+}
+
 /* Values whose ids are below `first_new` were there before the op. */
 static void apply_result_shardings(reader *state, const syntax_op *op, int first_new) {
     /* JAX gives a call without results one sharding, to say on which device it runs. */
-    if (!op->result_count || !seek_attribute(&state->source.in, &op->attributes, "sdy.sharding"))
-        return;
-    const ir_sharding **shardings = read_result_shardings(&state->source, op);
-    for (int i = 0; i < op->result_count; i++) {
+    syntax_module *source = &state->source;
+    bool has_sdy = op->result_count && seek_attribute(&source->in, &op->attributes, "sdy.sharding");
+    const ir_sharding **shardings = has_sdy ? read_result_shardings(source, op)
+                                            : read_gspmd_results(source, op, manual_mesh(state));
+    for (int i = 0; shardings && i < op->result_count; i++) {
         ir_value *value = op->results[i].built;
         if (value->id >= first_new) value->sharding = shardings[i];
         if (value->id < first_new) constrain(state, op, &op->results[i], shardings[i]);
@@ -159,7 +174,8 @@ static void apply_result_shardings(reader *state, const syntax_op *op, int first
 }
 
 static const ir_sharding *port_sharding(reader *state, const syntax_port *port, const char *name) {
-    if (!seek_attribute(&state->source.in, &port->attributes, name)) return NULL;
+    if (!seek_attribute(&state->source.in, &port->attributes, name))
+        return read_gspmd_port(&state->source, port, manual_mesh(state));
     return read_sharding(&state->source, sharded_rank(port->type));
 }
 
@@ -236,9 +252,7 @@ static void set_built_results(const syntax_op *op, ir_values results) {
 
 static void check_span(const reader *state, const ir_spmd *spmd) {
     int64_t devices = state->in_manual ? state->mesh->size : state->module->partitions;
-    if (spmd && devices && ir_group_span(spmd) != devices)
-        error_raise(WF_ERROR_SHARDING, "the groups hold %lld devices, but the mesh has %lld",
-                    (long long)ir_group_span(spmd), (long long)devices);
+    if (spmd && devices) check_group_span(spmd, devices);
 }
 
 /* On one device JAX leaves the manual computation out, and writes its collectives bare. Those are
@@ -266,10 +280,27 @@ static ir_values build_callback(reader *state, const syntax_op *op, const ir_req
     return build_python_callback(&state->builder, request, own.file ? own : innermost, innermost);
 }
 
+static void build_exchange_op(reader *state, const syntax_op *op) {
+    int first_value = state->builder.module->value_count;
+    ir_values operands = {op->operands.count, built_operands(state, op)};
+    /* Its nodes may not end up last, so they are given their location as they are built. */
+    state->builder.location = location_of(state, op);
+    state->source.in.cursor = op->position;
+    ir_values results = build_exchange(&state->source, &state->builder, &state->transfers, op,
+                                       state->mesh, operands);
+    refuse_unread_attributes(&state->source.in, op);
+    set_built_results(op, results);
+    apply_result_shardings(state, op, first_value);
+}
+
 static void build_op(reader *state, syntax_op *op) {
     scanner *in = &state->source.in;
     in->cursor = op->position;
     if (!op->request) op->request = read_request(state, op);
+    if (is_exchange(op->kind)) {
+        build_exchange_op(state, op);
+        return;
+    }
     ir_request request = *op->request;
     bool is_collective = op->kind < IR_OP_COUNT && ir_ops[op->kind].op_class == CLASS_COLLECTIVE;
     if (is_collective) read_collective(&state->source, op, state->mesh, &request);
@@ -309,6 +340,7 @@ static bool build_unless_refused(reader *state, syntax_op *op) {
     bool is_unreachable = state->is_unreachable;
     wf_status status = error_try(try_to_build, &(op_build){state, op});
     state->is_unreachable = is_unreachable;
+    state->builder.location = (ir_location){0};
     if (!status) return true;
     if (status == WF_ERROR_UNSUPPORTED && is_unreachable) return false;
     if (status == WF_ERROR_UNSUPPORTED) {
@@ -492,6 +524,7 @@ static void build_module(reader *state, const syntax_function *entry) {
     ir_end_module(&state->builder, build_block(state, entry->body));
     EACH (i, entry->arguments) read_port(state, &entry->arguments.at[i], &module->arguments[i]);
     EACH (i, entry->results) read_port(state, &entry->results.at[i], &module->results[i]);
+    refuse_open_transfers(&source->in, &state->transfers);
     list_meshes(state);
 }
 
@@ -511,6 +544,7 @@ static void parse_and_build(void *data) {
     reader *state = data;
     refuse_huge_text(&state->source.in);
     parse_module(&state->source);
+    prepare_gspmd(&state->source);
     build_module(state, link_functions(&state->source));
 }
 

@@ -14,6 +14,11 @@ typedef enum {
     SYNTAX_PYTHON_CALLBACK,
     SYNTAX_TUPLE,
     SYNTAX_TUPLE_ITEM,
+    SYNTAX_PROPAGATION_BARRIER,
+    SYNTAX_SEND,
+    SYNTAX_RECEIVE,
+    SYNTAX_COLLECTIVE_BROADCAST,
+    SYNTAX_RAGGED_ALL_TO_ALL,
     SYNTAX_UNKNOWN /* refused, and parsed only to find what else is */
 } syntax_kind;
 
@@ -35,6 +40,8 @@ typedef struct syntax_value {
     ir_value *built; /* in the copy of its function that is being inlined */
     /* Of a tuple, the tensors in it. Of a tensor, NULL or the one that it stands for. */
     struct syntax_value **leaves;
+    struct syntax_op *maker, *user; /* its last; these and the count are for prepare_gspmd */
+    int uses;
 } syntax_value;
 
 typedef LIST(syntax_value *) syntax_values;
@@ -60,8 +67,9 @@ struct syntax_op {
     syntax_attributes attributes;
     LIST(syntax_block *) regions;
     syntax_function *callee;
-    syntax_op *named;    /* of a composite: the op that it may be built as, or NULL */
-    ir_request *request; /* what its attributes say, once they have been read */
+    syntax_op *named;          /* of a composite: the op that it may be built as, or NULL */
+    struct gspmd_edges *edges; /* of a manual computation that was written as GSPMD's */
+    ir_request *request;       /* what its attributes say, once they have been read */
     /* Those of the scanner's refusals that were met in the op's text, or in its attributes. */
     int first_refusal, refusal_count;
 };
@@ -70,6 +78,9 @@ typedef struct {
     const ir_type *type;
     syntax_attributes attributes;
     const char *location;
+    /* Where it was one of a tuple's tensors: which, of how many, and the tuple's attributes. */
+    int leaf, leaves;
+    syntax_attributes of_tuple;
 } syntax_port;
 
 typedef LIST(syntax_port) syntax_ports;
@@ -97,7 +108,8 @@ typedef struct {
     table functions, meshes, locations; /* by name */
     LIST(const ir_mesh *) mesh_list;
     const ir_mesh *largest_used; /* of the meshes that ops and ports have named so far */
-    syntax_function *first_function;
+    LIST(syntax_function *) function_list;
+    struct gspmd_state *gspmd;          /* NULL if nothing has mhlo.sharding */
     bool (*can_call)(const char *name); /* as in ir_source */
     /* While parsing. */
     table kinds, values;
@@ -136,6 +148,8 @@ void require_attribute(scanner *in, const syntax_op *op, const char *name, const
 /* custom_calls.c. Reading one sets the op's kind by its target. If that stays IR_CALL, or becomes
  * SYNTAX_PYTHON_CALLBACK, the request's data is an ir_call. */
 void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request);
+
+span scan_call_target(scanner *in); /* @name, @"name" or "name" */
 
 /* A call that fails, naming the user's own line and the innermost one. */
 ir_values build_python_callback(ir_builder *builder, const ir_request *request, ir_location own,

@@ -50,7 +50,12 @@ syntax_ports flatten_ports(arena *memory, syntax_ports ports) {
         }
         syntax_types types = {0};
         push_leaf_types(memory, &types, ports.at[i].type);
-        EACH (k, types) PUSH(memory, flat, {.type = types.at[k]});
+        EACH (k, types)
+            PUSH(memory, flat,
+                 {.type = types.at[k],
+                  .leaf = k,
+                  .leaves = types.count,
+                  .of_tuple = ports.at[i].attributes});
     }
     return flat;
 }

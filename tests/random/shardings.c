@@ -107,7 +107,9 @@ static bool constrain_some(ir_rewriter *rewriter, const ir_node *node, ir_values
             results[i] = through_manual_region(notes, rewriter->builder, x);
             continue;
         }
-        const ir_spmd *spmd = spmd_with(notes->random.memory, random_sharding(notes, x->type.rank));
+        ir_spmd *spmd = spmd_with(notes->random.memory, random_sharding(notes, x->type.rank));
+        spmd->stops_forward = chance(&notes->random, 5);
+        spmd->stops_backward = chance(&notes->random, 5);
         ir_request request = {IR_CONSTRAINT, IR_VALUES(x), .spmd = spmd};
         results[i] = ir_build(rewriter->builder, &request)->results.at[0];
     }

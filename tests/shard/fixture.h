@@ -55,6 +55,12 @@ static inline void **new_buffers(ir_values values) {
     return buffers;
 }
 
+static inline void run_on_devices(const ir_module *module, const void *const *arguments,
+                                  void *const *results) {
+    ir_verify(module);
+    simulate(partition_verified(module, false), arguments, results);
+}
+
 /* Partitions the module, and checks it against the interpreter's run of the whole. */
 static inline ir_module *partition_checked(const ir_module *module) {
     ir_values results = module->main->results;
