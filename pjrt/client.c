@@ -14,81 +14,54 @@ void delete_nothing(void *object) {
     (void)object;
 }
 
-static bool has_name(const pjrt_named_value *option, const char *name) {
-    return option->name_size == strlen(name) && !memcmp(option->name, name, option->name_size);
-}
-
-/* "name=value", to be freed. */
-static pjrt_error *write_setting(const pjrt_named_value *option, char **setting) {
-    int name_size = (int)option->name_size, size;
-    if (option->type == VALUE_STRING)
-        size = asprintf(setting, "%.*s=%.*s", name_size, option->name, (int)option->value_size,
-                        option->string_value);
-    else if (option->type == VALUE_INT64)
-        size =
-            asprintf(setting, "%.*s=%lld", name_size, option->name, (long long)option->int64_value);
-    else
-        return error_create(CODE_INVALID_ARGUMENT, "the option %.*s must be a string or an integer",
-                            name_size, option->name);
-    if (size >= 0) return NULL;
-    *setting = NULL;
-    return error_out_of_memory();
-}
-
-/* Options are Weft's settings. GPUs are taken only if asked for, since a client makes every plugin
- * that is installed start, and may want them for another. */
-static pjrt_error *create_context(const Client_Create_args *args, wf_context **context) {
-    char **settings = (char **)calloc(args->num_options + 2, sizeof *settings);
-    if (!settings) return error_out_of_memory();
-    const char *from_environment = getenv("WEFT_BACKEND");
-    bool names_backend = from_environment && *from_environment;
-    pjrt_error *error = NULL;
-    for (size_t i = 0; !error && i < args->num_options; i++) {
-        names_backend |= has_name(&args->create_options[i], "backend");
-        error = write_setting(&args->create_options[i], &settings[i]);
-    }
-    if (!names_backend) settings[args->num_options] = "backend=cpu";
-    if (!error) *context = wf_context_create((const char *const *)settings);
-    if (!error && !*context) error = error_from_weft();
-    for (size_t i = 0; i < args->num_options; i++) free(settings[i]);
-    free((void *)settings);
-    return error;
-}
-
 static bool is_cpu(const wf_device *device) {
     return !strncmp(wf_device_name(device), "cpu:", strlen("cpu:"));
+}
+
+static void add_memories(pjrt_client *client, pjrt_device *device) {
+    for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
+        pjrt_memory *memory = &device->memories[kind];
+        *memory = (pjrt_memory){.device = device, .place = device->device, .kind = kind};
+        if (kind > 0 && !is_cpu(memory->place))
+            memory->place = wf_device_find(client->context, "cpu:0");
+        memory->is_on_host = is_cpu(memory->place);
+        snprintf(memory->name, sizeof memory->name, "WeftMemory(device=%d, kind=%s)", device->id,
+                 memory_kind_names[kind]);
+        if (device_is_local(device))
+            client->memories[device->local_id * MEMORY_KIND_COUNT + kind] = memory;
+    }
 }
 
 static bool add_device(pjrt_client *client, wf_device *place) {
     pjrt_device *device = calloc(1, sizeof *device);
     if (!device) return false;
-    *device = (pjrt_device){client, place, client->device_count};
+    *device = (pjrt_device){client, place, .id = client->device_count, .local_id = -1};
     client->devices[client->device_count++] = device;
     snprintf(device->name, sizeof device->name, "WeftDevice(id=%d)", device->id);
-    for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
-        pjrt_memory *memory = &device->memories[kind];
-        *memory = (pjrt_memory){.device = device, .place = place, .kind = kind};
-        if (kind > 0 && !is_cpu(place)) memory->place = wf_device_find(client->context, "cpu:0");
-        memory->is_on_host = is_cpu(memory->place);
-        snprintf(memory->name, sizeof memory->name, "WeftMemory(device=%d, kind=%s)", device->id,
-                 memory_kind_names[kind]);
-        client->memories[device->id * MEMORY_KIND_COUNT + kind] = memory;
+    if (wf_device_process(place) == wf_cluster_process(client->context)) {
+        if (!client->local_count) client->local_devices = &client->devices[device->id];
+        device->local_id = client->local_count++;
     }
+    add_memories(client, device);
     return true;
 }
 
-/* Those of the default device's kind. */
-static bool add_devices(pjrt_client *client) {
-    size_t most = (size_t)wf_device_count(client->context);
-    client->devices = (pjrt_device **)calloc(most, sizeof(pjrt_device *));
-    client->memories = (pjrt_memory **)calloc(most * MEMORY_KIND_COUNT, sizeof(pjrt_memory *));
-    if (!client->devices || !client->memories) return false;
-    bool wants_cpus = is_cpu(wf_device_at(client->context, 0));
-    for (int i = 0; i < (int)most; i++) {
-        wf_device *device = wf_device_at(client->context, i);
-        if (is_cpu(device) == wants_cpus && !add_device(client, device)) return false;
+/* Those of the kind of the job's first. */
+static pjrt_error *add_devices(pjrt_client *client) {
+    wf_context *context = client->context;
+    int most = wf_cluster_device_count(context);
+    size_t memory_count = (size_t)wf_device_count(context) * MEMORY_KIND_COUNT;
+    client->devices = (pjrt_device **)calloc((size_t)most, sizeof(pjrt_device *));
+    client->memories = (pjrt_memory **)calloc(memory_count, sizeof(pjrt_memory *));
+    if (!client->devices || !client->memories) return error_out_of_memory();
+    bool wants_cpus = is_cpu(wf_cluster_device_at(context, 0));
+    for (int i = 0; i < most; i++) {
+        wf_device *device = wf_cluster_device_at(context, i);
+        if (is_cpu(device) == wants_cpus && !add_device(client, device))
+            return error_out_of_memory();
     }
-    return true;
+    if (client->local_count) return NULL;
+    return error_create(CODE_UNAVAILABLE, "process 0 has GPUs, and this one has none");
 }
 
 static void client_destroy(pjrt_client *client) {
@@ -104,8 +77,8 @@ pjrt_error *pjrt_Client_Create(Client_Create_args *args) {
     pjrt_client *client = calloc(1, sizeof *client);
     if (!client) return error_out_of_memory();
     snprintf(client->version, sizeof client->version, "weft %s", wf_version());
-    pjrt_error *error = create_context(args, &client->context);
-    if (!error && !add_devices(client)) error = error_out_of_memory();
+    pjrt_error *error = context_create(args, &client->context);
+    if (!error) error = add_devices(client);
     if (error)
         client_destroy(client);
     else
@@ -129,7 +102,13 @@ pjrt_error *pjrt_Client_PlatformVersion(Client_PlatformVersion_args *args) {
 }
 
 pjrt_error *pjrt_Client_ProcessIndex(Client_ProcessIndex_args *args) {
-    args->process_index = 0;
+    args->process_index = wf_cluster_process(args->client->context);
+    return NULL;
+}
+
+/* News of which processes live, and JAX aborts if it is refused. Weft finds that out by itself. */
+pjrt_error *pjrt_Client_UpdateGlobalProcessInfo(Client_UpdateGlobalProcessInfo_args *args) {
+    (void)args;
     return NULL;
 }
 
@@ -140,8 +119,8 @@ pjrt_error *pjrt_Client_Devices(Client_Devices_args *args) {
 }
 
 pjrt_error *pjrt_Client_AddressableDevices(Client_AddressableDevices_args *args) {
-    args->addressable_devices = args->client->devices;
-    args->num_addressable_devices = (size_t)args->client->device_count;
+    args->addressable_devices = args->client->local_devices;
+    args->num_addressable_devices = (size_t)args->client->local_count;
     return NULL;
 }
 
@@ -154,17 +133,28 @@ pjrt_error *client_find_device(const pjrt_client *client, int64_t id, pjrt_devic
     return NULL;
 }
 
+pjrt_error *device_check_local(const pjrt_device *device) {
+    if (device_is_local(device)) return NULL;
+    return error_create(CODE_INVALID_ARGUMENT, "%s belongs to process %d", device->name,
+                        wf_device_process(device->device));
+}
+
 pjrt_error *pjrt_Client_LookupDevice(Client_LookupDevice_args *args) {
     return client_find_device(args->client, args->id, &args->device);
 }
 
 pjrt_error *pjrt_Client_LookupAddressableDevice(Client_LookupAddressableDevice_args *args) {
-    return client_find_device(args->client, args->local_hardware_id, &args->addressable_device);
+    const pjrt_client *client = args->client;
+    if (args->local_hardware_id < 0 || args->local_hardware_id >= client->local_count)
+        return error_create(CODE_INVALID_ARGUMENT, "there is no device %d among this process's %d",
+                            args->local_hardware_id, client->local_count);
+    args->addressable_device = client->local_devices[args->local_hardware_id];
+    return NULL;
 }
 
 pjrt_error *pjrt_Client_AddressableMemories(Client_AddressableMemories_args *args) {
     args->addressable_memories = args->client->memories;
-    args->num_addressable_memories = (size_t)args->client->device_count * MEMORY_KIND_COUNT;
+    args->num_addressable_memories = (size_t)args->client->local_count * MEMORY_KIND_COUNT;
     return NULL;
 }
 
@@ -184,24 +174,28 @@ pjrt_error *pjrt_Device_GetDescription(Device_GetDescription_args *args) {
 }
 
 pjrt_error *pjrt_Device_IsAddressable(Device_IsAddressable_args *args) {
-    args->is_addressable = true;
+    args->is_addressable = device_is_local(args->device);
     return NULL;
 }
 
 pjrt_error *pjrt_Device_LocalHardwareId(Device_LocalHardwareId_args *args) {
-    args->local_hardware_id = args->device->id;
+    args->local_hardware_id = args->device->local_id;
     return NULL;
 }
 
 pjrt_error *pjrt_Device_AddressableMemories(Device_AddressableMemories_args *args) {
-    args->memories = args->device->client->memories + (size_t)args->device->id * MEMORY_KIND_COUNT;
+    const pjrt_device *device = args->device;
+    args->memories = device->client->memories;
+    args->num_memories = 0;
+    if (!device_is_local(device)) return NULL;
+    args->memories += (size_t)device->local_id * MEMORY_KIND_COUNT;
     args->num_memories = MEMORY_KIND_COUNT;
     return NULL;
 }
 
 pjrt_error *pjrt_Device_DefaultMemory(Device_DefaultMemory_args *args) {
     args->memory = args->device->memories;
-    return NULL;
+    return device_check_local(args->device);
 }
 
 pjrt_error *pjrt_Device_MemoryStats(Device_MemoryStats_args *args) {
@@ -229,7 +223,7 @@ pjrt_error *pjrt_DeviceDescription_Id(DeviceDescription_Id_args *args) {
 }
 
 pjrt_error *pjrt_DeviceDescription_ProcessIndex(DeviceDescription_ProcessIndex_args *args) {
-    args->process_index = 0;
+    args->process_index = wf_device_process(args->device_description->device);
     return NULL;
 }
 

@@ -29,6 +29,7 @@ static void executable_release(pjrt_executable *executable) {
     free(executable->assignment.at);
     free(executable->logical_ids);
     free((void *)executable->devices);
+    free((void *)executable->local_devices);
     free(executable->source.at);
     free(executable);
 }
@@ -56,13 +57,17 @@ static pjrt_error *choose_devices(pjrt_executable *executable) {
     executable->device_count = count;
     executable->devices = (pjrt_device **)calloc(count, sizeof(pjrt_device *));
     executable->logical_ids = calloc(count, sizeof(pjrt_logical_id));
-    if (!executable->devices || !executable->logical_ids) return error_out_of_memory();
+    executable->local_devices = (pjrt_device **)calloc(count, sizeof(pjrt_device *));
+    if (!executable->devices || !executable->logical_ids || !executable->local_devices)
+        return error_out_of_memory();
     byte_span assignment = proto_find(build, BUILD_ASSIGNMENT).bytes;
     for (size_t i = 0; i < count; i++) {
-        executable->logical_ids[i].partition = (int)i;
         pjrt_error *error = client_find_device(executable->client, take_device_id(&assignment, i),
                                                &executable->devices[i]);
         if (error) return error;
+        if (!device_is_local(executable->devices[i])) continue;
+        executable->logical_ids[executable->local_count].partition = (int)i;
+        executable->local_devices[executable->local_count++] = executable->devices[i];
     }
     return NULL;
 }
@@ -98,8 +103,12 @@ wf_jit *executable_read(const pjrt_executable *executable) {
     wf_jit *jit =
         wf_jit_from_text(executable->client->context, program.at, program.size, "program");
     if (!jit) return NULL;
+    /* A program for one device of another process never runs here, but its results are asked about.
+     */
+    const pjrt_device *own = executable->client->local_devices[0];
+    if (executable->local_count) own = executable->local_devices[0];
     wf_status status = executable->device_count == 1
-                           ? wf_jit_set_device(jit, executable->devices[0]->device)
+                           ? wf_jit_set_device(jit, own->device)
                            : wf_jit_set_mesh(jit, mesh_of_partitions(executable));
     if (!status && !wf_jit_set_by_shards(jit)) return jit;
     wf_jit_release(jit);

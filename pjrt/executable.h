@@ -39,9 +39,11 @@ struct pjrt_executable {
     byte_span program, options;
 
     size_t device_count;
-    pjrt_device **devices; /* by partition */
-    pjrt_logical_id *logical_ids;
-    proto_writer assignment; /* a DeviceAssignmentProto */
+    pjrt_device **devices;        /* by partition */
+    size_t local_count;           /* of them in this process, which may be none */
+    pjrt_device **local_devices;  /* in order of partition */
+    pjrt_logical_id *logical_ids; /* of those */
+    proto_writer assignment;      /* a DeviceAssignmentProto */
 
     port_list arguments, results;
     bool *donates; /* for each argument */

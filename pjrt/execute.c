@@ -6,13 +6,13 @@
 
 enum { POINTERS_ON_STACK = 128 };
 
-/* Each list has the arrays of the first device, then those of the second, and so on. */
+/* Each list has the arrays of this process's first device, then those of the second, and so on. */
 typedef struct {
     const LoadedExecutable_Execute_args *args;
     const pjrt_executable *executable;
     size_t argument_count, result_count; /* of one device */
     wf_array **arguments, **results;
-    wf_array ***argument_lists, ***result_lists; /* where each device's start */
+    wf_array ***argument_lists, ***result_lists; /* where each partition's start */
     size_t held;                                 /* how many arguments so far */
 } execution;
 
@@ -24,21 +24,21 @@ static pjrt_error *check_call(const LoadedExecutable_Execute_args *args) {
     const pjrt_executable *executable = args->executable;
     if (executable->is_deleted)
         return error_create(CODE_INVALID_ARGUMENT, "the executable has been deleted");
-    if (args->num_devices != executable->device_count ||
+    if (args->num_devices != executable->local_count ||
         args->num_args != executable->arguments.count)
         return error_create(CODE_INVALID_ARGUMENT,
                             "the program takes %zu arguments on each of %zu devices, but is given "
                             "%zu on %zu",
-                            executable->arguments.count, executable->device_count, args->num_args,
+                            executable->arguments.count, executable->local_count, args->num_args,
                             args->num_devices);
-    if (args->execute_device && args->execute_device != executable->devices[0])
+    if (args->execute_device && args->execute_device != executable->local_devices[0])
         return error_create(CODE_UNIMPLEMENTED, "the program was compiled for %s, not for %s",
                             executable->devices[0]->name, args->execute_device->name);
     return NULL;
 }
 
 static pjrt_error *hold_arguments(execution *call) {
-    for (; call->held < call->executable->device_count * call->argument_count; call->held++) {
+    for (; call->held < call->executable->local_count * call->argument_count; call->held++) {
         pjrt_error *error = buffer_hold(buffer_at(call, call->held), &call->arguments[call->held]);
         if (error) return error;
     }
@@ -72,7 +72,7 @@ static pjrt_error *claim_donated(execution *call) {
             pjrt_error *error = refuse_if_given_twice(call, i);
             if (error) return error;
         }
-        wf_device *device = call->executable->devices[i / call->argument_count]->device;
+        wf_device *device = call->executable->local_devices[i / call->argument_count]->device;
         wf_array *copy = wf_array_put(call->arguments[i], device);
         if (!copy) return error_from_weft();
         call->arguments[i] = copy;
@@ -100,13 +100,13 @@ static wf_array *moved_to(wf_array *array, const pjrt_memory *memory) {
 static pjrt_error *give_results(const execution *call, pjrt_event *done) {
     const pjrt_executable *executable = call->executable;
     pjrt_buffer **const *lists = call->args->output_lists;
-    size_t count = call->result_count, total = executable->device_count * count, given = 0;
+    size_t count = call->result_count, total = executable->local_count * count, given = 0;
     pjrt_error *error = NULL;
     for (; !error && given < total; given++) {
         size_t device = given / count, result = given % count;
         lists[device][result] = NULL;
         pjrt_memory *memory =
-            &executable->devices[device]->memories[executable->memories.kinds[result]];
+            &executable->local_devices[device]->memories[executable->memories.kinds[result]];
         error = buffer_create(moved_to(call->results[given], memory), memory, done,
                               &lists[device][result]);
     }
@@ -124,30 +124,32 @@ static pjrt_error *run(const execution *call) {
         return error_from_weft();
     pjrt_event *done = event_follow(work), **events = call->args->device_complete_events;
     pjrt_error *error = give_results(call, done);
-    for (size_t i = 0; !error && events && i < call->executable->device_count; i++)
+    for (size_t i = 0; !error && events && i < call->executable->local_count; i++)
         events[i] = event_retain(done);
     event_release(done);
     return error;
 }
 
 static void lay_out_lists(execution *call, void **room) {
-    size_t devices = call->executable->device_count;
+    const pjrt_executable *executable = call->executable;
     call->argument_lists = (wf_array ***)room;
-    call->result_lists = call->argument_lists + devices;
-    call->arguments = (wf_array **)(call->result_lists + devices);
-    call->results = call->arguments + devices * call->argument_count;
-    for (size_t i = 0; i < devices; i++) {
-        call->argument_lists[i] = call->arguments + i * call->argument_count;
-        call->result_lists[i] = call->results + i * call->result_count;
+    call->result_lists = call->argument_lists + executable->device_count;
+    call->arguments = (wf_array **)(call->result_lists + executable->device_count);
+    call->results = call->arguments + executable->local_count * call->argument_count;
+    for (size_t i = 0; i < executable->local_count; i++) {
+        int partition = executable->logical_ids[i].partition;
+        call->argument_lists[partition] = call->arguments + i * call->argument_count;
+        call->result_lists[partition] = call->results + i * call->result_count;
     }
 }
 
 pjrt_error *pjrt_LoadedExecutable_Execute(LoadedExecutable_Execute_args *args) {
     pjrt_error *error = check_call(args);
-    if (error) return error;
     const pjrt_executable *executable = args->executable;
+    if (error || !executable->local_count) return error;
     execution call = {args, executable, executable->arguments.count, executable->results.count};
-    size_t pointers = executable->device_count * (2 + call.argument_count + call.result_count);
+    size_t pointers = 2 * executable->device_count +
+                      executable->local_count * (call.argument_count + call.result_count);
     void *on_stack[POINTERS_ON_STACK], **room = on_stack;
     if (pointers > POINTERS_ON_STACK) room = (void **)malloc(pointers * sizeof *room);
     if (!room) return error_out_of_memory();

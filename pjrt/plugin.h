@@ -52,6 +52,10 @@ pjrt_error *layout_check(const pjrt_layout *layout, const array_type *type);
 bool strides_are_row_major(const int64_t *byte_strides, const array_type *type);
 pjrt_row_major *layout_of_rank(int rank); /* static */
 
+/* context.c */
+
+pjrt_error *context_create(const Client_Create_args *args, wf_context **context);
+
 /* client.c */
 
 enum { MEMORY_KIND_COUNT = 3 }; /* the first is the default */
@@ -68,22 +72,29 @@ struct pjrt_memory {
 struct pjrt_device {
     pjrt_client *client;
     wf_device *device;
-    int id;
+    int id;       /* in the job */
+    int local_id; /* in this process; -1 for another's */
     char name[32];
     pjrt_memory memories[MEMORY_KIND_COUNT];
 };
 
 struct pjrt_client {
     wf_context *context;
-    int device_count;
-    pjrt_device **devices;
-    pjrt_memory **memories; /* each device's in turn */
+    int device_count, local_count;
+    pjrt_device **devices, **local_devices; /* the second is a run of the first */
+    pjrt_memory **memories;                 /* each local device's in turn */
     char version[32];
 };
 
 extern const char *const memory_kind_names[MEMORY_KIND_COUNT];
 
 pjrt_error *client_find_device(const pjrt_client *client, int64_t id, pjrt_device **device);
+
+static inline bool device_is_local(const pjrt_device *device) {
+    return device->local_id >= 0;
+}
+
+pjrt_error *device_check_local(const pjrt_device *device);
 
 /* For what is handed out with a deleter, but lasts as long as the object that it came from. */
 void delete_nothing(void *object);

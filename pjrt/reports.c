@@ -22,15 +22,15 @@ pjrt_error *pjrt_Executable_NumPartitions(Executable_NumPartitions_args *args) {
 
 pjrt_error *
 pjrt_LoadedExecutable_AddressableDevices(LoadedExecutable_AddressableDevices_args *args) {
-    args->addressable_devices = args->executable->devices;
-    args->num_addressable_devices = args->executable->device_count;
+    args->addressable_devices = args->executable->local_devices;
+    args->num_addressable_devices = args->executable->local_count;
     return NULL;
 }
 
 pjrt_error *pjrt_LoadedExecutable_AddressableDeviceLogicalIds(
     LoadedExecutable_AddressableDeviceLogicalIds_args *args) {
     args->addressable_device_logical_ids = args->executable->logical_ids;
-    args->num_addressable_device_logical_ids = args->executable->device_count;
+    args->num_addressable_device_logical_ids = args->executable->local_count;
     return NULL;
 }
 

@@ -10,7 +10,7 @@ enum { SHARING_ALIGNMENT = 64 };
 
 static pjrt_memory *choose_memory(pjrt_client *client, pjrt_device *device, pjrt_memory *memory) {
     if (memory) return memory;
-    return (device ? device : client->devices[0])->memories;
+    return (device ? device : client->local_devices[0])->memories;
 }
 
 static inline void copy_each(char *to, const char *from, int64_t count, int64_t stride,

@@ -118,6 +118,34 @@ typedef struct {
     size_t num_non_donatable_input_indices;
 } pjrt_execute_options;
 
+/* A store that the client's processes share. A failure is an error that `callback_error` made. */
+typedef pjrt_error *(*pjrt_callback_error)(pjrt_code code, const char *message, size_t size);
+
+typedef struct {
+    ABI_HEADER
+    const char *key;
+    size_t key_size;
+    int timeout_in_ms;
+    const pjrt_callback_error *callback_error;
+    void *user_arg;
+    char *value;
+    size_t value_size;
+    void (*value_deleter_callback)(char *value);
+} pjrt_get_args;
+
+typedef struct {
+    ABI_HEADER
+    const char *key;
+    size_t key_size;
+    const char *value;
+    size_t value_size;
+    const pjrt_callback_error *callback_error;
+    void *user_arg;
+} pjrt_put_args;
+
+typedef pjrt_error *pjrt_get(pjrt_get_args *args);
+typedef pjrt_error *pjrt_put(pjrt_put_args *args);
+
 /* For each function Name: its struct, Name_args, and the plugin's pjrt_Name. */
 #define FIELD(type, name) type name;
 #define DECLARE(result, name, fields) \

@@ -1,15 +1,17 @@
 """Runs JAX's Python callbacks for programs on Weft: debug.print, pure_callback and the like.
 
-All are calls of one registered function, whose attribute is a callback's number in this process.
+All are calls of one registered function, whose attribute is a callback's name in this process.
 """
 
+import collections
 import ctypes
 import functools
 import itertools
 import math
 import traceback
 import weakref
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
@@ -27,8 +29,8 @@ WF_OK, WF_ERROR_USER = 0, 10
 Callback = Callable[..., Sequence[Any]]
 
 # Its executable keeps a callback alive.
-callbacks: weakref.WeakValueDictionary[int, Callback] = weakref.WeakValueDictionary()
-numbers = itertools.count()
+callbacks: weakref.WeakValueDictionary[str, Callback] = weakref.WeakValueDictionary()
+numbers: dict[str, Iterator[int]] = collections.defaultdict(itertools.count)
 
 
 class Buffer(ctypes.Structure):
@@ -53,11 +55,15 @@ class Frame(ctypes.Structure):
     ]
 
 
-def remember(callback: Callback) -> str:
-    """Returns the attribute of a call that runs it."""
-    number = next(numbers)
-    callbacks[number] = callback
-    return str(number)
+def remember(callback: Callback, device_ids: Sequence[int]) -> str:
+    """Returns the attribute of a call that runs it on those devices.
+
+    Processes compare their programs, so callbacks are counted for each set of devices.
+    """
+    scope = f"{zlib.crc32(str(sorted(device_ids)).encode()):x}"
+    name = f"{scope}-{next(numbers[scope])}"
+    callbacks[name] = callback
+    return name
 
 
 @functools.cache
@@ -77,7 +83,7 @@ def view(buffer: Buffer) -> np.ndarray:
 
 
 def run(frame: Frame) -> None:
-    callback = callbacks.get(int(frame.attribute))
+    callback = callbacks.get(frame.attribute.decode())
     if callback is None:
         raise LookupError("the program's Python callback is gone, or is another process's")
     # A callback may keep its arguments, but the program reuses their memory.

@@ -23,6 +23,7 @@ try:
     from jax._src import (
         array,
         compiler,
+        distributed,
         dlpack,
         mesh,
         sharding_impls,
@@ -59,9 +60,12 @@ def run_outside_mesh(callback: Callable, *args: Any) -> Any:
         return callback(*args)
 
 
-def with_callbacks_bound(module: ir.Module, callbacks: Sequence[Callable]) -> ir.Module:
+def with_callbacks_bound(
+    module: ir.Module, callbacks: Sequence[Callable], devices: Any
+) -> ir.Module:
     """A copy in which Weft's function stands in for XLA's, whose table a plugin cannot reach."""
-    attributes = [_callbacks.remember(callback) for callback in callbacks]
+    device_ids = [device.id for device in devices]
+    attributes = [_callbacks.remember(callback, device_ids) for callback in callbacks]
 
     def bind(op: ir.Operation) -> ir.WalkResult:
         if target := _callbacks.CALL_NAMES.get(op.attributes["call_target_name"].value):
@@ -95,7 +99,7 @@ def compile_on_weft(
         options.env_option_overrides = [("weft_result_memories", ",".join(kinds))]
     if callbacks:
         callbacks = [functools.partial(run_outside_mesh, callback) for callback in callbacks]
-        module = with_callbacks_bound(module, callbacks)
+        module = with_callbacks_bound(module, callbacks, devices)
     return original(backend, module, devices, options, callbacks)
 
 
@@ -168,13 +172,19 @@ def install_wrappers() -> None:
         setattr(owner, name, wrap(original, wrapper))
 
 
+def job_options() -> dict[str, str]:
+    """After jax.distributed.initialize(), Weft's processes meet on the host where JAX's did."""
+    host = (distributed.global_state.coordinator_address or "").rpartition(":")[0].strip("[]")
+    return {} if host in ("", "::", "0.0.0.0") else {"coordinator_host": host}
+
+
 def create_client(settings: Callable[[], dict[str, int]]) -> Any:
     install_wrappers()
     platforms = (jax.config.jax_platforms or "cpu").split(",")
     is_default, version = platforms[0] == "weft", jax.__version_info__
     if is_default and not (version >= OLDEST_KNOWN and version[:2] <= NEWEST_KNOWN):
         warnings.warn(f"{UNKNOWN_JAX}. It may not work.", stacklevel=1)
-    client = xla_bridge.make_pjrt_c_api_client("weft", settings)
+    client = xla_bridge.make_pjrt_c_api_client("weft", settings() | job_options())
     if is_default and client.devices()[0].device_kind == "cpu":
         dlpack._DL_DEVICE_TO_PLATFORM[dlpack.DLDeviceType.kDLCPU] = "weft"
     # JAX gives callbacks their arguments on its own CPU devices, and programs ask for those too.

@@ -56,6 +56,10 @@ SAME_FIELD(pjrt_layout, PJRT_Buffer_MemoryLayout, type)
 SAME_FIELD(pjrt_logical_id, PJRT_LogicalDeviceIds, partition)
 SAME_FIELD(pjrt_execute_options, PJRT_ExecuteOptions, non_donatable_input_indices)
 SAME_FIELD(pjrt_execute_options, PJRT_ExecuteOptions, num_non_donatable_input_indices)
+SAME_FIELD(pjrt_get_args, PJRT_KeyValueGetCallback_Args, timeout_in_ms)
+SAME_FIELD(pjrt_get_args, PJRT_KeyValueGetCallback_Args, value_deleter_callback)
+SAME_FIELD(pjrt_put_args, PJRT_KeyValuePutCallback_Args, value)
+SAME_FIELD(pjrt_put_args, PJRT_KeyValuePutCallback_Args, user_arg)
 SAME_FIELD(pjrt_api, PJRT_Api, pjrt_api_version.minor_version)
 
 int main(void) {
