@@ -125,7 +125,9 @@ class Launch(Case):
 
     def test_gpus_are_divided_and_use_nccl(self):
         log = {"WEFT_LOG": "cluster"}
-        outputs = self.finish(*[self.rank(i, 2, *self.run_into("job"), **GPUS, **log) for i in (0, 1)])
+        outputs = self.finish(
+            *[self.rank(i, 2, *self.run_into("job"), **GPUS, **log) for i in (0, 1)]
+        )
         self.assertIn("takes cuda:2 cuda:3 ", outputs[1])
         self.assertNotIn("without NCCL", "".join(outputs))
         self.assertTrue(self.results("job"))

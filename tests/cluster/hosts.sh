@@ -49,11 +49,17 @@ passes "each process takes all its host's GPUs" "${both[@]}" "${gpus[@]}" "$weft
 [[ $(grep -oE '^cuda:[0-9@]+' "$work/log" | xargs) == "cuda:0 cuda:1 cuda:0@1 cuda:1@1" ]] ||
   fail "the job has other GPUs"
 
+# says FILE LINE: sooner or later, last of all.
+says() {
+  timeout 60 sh -c "until tail -1 '$work/$1' | grep -qx '$2'; do sleep 0.05; done" ||
+    fail "$1 ends with $(tail -1 "$work/$1"), not $2"
+}
+
 mkfifo "$work/cue"
 for host in 0 1; do on $host "$build/cluster_member" guest <"$work/cue" &>"$work/guest$host" & done
 exec 3>"$work/cue"
 for host in 0 1; do
-  timeout 60 sh -c "until grep -q rank '$work/guest$host'; do sleep 0.05; done" || fail "host$host did not join"
+  says guest$host "rank $host of 2"
   ip netns exec host$host ss -Hlntu >"$work/log"
   [[ $(awk '{sub(/:[0-9]+$/, "", $5); print $5}' "$work/log" | sort -u) == "192.0.2.$((host + 1))" ]] ||
     fail "host$host listens elsewhere"
@@ -64,3 +70,12 @@ echo "ok: each listens on its end of the cable alone"
 
 WEFT_COLLECTIVE_TIMEOUT=1 fails "rank 0 on the wrong host is told so" "not this host" \
   env WEFT_COORDINATOR=192.0.2.1:2222 WEFT_PROCESSES=2 WEFT_PROCESS=0 ip netns exec host1 "$weft" devices
+
+export WEFT_COLLECTIVE_TIMEOUT=3 WEFT_CPU_DEVICES=1
+for host in 0 1; do on $host "$build/cluster_member" churn &>"$work/churn$host" & done
+says churn0 "2 processes"
+WEFT_COORDINATOR=192.0.2.1:2222 WEFT_PROCESS=new on 0 "$build/cluster_member" churn &>"$work/new" &
+says churn1 "3 processes"
+ip -n host1 link set cable1 down
+says new "2 processes"
+echo "ok: a job grows, and outlives a host that falls silent"

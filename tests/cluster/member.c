@@ -126,7 +126,7 @@ static void survive(void) {
 static void come_late(void) {
     join(NULL);
     regroup_at(0, 8, 4);
-    CHECK(rank == 3);
+    CHECK(rank == 3 && wf_mesh_size(line(false)) == 4); /* of GPUs it takes only the free one */
     wf_array *wrong = wf_array_from_host(context, WF_F32, WF_DIMS(9, 5), (float[45]){0});
     CHECK(counts_by(carried(wrong, ""), 1));
     go_on_with_newcomer(wrong);

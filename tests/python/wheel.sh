@@ -19,3 +19,4 @@ library=$(environment/bin/python -c 'import weft; print(weft.LIBRARY_DIR)')/libw
 
 environment/bin/weft devices
 WEFT_CACHE=off environment/bin/python "$source_dir/tests/python/plugin.py"
+WEFT_CACHE=off environment/bin/python "$source_dir/tests/python/distributed.py"
