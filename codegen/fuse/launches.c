@@ -1,6 +1,6 @@
 /* Chains stages into launches. Where a stage reads only the rows of its input that match its own,
  * the two can run a block of rows at a time, and what passes between them stays in cache. That one
- * rule gives row-resident softmax, packing a panel at a time, and attention in linear memory. */
+ * rule gives row-resident softmax, packing a panel at a time, and layers that follow each other. */
 #include "codegen/fuse/passes.h"
 
 #include "codegen/schedule.h"

@@ -1,6 +1,7 @@
 /* The lowering pass, and the rules too small for a file of their own. */
 #include "codegen/lower/lower.h"
 
+#include "codegen/attention/attention.h"
 #include "codegen/kernel_op.h"
 #include "codegen/lower/updates/updates.h"
 #include "ir/passes.h"
@@ -100,6 +101,7 @@ ir_module *lower(const ir_module *module, const codegen_target *target) {
         ir_expand_except(module, keep_for_kernel, &(lowering){.target = target});
     if (expanded != module) expanded = ir_simplify(expanded);
     expanded = narrow_read_updates(patch_in_place(add_sparse_terms_in_place(expanded)));
+    if (kernel_op_of(target, IR_ATTENTION)) expanded = restate_attention(expanded);
     expanded = sweep_pairs_by_rows(expanded);
     bool *is_transposed_next = NEW_ARRAY(module->memory, bool, expanded->value_count);
     const int *uses = ir_count_uses(expanded);

@@ -82,8 +82,11 @@ static wf_value visible_keys(wf_value length, int64_t queries, int64_t keys,
     wf_value end = length;
     if (options.is_causal) end = wf_minimum(end, wf_add(position, wf_int(1)));
     wf_value is_visible = wf_less(key, end);
-    if (!options.window) return is_visible;
-    return wf_and(is_visible, wf_less(wf_abs(wf_sub(position, key)), wf_int(options.window)));
+    if (!options.window || options.window >= queries + keys) return is_visible;
+    wf_value window = wf_int(options.window);
+    is_visible = wf_and(is_visible, wf_greater(key, wf_sub(position, window)));
+    return options.is_causal ? is_visible
+                             : wf_and(is_visible, wf_less(key, wf_add(position, window)));
 }
 
 /* A softmax along the last axis that gives zeros, with a gradient of zeros, for a row of -inf. */
