@@ -27,6 +27,9 @@ typedef struct {
     /* For each lane: the first two of 4 or 8 bytes, and the last of fewer. */
     double gather_lane_cycles, scatter_lane_cycles, narrow_lane_cycles;
     double store_in_pieces_cycles; /* under a constant mask that the target lacks */
+    /* For k_serial_cycles: until a result can be used. Scalar integers take one cycle. */
+    double latency_cycles, shuffle_latency_cycles, divide_latency_cycles, load_latency_cycles;
+    double scalar_float_cycles; /* likewise for it: in long runs of them, spills included */
 } instruction_costs;
 
 /* For choosing a contraction's register tile, and blocking it for the caches. */

@@ -1,6 +1,7 @@
 /* Questions that passes ask of the IR. */
 #include "ir/query.h"
 
+#include "ir/counter.h"
 #include "ir/scalar.h"
 #include "support/hash.h"
 
@@ -164,6 +165,16 @@ static bool is_in_range(wf_dtype dtype, __int128 number) {
     __int128 span = (__int128)1 << dtype_bits(dtype);
     __int128 lowest = dtype_is(dtype, KIND_SIGNED) ? -span / 2 : 0;
     return lowest <= number && number < lowest + span;
+}
+
+bool ir_find_counter(const ir_node *loop, int index, ir_counter *found) {
+    const ir_value *state = loop->regions[0]->parameters.at[index];
+    __int128 start, step;
+    if (state->type.rank || !dtype_is(state->type.dtype, KIND_INTEGER) ||
+        !is_counter(loop, state, &start, &step))
+        return false;
+    *found = (ir_counter){(int64_t)start, (int64_t)step};
+    return true;
 }
 
 int64_t ir_trip_count(const ir_node *loop) {

@@ -27,6 +27,12 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
         .scatter_lane_cycles = 2.5, /* Zen 3 */
         .narrow_lane_cycles = 2.5,  /* Zen 3 */
         .store_in_pieces_cycles = 3,
+        /* Estimates for Zen 5. The first is between an addition and a multiply-add. */
+        .latency_cycles = 3,
+        .shuffle_latency_cycles = 5,
+        .divide_latency_cycles = 14,
+        .load_latency_cycles = 7,
+        .scalar_float_cycles = 0.4, /* Zen 5, on loops over matrices of 3x3 to 6x6 */
     };
     costs.tile = (tile_costs){
         .multiply_adds_a_cycle = 2,

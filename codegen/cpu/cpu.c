@@ -1,7 +1,7 @@
 /* What every CPU's target has. */
 #include "codegen/cpu/cpu.h"
 
-#include "codegen/element/scalar_while.h"
+#include "codegen/registers/emit.h"
 #include "support/integer.h"
 
 stage_kernel cpu_finish(evaluator *e, int64_t rows, int64_t granule) {

@@ -177,44 +177,6 @@ static k_value *evaluate_reduce(evaluator *e, const ir_node *node, const affine 
     return pair[0];
 }
 
-/* A loop's state is bound an element at a time; an index known only at run time picks among them.
- */
-static k_value *pick_bound_element(evaluator *e, const ir_value *value, affine offset) {
-    k_value *picked = NULL;
-    for (int64_t i = 0; i < ir_elements(value->type); i++) {
-        k_value *element = recall(e, key_of(e, value, affine_constant(i), NULL));
-        ENSURE(element);
-        picked = picked ? k_select(affine_within(&e->space, offset, i, i + 1), element, picked)
-                        : element;
-    }
-    return picked;
-}
-
-static k_value *state_element(evaluator *e, const ir_value *parameter, affine offset,
-                              k_value *guard) {
-    if (ir_elements(parameter->type) <= MOST_SCALAR_ELEMENTS)
-        return pick_bound_element(e, parameter, offset);
-    return load_element(e, e->stage->node->results.at[parameter->index], offset, guard);
-}
-
-k_value *is_branch_taken(evaluator *e, const ir_node *node, int branch) {
-    k_value *chosen = k_bitcast(evaluate(e, node->operands.at[0], NULL, NULL), WF_U32);
-    ir_direction direction = branch == node->region_count - 1 ? IR_GE : IR_EQ;
-    return k_compare(direction, chosen, k_int(e->k, WF_U32, branch));
-}
-
-/* Nothing traps, so every branch may be computed. */
-static k_value *evaluate_branches(evaluator *e, const ir_value *value, const affine *index,
-                                  k_value *guard) {
-    const ir_node *node = value->node;
-    k_value *result = NULL;
-    for (int r = node->region_count - 1; r >= 0; r--) {
-        k_value *given = evaluate(e, node->regions[r]->results.at[value->index], index, guard);
-        result = result ? k_select(is_branch_taken(e, node, r), given, result) : given;
-    }
-    return result;
-}
-
 static k_value *constant_element(evaluator *e, const ir_node *node, int64_t offset) {
     wf_dtype dtype = node->results.at[0]->type.dtype;
     size_t size = (size_t)dtype_size(dtype);
@@ -253,9 +215,9 @@ static k_value *compute(evaluator *e, const ir_value *value, const affine *index
         if (in_range && !offset.count) return constant_element(e, node, offset.constant);
         return load_element(e, value, offset, in_range ? NULL : guard);
     }
+    k_value *supplied = e->supply ? e->supply(e, value, offset, in_range ? NULL : guard) : NULL;
+    if (supplied) return supplied;
     if (is_loaded(e, value)) return load_element(e, value, offset, in_range ? NULL : guard);
-    if (!node) return state_element(e, value, offset, in_range ? NULL : guard);
-    if (node->op == IR_CASE && !e->called) return evaluate_branches(e, value, index, guard);
     if (ir_class_of(node) == CLASS_ELEMENTWISE) return evaluate_elementwise(e, node, index, guard);
     if (ir_class_of(node) == CLASS_LAYOUT || node->op == IR_DYNAMIC_UPDATE_SLICE)
         return evaluate_within_layout(e, value, index, guard);

@@ -11,7 +11,7 @@ typedef struct {
     k_value *x;
 } held_element;
 
-typedef struct {
+typedef struct evaluator {
     const fusion *fused;
     const stage *stage;
     kernel *k;
@@ -28,6 +28,9 @@ typedef struct {
     const ir_value *layout; /* the outermost layout op being evaluated, or NULL */
     bool spans_launch; /* the kernel has all of a launch's stages, and `stage` moves along them */
     bool skips_arithmetic; /* only the accesses are wanted, and the kernel is thrown away */
+    /* If set, it is asked first for each element, and may give NULL. `supplier` is its own. */
+    k_value *(*supply)(struct evaluator *e, const ir_value *value, affine offset, k_value *guard);
+    void *supplier;
 } evaluator;
 
 /* Starts a kernel for the stage. */
@@ -57,9 +60,6 @@ void evaluator_use_all_lanes(evaluator *e);
 /* Calls a region of scalars on every lane. `results` may be `arguments`. */
 void evaluate_region(evaluator *e, const ir_region *region, k_value *const *arguments,
                      k_value **results);
-
-/* Whether a case in a scalar while takes that branch. */
-k_value *is_branch_taken(evaluator *e, const ir_node *node, int branch);
 
 /* A stored value's buffer, and its elements at a row-major offset. */
 k_value *evaluator_buffer(evaluator *e, const ir_value *value);

@@ -133,15 +133,11 @@ bool accesses_in_step(const stage *s, const ir_value *value);
 /* Whether, with the stage and the value both cut into `rows`, a row touches only its own. */
 bool accesses_own_rows(const stage *s, const ir_value *value, int64_t rows);
 
-/* The largest value that a scalar while keeps in registers, or writes to memory in one trip. */
+/* The largest state that a scalar while keeps in registers, however little of it a trip uses. */
 enum { MOST_SCALAR_ELEMENTS = 16 };
 
-/* Whether a scalar while updates its state `index` in place, and does not keep it in registers. */
+/* Whether a scalar while updates its state `index` in place. */
 bool is_state_in_memory(const ir_node *loop, int index);
-
-/* The array, from outside the region or a parameter of it, from which small updates and branches of
- * them make `value`; or NULL. */
-const ir_value *before_writes(const ir_value *value, const ir_region *region);
 
 int value_list_find(value_list list, const ir_value *value); /* its position, or -1 */
 

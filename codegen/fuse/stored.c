@@ -170,11 +170,13 @@ static bool must_store(const store_choice *c, const ir_node *node) {
     if (!is_sparse && reads_updated(c, node)) return true;
     if (ir_class_of(node) == CLASS_SOURCE || (node->op == IR_BROADCAST && expands(node)))
         return false;
-    if (*e->budget < 0 || (e->demand != WANTED_ONCE && e->depth == DEEPEST)) return true;
+    bool is_view =
+        ir_class_of(node) == CLASS_LAYOUT && node->op != IR_GATHER && node->op != IR_CONCATENATE;
+    bool is_over_budget = *e->budget < 0 && !(is_sparse && is_view);
+    if (is_over_budget || (e->demand != WANTED_ONCE && e->depth == DEEPEST)) return true;
     if (is_sparse) return false;
     if (c->fused->facts[value->id].frees_many) return true;
-    if (ir_class_of(node) == CLASS_LAYOUT && node->op != IR_GATHER && node->op != IR_CONCATENATE)
-        return false;
+    if (is_view) return false;
     switch (e->demand) {
     case WANTED_OUTSIDE: return e->cost > CHEAP_OUTSIDE;
     case WANTED_SHARED: return e->cost > CHEAP;

@@ -1,7 +1,7 @@
 /* What every GPU's target has. */
 #include "codegen/gpu/grid.h"
 
-#include "codegen/element/scalar_while.h"
+#include "codegen/registers/emit.h"
 
 /* costs.h explains these. They are estimates: none was measured on a GPU. */
 static const target_costs costs = {

@@ -2,6 +2,8 @@
  * is constant; here it is only what decides the shape of the code. */
 #include "codegen/kernel/place.h"
 
+#include "codegen/kernel/range.h"
+
 #include <string.h>
 
 /* Integer constants are held extended by their type's sign, so that they compare as numbers. */
@@ -122,6 +124,8 @@ static k_value *fold(k_op op, wf_dtype dtype, k_value *a, k_value *b, k_value *c
         return NULL;
     }
     if (is_integer_constant(a) && is_integer_constant(b)) return fold_constants(op, a, b, number);
+    if (op == K_MIN || op == K_MAX || op == K_COMPARE)
+        return k_fold_by_ranges(op, a, b, (ir_direction)number);
     if (is_integer_constant(b)) return fold_identity(op, a, b);
     bool commutes = op == K_ADD || op == K_MUL || op == K_AND || op == K_OR || op == K_XOR;
     return commutes && is_integer_constant(a) ? fold_identity(op, b, a) : NULL;

@@ -114,6 +114,83 @@ double k_cycles(const kernel *k) {
     return block_cycles(k->top);
 }
 
+static double value_latency(const k_value *value) {
+    enum { NARROW_BYTES = 16 }; /* within which a shuffle is no slower than arithmetic */
+    const instruction_costs *costs = &value->owner->target->costs.instruction;
+    switch (value->op) {
+    case K_BITCAST:
+    case K_GET:
+    case K_SET: return 0;
+    case K_LOAD: return costs->load_latency_cycles;
+    case K_DIV:
+    case K_REM:
+    case K_SQRT: return costs->divide_latency_cycles;
+    case K_EXTRACT: return value->number ? costs->shuffle_latency_cycles : 0;
+    case K_SPLAT:
+    case K_INSERT:
+    case K_SHUFFLE:
+        if (value->lanes * dtype_size(value->dtype) <= NARROW_BYTES) return costs->latency_cycles;
+        return costs->shuffle_latency_cycles;
+    default:
+        return value->lanes > 1 || dtype_is(value->dtype, KIND_FLOAT) ? costs->latency_cycles : 1;
+    }
+}
+
+static double serial_work(const k_value *value) {
+    double cycles = value_cycles(value);
+    if (cycles == 0 || !dtype_is(value->dtype, KIND_FLOAT)) return cycles;
+    return fmax(cycles, value->owner->target->costs.instruction.scalar_float_cycles);
+}
+
+/* One trip of a loop, in cycles. */
+typedef struct {
+    int depth;
+    double *ready; /* by id: since the trip began; -INFINITY if it need not wait for the last one */
+    double work, longest_wait, inner_loops;
+} trip_timing;
+
+static double ready_time(const trip_timing *trip, const k_value *value) {
+    double ready = -INFINITY;
+    for (int i = value->op == K_SET; i < K_MAX_OPERANDS; i++) {
+        const k_value *operand = value->operands[i];
+        if (operand && (operand->block->depth >= trip->depth || operand->op == K_VARIABLE))
+            ready = fmax(ready, trip->ready[operand->id]);
+    }
+    return ready + value_latency(value);
+}
+
+static double trip_cycles(const k_block *body, double *ready);
+
+static void time_block(trip_timing *trip, const k_block *block) {
+    EACH (i, block->values) {
+        const k_value *value = block->values.at[i];
+        if (value->op == K_IF) {
+            if (!value->number) time_block(trip, value->body);
+        } else if (value->body) {
+            trip->inner_loops += trips_of(value->body) * trip_cycles(value->body, trip->ready);
+        } else {
+            double ready = ready_time(trip, value);
+            trip->ready[value->op == K_SET ? value->operands[0]->id : value->id] = ready;
+            if (value->op == K_SET) trip->longest_wait = fmax(trip->longest_wait, ready);
+            trip->work += serial_work(value);
+        }
+    }
+}
+
+static double trip_cycles(const k_block *body, double *ready) {
+    const double not_hidden = 0.5; /* of the shorter of the work and the wait, by the longer */
+    EACH (i, body->values)
+        if (body->values.at[i]->op == K_SET) ready[body->values.at[i]->operands[0]->id] = 0;
+    trip_timing trip = {body->depth, ready};
+    time_block(&trip, body);
+    return fmax(trip.work, trip.longest_wait) + not_hidden * fmin(trip.work, trip.longest_wait) +
+           trip.inner_loops;
+}
+
+double k_serial_cycles(const kernel *k) {
+    return trip_cycles(k->top, NEW_ARRAY(k->memory, double, k->value_count));
+}
+
 bool k_is_index_arithmetic(const k_value *value) {
     return value->lanes == 1 && value->dtype == WF_I64 && k_op_is(value->op, K_INDEXING);
 }

@@ -80,6 +80,8 @@ void k_note(kernel *k, const char *note);
 hash128 k_finish(kernel *k);
 /* A rough estimate of a finished kernel's time on one core, with its data in cache. */
 double k_cycles(const kernel *k);
+/* The same, where each trip of a loop waits for the variables that the one before it set. */
+double k_serial_cycles(const kernel *k);
 bool k_is_index_arithmetic(const k_value *value);
 /* Whether a loop is long or accumulates, and spends much of its time on working out addresses. */
 bool k_is_bound_by_addresses(const k_block *body);

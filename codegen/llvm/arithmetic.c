@@ -180,6 +180,8 @@ LLVMValueRef llvm_emit_arithmetic(emitter *e, const k_value *value) {
     case K_SPLAT: return llvm_splat(e, x, value->lanes);
     case K_EXTRACT:
         return LLVMBuildExtractElement(b, x, llvm_constant(e, WF_I32, value->number), "");
+    case K_INSERT:
+        return LLVMBuildInsertElement(b, x, y, llvm_constant(e, WF_I32, value->number), "");
     case K_SHUFFLE:
         return LLVMBuildShuffleVector(b, x, y, llvm_constants(e, WF_I32, value->lanes, value->list),
                                       "");

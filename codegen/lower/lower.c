@@ -3,6 +3,7 @@
 
 #include "codegen/attention/attention.h"
 #include "codegen/kernel_op.h"
+#include "codegen/lower/loops/loops.h"
 #include "codegen/lower/updates/updates.h"
 #include "ir/passes.h"
 #include "ir/query.h"
@@ -97,12 +98,14 @@ static void find_transposed(const ir_region *region, const int *uses, bool *is_t
 }
 
 ir_module *lower(const ir_module *module, const codegen_target *target) {
+    module = spell_out_small_algebra(module, target);
     const ir_module *expanded =
         ir_expand_except(module, keep_for_kernel, &(lowering){.target = target});
     if (expanded != module) expanded = ir_simplify(expanded);
     expanded = narrow_read_updates(patch_in_place(add_sparse_terms_in_place(expanded)));
     if (kernel_op_of(target, IR_ATTENTION)) expanded = restate_attention(expanded);
     expanded = sweep_pairs_by_rows(expanded);
+    expanded = work_ahead(skip_overwritten_fills(expanded));
     bool *is_transposed_next = NEW_ARRAY(module->memory, bool, expanded->value_count);
     const int *uses = ir_count_uses(expanded);
     find_transposed(expanded->main, uses, is_transposed_next);

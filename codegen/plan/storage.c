@@ -39,10 +39,12 @@ typedef struct {
 /* In order of position, and never touching. The last one has no end. */
 typedef LIST(hole) hole_list;
 
-/* Large buffers are staggered, so that equal offsets in them do not share a cache set. */
+/* Large buffers are staggered, so that equal offsets in them do not share a cache set. With an odd
+ * number of lines, like buffers in a row go through all the sets. */
 static int64_t footprint(const storage *s) {
     enum { PAGE = 4096, STAGGER = 5 * PROGRAM_ALIGNMENT };
-    return round_up(s->buffer.bytes, PROGRAM_ALIGNMENT) + (s->buffer.bytes >= PAGE ? STAGGER : 0);
+    int64_t bytes = round_up(s->buffer.bytes, PROGRAM_ALIGNMENT);
+    return bytes < PAGE ? bytes : (bytes + STAGGER) | PROGRAM_ALIGNMENT;
 }
 
 static void remove_hole(hole_list *holes, int at) {

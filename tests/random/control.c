@@ -1,7 +1,7 @@
 /* Steps that make loops and branches, whose regions are filled by further steps. */
 #include "tests/random/generator.h"
 
-enum { MAX_NESTING = 2, MAX_CARRIED = 3 };
+enum { MAX_NESTING = 2, MAX_CARRIED = 3, MAX_TINY_CARRIED = 12 };
 #define STATE_BOUND 100.0
 
 /* A value of the type and within the bound, made from what the region has computed. */
@@ -20,8 +20,7 @@ static ir_values row_starts(generator *random, ir_value *row, int rank) {
 }
 
 /* As a scan does: reads the counter's row of an array, and writes that row of another. */
-static void read_row(generator *random, ir_value *counter) {
-    ir_value *x = pick(random, KIND_ANY, 1);
+static void read_row(generator *random, ir_value *x, ir_value *counter) {
     ir_dims sizes = ir_dims_of(ir_shape(x->type));
     sizes.at[0] = min_i64(sizes.at[0], 1);
     ir_values starts = row_starts(random, counter, sizes.count);
@@ -38,12 +37,27 @@ static ir_value *write_row(generator *random, int first_in_region, ir_value *x, 
                                    row_starts(random, counter, sizes.count));
 }
 
+static bool is_tiny(const generator *random) {
+    return random->max_elements <= TINY_ELEMENTS;
+}
+
+/* An array that a loop of tiny values uses a row at a time. It is too large for the pool. */
+static bool is_table(const generator *random, ir_type type) {
+    return ir_elements(type) > 2 * random->max_elements;
+}
+
+static ir_value *nearby_row(generator *random, ir_value *counter) {
+    ir_value *shift = filled(random, counter->type, (double)between(random, -1, 2));
+    return ir_binary(random->builder, IR_ADD, counter, shift);
+}
+
 static ir_region *loop_condition(generator *random, ir_values state, ir_value *trips) {
     ir_begin_region(random->builder);
     EACH (i, state) ir_parameter(random->builder, state.at[i]->type);
     ir_value *const *now = random->builder->region->parameters.at;
     ir_value *more = ir_compare(random->builder, IR_LT, now[0], trips);
-    if (chance(random, 20)) { /* it may also end early, on account of its state */
+    if (!is_table(random, now[1]->type) &&
+        chance(random, 20)) { /* it may also end early, on account of its state */
         ir_dims all = ir_dims_range(0, now[1]->type.rank);
         ir_value *sum =
             ir_reduce(random->builder, IR_ADD, with_dtype(random, now[1], WF_I32), VIEW(all));
@@ -53,22 +67,80 @@ static ir_region *loop_condition(generator *random, ir_values state, ir_value *t
     return ir_end_region(random->builder, IR_VALUES(more));
 }
 
+static ir_value *write_rows(generator *random, ir_value *x, ir_value *counter);
+
+static ir_value *write_rows_in_branches(generator *random, ir_value *x, ir_value *counter) {
+    ir_region *regions[2];
+    for (int branch = 0, first = random->pool.count; branch < 2; branch++) {
+        ir_begin_region(random->builder);
+        take_steps(random, below(random, 3));
+        ir_value *given = chance(random, 65) ? write_rows(random, x, counter) : x;
+        regions[branch] = ir_end_region(random->builder, IR_VALUES(given));
+        random->pool.count = first;
+    }
+    ir_value *index = ir_binary(random->builder, IR_AND, nearby_row(random, counter),
+                                filled(random, counter->type, 1));
+    ir_request request = {IR_CASE, IR_VALUES(index), .region_count = 2, .regions = regions};
+    return ir_build(random->builder, &request)->results.at[0];
+}
+
+static ir_value *write_rows_in_a_loop(generator *random, ir_value *x, ir_value *counter) {
+    ir_builder *builder = random->builder;
+    ir_values state = IR_VALUES(filled(random, counter->type, 0), x);
+    ir_value *trips = chance(random, 50) ? filled(random, counter->type, 3) : counter;
+    ir_region *regions[2] = {loop_condition(random, state, trips)};
+    int first = random->pool.count;
+    ir_begin_region(builder);
+    ir_value *inner = ir_parameter(builder, counter->type);
+    ir_value *array = bounded(random, ir_parameter(builder, x->type), bound_of(random, x));
+    ir_value *next = ir_binary(builder, IR_ADD, inner, filled(random, inner->type, 1));
+    regions[1] = ir_end_region(builder, IR_VALUES(next, write_rows(random, array, inner)));
+    random->pool.count = first;
+    ir_request request = {IR_WHILE, state, .region_count = 2, .regions = regions};
+    return ir_build(builder, &request)->results.at[1];
+}
+
+/* Writes a few rows, perhaps in branches and loops, and reads both the old array and the new. */
+static ir_value *write_rows(generator *random, ir_value *x, ir_value *counter) {
+    do {
+        ir_value *old = x;
+        if (chance(random, 50)) read_row(random, old, nearby_row(random, counter));
+        int way = random->builder->region->depth > MAX_NESTING ? 0 : below(random, 5);
+        if (way == 3)
+            x = write_rows_in_branches(random, x, counter);
+        else if (way == 4)
+            x = write_rows_in_a_loop(random, x, counter);
+        else
+            x = write_row(random, random->pool.count, x, nearby_row(random, counter));
+        bounded(random, x, bound_of(random, old));
+        if (chance(random, 50))
+            read_row(random, chance(random, 50) ? old : x, nearby_row(random, counter));
+    } while (chance(random, 35));
+    return x;
+}
+
 /* The state is a counter, then values with the given bounds. */
 static ir_region *loop_body(generator *random, ir_values state, const double *bounds) {
     ir_builder *builder = random->builder;
-    ir_value *before[1 + MAX_CARRIED], *after[1 + MAX_CARRIED];
+    ir_value *before[1 + MAX_TINY_CARRIED], *after[1 + MAX_TINY_CARRIED];
     int first = random->pool.count;
     ir_begin_region(builder);
-    EACH (i, state)
-        offer(random,
-              before[i] = bounded(random, ir_parameter(builder, state.at[i]->type), bounds[i]));
-    if (chance(random, 35)) read_row(random, before[0]);
-    take_steps(random, 1 + below(random, 4));
+    EACH (i, state) {
+        before[i] = bounded(random, ir_parameter(builder, state.at[i]->type), bounds[i]);
+        offer(random, before[i]);
+    }
+    if (chance(random, 35)) read_row(random, pick(random, KIND_ANY, 1), before[0]);
+    take_steps(random, 1 + below(random, is_tiny(random) ? 10 : 4));
     after[0] = ir_binary(builder, IR_ADD, before[0], filled(random, before[0]->type, 1));
     for (int i = 1; i < state.count; i++) {
         ir_type type = before[i]->type;
-        if (type.rank && chance(random, 25)) {
+        if (is_table(random, type) || (type.rank && chance(random, 15))) {
+            after[i] = write_rows(random, before[i], before[0]);
+        } else if (type.rank && chance(random, 15)) {
             after[i] = write_row(random, first, before[i], before[0]);
+        } else if (state.count > 1 + MAX_CARRIED && ir_type_equal(type, before[i - 1]->type)) {
+            ir_value *sum = ir_binary(builder, IR_ADD, before[i], before[i - 1]); /* like ops */
+            after[i] = tamed(random, sum, bounds[i]);
         } else if (chance(random, 35)) {
             ir_value *term = region_result(random, first, type, UNBOUNDED);
             after[i] = tamed(random, ir_binary(builder, IR_ADD, before[i], term), bounds[i]);
@@ -87,12 +159,20 @@ ir_value *step_loop(generator *random) {
     ir_value *trips = chance(random, 60)
                           ? filled(random, scalar, below(random, most_trips + 1))
                           : tamed(random, new_indices(random, scalar, 9), most_trips);
-    ir_value *initial[1 + MAX_CARRIED] = {filled(random, scalar, 0)};
-    double bounds[1 + MAX_CARRIED] = {most_trips};
-    ir_values state = {2 + below(random, MAX_CARRIED), initial};
+    ir_value *initial[1 + MAX_TINY_CARRIED] = {filled(random, scalar, 0)};
+    double bounds[1 + MAX_TINY_CARRIED] = {most_trips};
+    bool has_many_scalars = is_tiny(random) && chance(random, 15);
+    ir_values state = {has_many_scalars ? 1 + MAX_TINY_CARRIED : 2 + below(random, MAX_CARRIED),
+                       initial};
     for (int i = 1; i < state.count; i++) {
-        ir_value *x = i > 1 && chance(random, 50) ? pick_typed(random, initial[1]->type)
-                                                  : pick(random, KIND_ANY, 0);
+        ir_value *x = i > 1 && !is_tiny(random) && chance(random, 50)
+                          ? pick_typed(random, initial[1]->type)
+                          : pick(random, KIND_ANY, 0);
+        if (has_many_scalars && i > 2) x = new_argument(random, ir_tensor(WF_F32, IR_NO_INTS));
+        if (is_tiny(random) && i == 1 && !random->builder->region->depth && chance(random, 50)) {
+            ir_ints table = IR_INTS(2 * TINY_ELEMENTS + 1, between(random, 1, 6));
+            x = new_argument(random, ir_tensor(x->type.dtype, table));
+        }
         bounds[i] = chance(random, 60) ? UNBOUNDED : STATE_BOUND;
         initial[i] = tamed(random, x, bounds[i]);
     }
@@ -101,6 +181,10 @@ ir_value *step_loop(generator *random) {
     ir_request request = {IR_WHILE, state, .region_count = 2, .regions = regions};
     ir_values results = ir_build(random->builder, &request)->results;
     for (int i = 1; i < state.count; i++) offer(random, bounded(random, results.at[i], bounds[i]));
+    if (is_table(random, initial[1]->type)) {
+        ir_value *top = ir_slice_along(random->builder, results.at[1], 0, 0, most_trips + 3);
+        return bounded(random, top, bounds[1]);
+    }
     return NULL;
 }
 

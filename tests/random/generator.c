@@ -146,6 +146,7 @@ static void choose_sizes(generator *random, bool large) {
             *size = ONE_OF(random, int, 1024, 4096, 20000, 65536);
         if (*size > 3) *size += ONE_OF(random, int, -1, 0, 0, 1, 3);
     }
+    if (scale < 20) random->max_elements = TINY_ELEMENTS;
     if (chance(random, 5)) random->sizes[0] = 0;
 }
 
@@ -168,7 +169,12 @@ random_program generate_program(arena *memory, uint64_t seed, bool large) {
     random.usual_dtype = chance(&random, 40) ? any_dtype(&random)
                                              : ONE_OF(&random, wf_dtype, WF_F32, WF_F32, WF_I32);
     pick(&random, KIND_ANY, 1);
-    take_steps(&random, 1 + below(&random, chance(&random, 95) ? USUAL_STEPS : MAX_STEPS));
+    if (random.max_elements == TINY_ELEMENTS) {
+        take_steps(&random, 2);
+        offer(&random, step_loop(&random));
+    } else {
+        take_steps(&random, 1 + below(&random, chance(&random, 95) ? USUAL_STEPS : MAX_STEPS));
+    }
     ir_module *module = ir_end_module(&builder, choose_results(&random));
     if (chance(&random, 35))
         EACH (i, random.arguments) module->arguments[i].donated = chance(&random, 70);

@@ -25,6 +25,9 @@ typedef struct {
     error_bound tolerance;
 } value_facts;
 
+/* A program whose values are no larger is one loop, which can mostly be kept in registers. */
+enum { TINY_ELEMENTS = 64 };
+
 typedef struct {
     arena *memory;
     ir_builder *builder;
