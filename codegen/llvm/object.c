@@ -110,6 +110,7 @@ static void compile(void *data) {
 void llvm_compile(const llvm_unit *unit, llvm_output output, text *out) {
     llvm_start();
     LLVMContextRef context = LLVMContextCreate();
+    LLVMContextSetDiscardValueNames(context, true);
     compilation c = {.unit = unit, .output = output, .out = out};
     c.e = (emitter){.target = unit->target,
                     .context = context,
