@@ -17,6 +17,13 @@ typedef struct codegen_cache codegen_cache;
 codegen_cache *codegen_cache_create(int64_t most_bytes);
 void codegen_cache_release(codegen_cache *cache); /* accepts NULL */
 
+/* For hiding collectives behind other work. Every field has 8 bytes, so that it can be hashed. */
+typedef struct {
+    int64_t is_wanted;
+    int64_t least_flops; /* of other work, without which a collective is waited for at once */
+    int64_t limit_bytes; /* nothing is hidden if a run would then take more; 0 is none */
+} overlap_options;
+
 typedef struct {
     codegen_target target;
     codegen_cache *cache; /* may be NULL */
@@ -25,6 +32,7 @@ typedef struct {
     void (*run_tasks)(void *pool, int count, void (*task)(void *data, int index), void *data);
     void *pool;
     int threads;
+    overlap_options overlap;
     /* `dump` is called on the calling thread, once for each stage in `dumps`. */
     unsigned dumps;
     void (*dump)(void *user, codegen_dump stage, const char *text);
@@ -39,7 +47,7 @@ typedef struct {
 program *codegen_compile(arena *memory, const ir_module *module, const codegen_options *options);
 
 /* The same without the code: the steps and the buffers, in the module's arena. */
-const program *codegen_plan(const ir_module *module, const codegen_target *target);
+const program *codegen_plan(const ir_module *module, const codegen_options *options);
 
 /* The version of LLVM in use, for cache keys. */
 void codegen_llvm_version(unsigned *major, unsigned *minor, unsigned *patch);

@@ -5,6 +5,7 @@
 #include "codegen/llvm/effort.h"
 #include "codegen/llvm/jobs.h"
 #include "codegen/lower/lower.h"
+#include "codegen/overlap/overlap.h"
 #include "codegen/plan/families.h"
 #include "codegen/plan/plan.h"
 #include "codegen/plan/whole_rows.h"
@@ -71,9 +72,44 @@ static program *moved_to(arena *memory, const program *planned) {
     return moved;
 }
 
-const program *codegen_plan(const ir_module *module, const codegen_target *target) {
+typedef struct {
+    const fusion *fused;
+    program *planned;
     kernel_list kernels;
-    return plan(fuse(lower(module, target), target), &kernels);
+} planned_module;
+
+static planned_module plan_module(const ir_module *module, const codegen_target *target,
+                                  overlap_options overlap) {
+    table turns = {.memory = module->memory};
+    if (overlap.is_wanted) module = order_collectives(stagger_loops(module), &turns);
+    fusion *fused = fuse(lower(module, target), target);
+    if (overlap.is_wanted) overlap_collectives(fused, &turns, overlap.least_flops);
+    planned_module made = {fused};
+    made.planned = plan(fused, &made.kernels);
+    return made;
+}
+
+static int64_t bytes_of_a_run(const program *planned) {
+    int64_t bytes = planned->workspace_bytes;
+    EACH (i, planned->buffers) {
+        program_buffer buffer = planned->buffers.at[i];
+        if (buffer.kind == BUFFER_ARGUMENT || buffer.kind == BUFFER_RESULT) bytes += buffer.bytes;
+    }
+    return bytes;
+}
+
+static planned_module plan_within_limit(const ir_module *module, const codegen_options *options) {
+    overlap_options overlap = options->overlap;
+    if (overlap.is_wanted && module->partitions > 1) {
+        planned_module made = plan_module(module, &options->target, overlap);
+        if (!overlap.limit_bytes || bytes_of_a_run(made.planned) <= overlap.limit_bytes)
+            return made;
+    }
+    return plan_module(module, &options->target, (overlap_options){0});
+}
+
+const program *codegen_plan(const ir_module *module, const codegen_options *options) {
+    return plan_within_limit(module, options).planned;
 }
 
 static void add_functions(arena *memory, program *planned, kernel_list kernels) {
@@ -97,10 +133,9 @@ static void add_objects(arena *memory, program *planned, object_list objects) {
 }
 
 program *codegen_compile(arena *memory, const ir_module *module, const codegen_options *options) {
-    const ir_module *lowered = lower(module, &options->target);
-    const fusion *fused = fuse(lowered, &options->target);
-    kernel_list kernels;
-    program *planned = plan(fused, &kernels);
+    planned_module made = plan_within_limit(module, options);
+    program *planned = made.planned;
+    kernel_list kernels = made.kernels;
     specialize_for_whole_rows(module->memory, planned, kernels);
     merge_families(module->memory, planned, &kernels);
     object_list objects = {0};
@@ -118,7 +153,7 @@ program *codegen_compile(arena *memory, const ir_module *module, const codegen_o
         unit->image.memory = module->memory;
         image_append(&unit->image, planned);
     }
-    dump_stages(fused, kernels, jobs, options);
+    dump_stages(made.fused, kernels, jobs, options);
     compile_objects(module->memory, jobs, options, &objects);
     add_objects(module->memory, planned, objects);
     return moved_to(memory, planned);

@@ -16,6 +16,9 @@ enum { PROGRAM_ALIGNMENT = 64 };
 /* Of a GPU's kernel, where each is a parameter. */
 enum { MOST_KERNEL_BUFFERS = 512 };
 
+/* That the steps of one region may leave running at once. */
+enum { MOST_STARTED_COLLECTIVES = 16 };
+
 /* A generated CPU function, which computes rows [begin, end) of one stage. It calls nothing. */
 typedef void program_entry(void *const *buffers, int64_t begin, int64_t end, void *scratch);
 
@@ -76,6 +79,9 @@ typedef enum {
     STEP_CALL = 7,
     STEP_PARTITION_ID = 8, /* writes this device's partition to its u32 buffer */
     STEP_COLLECTIVE = 9,   /* its buffers are the inputs, then as many outputs */
+    /* The same, but the steps after it may run before it has ended. Collectives end in order. */
+    STEP_START = 10,
+    STEP_WAIT = 11, /* until no more than `left_running` have not ended */
 } program_step_kind;
 
 /* A field that a kind of step has no use for is zero. */
@@ -99,6 +105,8 @@ typedef struct {
     int32_t name, source; /* in `strings`: what it does, and the lines that it came from */
     int64_t dtype;        /* of most of its arithmetic */
     int64_t flops, bytes; /* of one run of it */
+
+    int64_t left_running; /* by a wait */
 } program_step;
 
 typedef struct {

@@ -59,7 +59,8 @@ typedef struct {
     F(type, 84, 4, source)           \
     F(type, 88, 8, dtype)            \
     F(type, 96, 8, flops)            \
-    F(type, 104, 8, bytes)
+    F(type, 104, 8, bytes)           \
+    F(type, 112, 8, left_running)
 
 #define KERNEL_FIELDS(F, type)   \
     F(type, 0, 4, function)      \
@@ -92,7 +93,7 @@ typedef struct {
 
 RECORD_FORMAT(fact_record, image_facts, 72, FACT_FIELDS);
 RECORD_FORMAT(buffer_record, program_buffer, 32, BUFFER_FIELDS);
-RECORD_FORMAT(step_record, program_step, 112, STEP_FIELDS);
+RECORD_FORMAT(step_record, program_step, 120, STEP_FIELDS);
 RECORD_FORMAT(kernel_record, program_kernel, 24, KERNEL_FIELDS);
 RECORD_FORMAT(call_record, program_call, 24, CALL_FIELDS);
 RECORD_FORMAT(function_record, program_function, 8, FUNCTION_FIELDS);

@@ -81,6 +81,8 @@ static wf_status do_other_step(walker *run, const program_step *step, int next) 
     case STEP_CALL: return run->ops->call(run, step);
     case STEP_PARTITION_ID: return write_partition_id(run, step);
     case STEP_COLLECTIVE:
+    case STEP_START:
+    case STEP_WAIT:
         if (run->peers) return run->peers->collective(run->peers, run, step);
         return error_set(WF_ERROR_SHARDING, "a collective ran outside a sharded call");
     case STEP_LAUNCH:

@@ -15,7 +15,7 @@ typedef struct {
 /* One device's link to the others in a sharded call. Embed it at the start of a larger struct. */
 typedef struct communicator {
     uint32_t partition;
-    /* Does a STEP_COLLECTIVE; walker_address gives its buffers. A failure ends the walk. */
+    /* Does a STEP_COLLECTIVE, STEP_START or STEP_WAIT. A failure ends the walk. */
     wf_status (*collective)(struct communicator *self, const walker *run, const program_step *step);
 } communicator;
 

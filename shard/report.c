@@ -11,7 +11,7 @@ typedef struct {
     arena *memory;
     text out;
     traffic_summary traffic;
-    planned_memory planned;
+    plan_facts planned;
     LIST(const ir_mesh *) meshes;
 } report;
 
@@ -142,6 +142,12 @@ static void write_text(report *page) {
     text_format(&page->out, "\ncollectives: %d, in which a device receives %s a call\n",
                 traffic->collectives.count, bytes_text(page, traffic->bytes));
     EACH (i, traffic->collectives) write_text_collective(page, traffic->collectives.at[i]);
+    if (page->planned.hidden.count) text_format(&page->out, "\nhidden behind other work\n");
+    EACH (i, page->planned.hidden) {
+        hidden_collective item = page->planned.hidden.at[i];
+        text_format(&page->out, "  %s%s%s: %.0f MFLOP\n", item.name, *item.source ? " at " : "",
+                    item.source, 1e-6 * item.flops);
+    }
     text_format(&page->out,
                 "\nmemory of a device\n  arguments    %s\n  results      %s\n  constants    %s\n",
                 bytes_text(page, traffic->arguments), bytes_text(page, traffic->results),
@@ -197,6 +203,13 @@ static void write_json(report *page) {
         write_field(page, ", ", "source", row.source);
         write_field(page, ", ", "reason", row.reason);
         text_format(&page->out, "}");
+    }
+    text_format(&page->out, "],\n \"hidden\": [");
+    EACH (i, page->planned.hidden) {
+        hidden_collective item = page->planned.hidden.at[i];
+        write_field(page, i ? ",\n  {" : "\n  {", "name", item.name);
+        write_field(page, ", ", "source", item.source);
+        text_format(&page->out, ", \"flops\": %.0f}", item.flops);
     }
     text_format(&page->out,
                 "],\n \"bytes\": %.0f,\n \"memory\": {\"arguments\": %.0f, \"results\": %.0f, "
@@ -287,7 +300,7 @@ static void write_dot(report *page) {
     text_format(&page->out, "}\n");
 }
 
-const char *shard_report(const ir_module *module, planned_memory planned, wf_format format) {
+const char *shard_report(const ir_module *module, plan_facts planned, wf_format format) {
     report page = {
         module, module->memory, {.memory = module->memory}, traffic_measure(module), planned};
     find_meshes(&page);

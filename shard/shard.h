@@ -21,15 +21,21 @@ ir_module *shard_propagate(const ir_module *source, bool strict);
  * the whole of a sharded value on every device is an error unless an annotation asks for it. */
 ir_module *shard_partition(const ir_module *module, bool strict);
 
+typedef struct {
+    const char *name, *source;
+    double flops; /* of the work that runs while it does */
+} hidden_collective;
+
 /* What the code generator plans for one device. */
 typedef struct {
     int64_t workspace_bytes, scratch_bytes; /* for a run, and for each of its threads */
     const char *why_not;                    /* set if there is no plan */
-} planned_memory;
+    LIST(hidden_collective) hidden;
+} plan_facts;
 
 /* Describes a module that is partitioned, or that has nothing to partition: its ports, each
  * collective with its axes, bytes, source line and reason, and the memory of a device. */
-const char *shard_report(const ir_module *module, planned_memory planned, wf_format format);
+const char *shard_report(const ir_module *module, plan_facts planned, wf_format format);
 
 /* Draws which partition holds which block of an array. `names` has one for each partition, or is
  * NULL for their numbers. */

@@ -74,7 +74,12 @@ struct stage {
     bool frees_many; /* as one of its outputs does; it must not move later either */
 };
 
+/* A collective that other work hides is listed twice. */
+typedef enum { LAUNCH_WHOLE, LAUNCH_START, LAUNCH_WAIT } launch_part;
+
 struct launch {
+    launch_part part;
+    int left_running; /* by a wait */
     LIST(stage *) stages;
     int64_t rows; /* that all of several stages share; 0 for one stage */
     int position; /* as in a stage */

@@ -30,8 +30,11 @@ static void print_stage(text *out, const fusion *fused, const stage *s, int inde
 static void print_launches(text *out, const fusion *fused, launch_list launches, int indent) {
     EACH (i, launches) {
         const launch *l = launches.at[i];
+        if (l->part)
+            text_format(out, "%*s%s ", indent, "", l->part == LAUNCH_START ? "start" : "wait for");
         if (l->rows) text_format(out, "%*sin blocks of %" PRId64 " rows\n", indent, "", l->rows);
-        EACH (j, l->stages) print_stage(out, fused, l->stages.at[j], indent + (l->rows ? 2 : 0));
+        int stage_indent = l->part ? 0 : indent + (l->rows ? 2 : 0);
+        EACH (j, l->stages) print_stage(out, fused, l->stages.at[j], stage_indent);
     }
 }
 

@@ -14,14 +14,24 @@ static void plan_collective(planner *p, const stage *s) {
         p->values[node->results.at[i]->id].storage = result;
         PUSH(p->memory, buffers, result);
     }
-    program_step_kind kind = node->op == IR_PARTITION_ID ? STEP_PARTITION_ID : STEP_COLLECTIVE;
+    program_step_kind kind = s->launch->part == LAUNCH_START ? STEP_START : STEP_COLLECTIVE;
+    if (node->op == IR_PARTITION_ID) kind = STEP_PARTITION_ID;
     if (!p->fused->module->partitions)
         ir_raise(node->location, WF_ERROR_SHARDING, "%s stands outside any mesh",
                  ir_ops[node->op].name);
     int step = add_step(p, kind, buffers.count, buffers.at);
     describe_step(p, step, s->launch);
-    if (kind == STEP_COLLECTIVE)
+    if (kind != STEP_PARTITION_ID)
         p->out->steps.at[step].collective = add_numbers(p, collective_encode(p->memory, node));
+}
+
+/* The collective's buffers are in use until here. */
+static void plan_wait(planner *p, const launch *l) {
+    const ir_node *node = l->stages.at[0]->node;
+    EACH (i, node->operands) storage_of(p, node->operands.at[i]);
+    EACH (i, node->results) storage_of(p, node->results.at[i]);
+    int step = add_step(p, STEP_WAIT, 0, NULL);
+    p->out->steps.at[step].left_running = l->left_running;
 }
 
 static void plan_step(planner *p, const stage *s) {
@@ -59,7 +69,9 @@ void plan_region(planner *p, const ir_region *region, launch_list launches, bool
         p->values[region->parameters.at[i]->id].last_reader = NULL;
     EACH (i, launches) {
         p->time++;
-        if (launches.at[i]->stages.at[0]->kind == STAGE_STEP)
+        if (launches.at[i]->part == LAUNCH_WAIT)
+            plan_wait(p, launches.at[i]);
+        else if (launches.at[i]->stages.at[0]->kind == STAGE_STEP)
             plan_step(p, launches.at[i]->stages.at[0]);
         else
             p->fused->target->schedule->plan_launch(p, launches.at[i]);

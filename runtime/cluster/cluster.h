@@ -68,6 +68,8 @@ typedef struct {
 typedef struct {
     cluster *link;
     LIST(message_request) requests; /* from malloc */
+    /* Its wait leaves the core to other work, and looks only now and then. */
+    atomic_bool is_unhurried;
 } message_batch;
 
 void cluster_send(message_batch *batch, int process, int tag, const void *data, int64_t bytes);

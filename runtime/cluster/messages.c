@@ -133,7 +133,9 @@ static void fail_in_transport(cluster *link, const char *what, const char *words
 }
 
 /* Between bursts of polling. Others may need this core, and after a while nobody is in a hurry. */
-static void pause_waiting(cluster *link, double waited, bool hears_notices, const char *what) {
+static void pause_waiting(cluster *link, double waited, const message_batch *batch,
+                          const char *what) {
+    bool hears_notices = batch != NULL;
     if (waited > 0.002 && hears_notices && !pthread_mutex_trylock(&link->mutex)) {
         read_notices(link);
         pthread_mutex_unlock(&link->mutex);
@@ -145,7 +147,7 @@ static void pause_waiting(cluster *link, double waited, bool hears_notices, cons
             snprintf(link->reason, sizeof link->reason, "%s timed out: not every rank came", what);
             break_link(link);
         }
-    } else if (waited > 0.25) {
+    } else if (waited > 0.25 || (batch && batch->is_unhurried)) {
         usleep(100);
     } else {
         sched_yield();
@@ -174,8 +176,8 @@ static void look_for_the_dead(cluster *link, message_request *requests, int coun
     }
 }
 
-/* For the first of the requests. */
-static void await(cluster *link, message_request *requests, int count, bool hears_notices,
+/* For the first of the requests. There is no batch, and no notice, until the job is open. */
+static void await(cluster *link, message_request *requests, int count, const message_batch *batch,
                   const char *what) {
     int64_t start = 0;
     double next_look = FIRST_LOOK_SECONDS;
@@ -183,7 +185,7 @@ static void await(cluster *link, message_request *requests, int count, bool hear
         if (polls % 32) continue;
         if (!start) start = clock_nanoseconds();
         double waited = seconds_since(start);
-        pause_waiting(link, waited, hears_notices, what);
+        pause_waiting(link, waited, batch, what);
         if (!link->members || waited < next_look) continue;
         look_for_the_dead(link, requests, count, what);
         next_look = seconds_since(start) + fmin(waited / 2, LONGEST_BETWEEN_LOOKS);
@@ -196,13 +198,13 @@ static wf_status link_status(const cluster *link) {
 
 wf_status cluster_wait(message_batch *batch, const char *what) {
     EACH (i, batch->requests)
-        await(batch->link, &batch->requests.at[i], batch->requests.count - i, true, what);
+        await(batch->link, &batch->requests.at[i], batch->requests.count - i, batch, what);
     batch->requests.count = 0;
     return link_status(batch->link);
 }
 
 wf_status cluster_wait_to_open(cluster *link, transport_handle ready) {
-    await(link, &(message_request){ready}, 1, false, "joining the job");
+    await(link, &(message_request){ready}, 1, NULL, "joining the job");
     return link_status(link);
 }
 

@@ -1,9 +1,7 @@
 /* The backend for NVIDIA's GPUs: finding them, and moving memory to and from them. */
 #include "codegen/gpu/ptx/ptx.h"
-#include "runtime/cuda/blas.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/groups.h"
-#include "runtime/cuda/helpers.h"
 #include "runtime/cuda/marks.h"
 #include "runtime/cuda/program.h"
 
@@ -101,17 +99,7 @@ static wf_status start(wf_context *context) {
 
 static void stop(wf_device *device) {
     gpu *self = device->state;
-    if (self->is_open && !gpu_enter(self)) {
-        gpu_drain(self);
-        helpers_release(self);
-        blas_release(self);
-        groups_release(self);
-        driver.cuStreamDestroy_v2(self->capturing);
-        driver.cuStreamDestroy_v2(self->stream);
-        gpu_leave(self, WF_OK);
-    }
-    if (self->is_open) driver.cuDevicePrimaryCtxRelease_v2(self->handle);
-    pthread_mutex_destroy(&self->mutex);
+    gpu_close(self);
     free(self);
 }
 

@@ -6,11 +6,13 @@
 #include "runtime/calls/call.h"
 #include "runtime/cuda/groups.h"
 #include "runtime/cuda/helpers.h"
+#include "runtime/cuda/side.h"
 
 /* One member's side of one collective. */
 typedef struct {
     participant *self;
     gpu *owner;
+    gpu *lane; /* where its work is queued: the owner, or the owner's side */
     const gpu_group *group;
     collective op;
     void *const *inputs, *const *outputs; /* one for each array; their pieces are dense */
@@ -62,7 +64,7 @@ static ncclResult_t queue_sums(const trade *t) {
         if (!array->piece) continue;
         result = (cuts_input(&t->op) ? nccl.ncclReduceScatter : nccl.ncclAllReduce)(
             t->inputs[i], t->outputs[i], (size_t)array->piece, summed_as(array->dtype), ncclSum,
-            t->group->link, t->owner->stream);
+            t->group->link, t->lane->stream);
     }
     return result;
 }
@@ -70,7 +72,7 @@ static ncclResult_t queue_sums(const trade *t) {
 static ncclResult_t queue_exchange(const trade *t) {
     const collective *op = &t->op;
     ncclComm_t link = t->group->link;
-    CUstream stream = t->owner->stream;
+    CUstream stream = t->lane->stream;
     if (op->kind == COLLECTIVE_ALL_GATHER || op->kind == COLLECTIVE_ALL_REDUCE)
         return nccl.ncclAllGather(*t->inputs, *t->outputs, piece_bytes(op), ncclUint8, link,
                                   stream);
@@ -110,6 +112,10 @@ static wf_status through_nccl(const trade *t, ncclResult_t (*queue)(const trade 
     return status;
 }
 
+static gpu *lane_of_peer(const trade *t, const participant *peer) {
+    return t->lane == t->owner ? peer->device->state : side_of(peer->device->state);
+}
+
 /* Each member fetches its pieces, starting with its own so that not all ask one GPU at once. */
 static wf_status through_peer_copies(const trade *t) {
     const collective *op = &t->op;
@@ -123,7 +129,7 @@ static wf_status through_peer_copies(const trade *t) {
         const participant *peer = team_participant(t->self, op->members[member]);
         if (collective_receives_from(op, member) &&
             (collective_check_peer(t->self, peer) ||
-             gpu_copy_between(t->owner, place_for(t, member), peer->device->state,
+             gpu_copy_between(t->lane, place_for(t, member), lane_of_peer(t, peer),
                               piece_for(op, *peer->buffers, op->self), piece_bytes(op))))
             return wf_last_status();
     }
@@ -133,13 +139,13 @@ static wf_status through_peer_copies(const trade *t) {
 /* Every member's piece for this one goes to the output, in order. */
 static wf_status exchange(const trade *t) {
     if (t->op.kind == COLLECTIVE_PERMUTE && t->op.source < 0 &&
-        gpu_copy_with_host(t->owner, false, *t->outputs, NULL, piece_bytes(&t->op)))
+        gpu_copy_with_host(t->lane, false, *t->outputs, NULL, piece_bytes(&t->op)))
         return wf_last_status();
     return t->group->uses_nccl ? through_nccl(t, queue_exchange) : through_peer_copies(t);
 }
 
 static void *take_pieces(const trade *t, call_room *room) {
-    return room_take(room, t->self->device, t->op.size * (int64_t)piece_bytes(&t->op));
+    return room_take(room, t->lane->device, t->op.size * (int64_t)piece_bytes(&t->op));
 }
 
 /* Of a trade of one array. */
@@ -156,7 +162,7 @@ static wf_status exchange_and_finish(trade t) {
                         array->dtype,
                         {t.op.size, array->piece / array->output_run, array->output_run}};
     wf_status status =
-        !pieces || exchange(&t) ? wf_last_status() : helper_run(t.owner, task, output, pieces);
+        !pieces || exchange(&t) ? wf_last_status() : helper_run(t.lane, task, output, pieces);
     room_give(&room);
     return status;
 }
@@ -169,12 +175,9 @@ static wf_status trade_packed(trade t) {
     return WF_OK;
 }
 
-static wf_status run(participant *self, const collective *op, void *const *buffers) {
-    trade t = {self,    self->device->state,      group_find(self, op), *op,
-               buffers, buffers + op->array_count};
-    if (!t.group) return wf_last_status();
-    if (t.group->spans_processes && !t.group->uses_nccl)
-        return collective_through_host(self, op, buffers);
+static wf_status pack_and_trade(trade t) {
+    const collective *op = &t.op;
+    void *input = *t.inputs;
     const collective_array *array = op->arrays;
     if (array->input_run == array->piece) return trade_packed(t);
     call_room room;
@@ -184,9 +187,33 @@ static wf_status run(participant *self, const collective *op, void *const *buffe
                         array->dtype,
                         {array->piece / array->input_run, op->size, array->input_run}};
     wf_status status =
-        !packed || helper_run(t.owner, task, packed, *buffers) ? wf_last_status() : trade_packed(t);
+        !packed || helper_run(t.lane, task, packed, input) ? wf_last_status() : trade_packed(t);
     room_give(&room);
     return status;
+}
+
+static wf_status wait(participant *self, int left_running) {
+    return side_wait(self->device->state, left_running);
+}
+
+static wf_status queue(participant *self, const collective *op, void *const *buffers, bool aside) {
+    gpu *owner = self->device->state;
+    trade t = {self, owner, owner, group_find(self, op), *op, buffers, buffers + op->array_count};
+    if (!t.group) return wf_last_status();
+    if (t.group->spans_processes && !t.group->uses_nccl)
+        return wait(self, 0) ? wf_last_status() : collective_through_host(self, op, buffers);
+    if (!aside) return pack_and_trade(t);
+    if (!(t.lane = side_begin(owner))) return wf_last_status();
+    wf_status status = pack_and_trade(t), marked = side_end(owner);
+    return status ? status : marked;
+}
+
+static wf_status run(participant *self, const collective *op, void *const *buffers) {
+    return queue(self, op, buffers, false);
+}
+
+static wf_status start(participant *self, const collective *op, void *const *buffers) {
+    return queue(self, op, buffers, true);
 }
 
 /* NCCL's kernels must be queued in the same order on every GPU, so calls that share one take turns
@@ -207,11 +234,13 @@ static wf_status begin(const wf_mesh *mesh) {
 }
 
 static void end(const wf_mesh *mesh, bool failed) {
-    for (int i = 0; failed && mesh->processes.count > 1 && i < mesh->local.count; i++) {
+    for (int i = 0; failed && i < mesh->local.count; i++) {
         gpu *member = mesh->devices[mesh->local.at[i]]->state;
-        if (member->waits_for_processes) groups_abandon(member);
+        if (mesh->processes.count > 1 && member->waits_for_processes) groups_abandon(member);
+        /* The call's memory is about to be used again, and its side may still be writing there. */
+        if (member->side && !gpu_enter(member)) gpu_leave(member, side_wait(member, 0));
     }
     for_each_turn(mesh, pthread_mutex_unlock);
 }
 
-const collective_backend gpu_collectives = {begin, end, run};
+const collective_backend gpu_collectives = {begin, end, run, start, wait};

@@ -1,7 +1,10 @@
 /* A GPU's context, stream and memory. */
 #include "runtime/cuda/gpu.h"
 
+#include "runtime/cuda/blas.h"
 #include "runtime/cuda/groups.h"
+#include "runtime/cuda/helpers.h"
+#include "runtime/cuda/side.h"
 #include "support/integer.h"
 
 #include <string.h>
@@ -49,6 +52,21 @@ wf_status gpu_enter(gpu *self) {
 wf_status gpu_leave(gpu *self, wf_status status) {
     pop_context();
     return named(self, status);
+}
+
+void gpu_close(gpu *self) {
+    if (self->is_open && !gpu_enter(self)) {
+        gpu_drain(self);
+        side_release(self);
+        helpers_release(self);
+        blas_release(self);
+        groups_release(self);
+        driver.cuStreamDestroy_v2(self->capturing);
+        driver.cuStreamDestroy_v2(self->stream);
+        gpu_leave(self, WF_OK);
+    }
+    if (self->is_open) driver.cuDevicePrimaryCtxRelease_v2(self->handle);
+    pthread_mutex_destroy(&self->mutex);
 }
 
 /* NCCL waits for ever for a process that has gone, so the stream is watched instead. */
@@ -101,8 +119,7 @@ wf_status gpu_copy_with_host(gpu *self, bool to_host, void *to, const void *from
     return status ? status : gpu_finish(self);
 }
 
-/* Makes `waiter` wait for what `other` has been given so far. */
-static wf_status order_after(gpu *waiter, gpu *other) {
+wf_status gpu_order_after(gpu *waiter, gpu *other) {
     if (gpu_enter(other)) return wf_last_status();
     CUevent reached = NULL;
     wf_status status = DRIVER(cuEventCreate, &reached, CU_EVENT_DISABLE_TIMING);
@@ -124,7 +141,8 @@ static void ask_for_access(gpu *self, const gpu *peer) {
 
 wf_status gpu_copy_between(gpu *to_gpu, void *to, gpu *from_gpu, const void *from, size_t bytes) {
     bool is_shared = to_gpu == from_gpu;
-    if ((!is_shared && order_after(to_gpu, from_gpu)) || gpu_enter(to_gpu)) return wf_last_status();
+    if ((!is_shared && gpu_order_after(to_gpu, from_gpu)) || gpu_enter(to_gpu))
+        return wf_last_status();
     ask_for_access(to_gpu, from_gpu);
     wf_status status = to_gpu->context == from_gpu->context
                            ? DRIVER(cuMemcpyDtoDAsync_v2, device_pointer(to), device_pointer(from),
@@ -132,5 +150,5 @@ wf_status gpu_copy_between(gpu *to_gpu, void *to, gpu *from_gpu, const void *fro
                            : DRIVER(cuMemcpyPeerAsync, device_pointer(to), to_gpu->context,
                                     device_pointer(from), from_gpu->context, bytes, to_gpu->stream);
     if (gpu_leave(to_gpu, status)) return status;
-    return is_shared ? WF_OK : order_after(from_gpu, to_gpu);
+    return is_shared ? WF_OK : gpu_order_after(from_gpu, to_gpu);
 }

@@ -25,6 +25,7 @@ typedef struct {
     /* Only the sharded call whose turn it is changes these. */
     struct gpu_group *_Atomic groups;
     struct helper_program *helpers;
+    struct gpu_side *side;
     atomic_bool waits_for_processes; /* the stream has had work that needs another process */
     atomic_bool abandoned;           /* a collective was cut short, so no result can be trusted */
 } gpu;
@@ -33,6 +34,9 @@ typedef struct {
  * whose message then starts with a GPU's name. */
 wf_status gpu_enter(gpu *self);
 wf_status gpu_leave(gpu *self, wf_status status);
+
+/* Waits for the stream, and releases all that was made on the GPU. Enters it. */
+void gpu_close(gpu *self);
 
 /* Both wait for the stream. The first leaves the thread's error alone. */
 CUresult gpu_drain(gpu *self);
@@ -44,6 +48,9 @@ void gpu_free(gpu *self, void *data);
 
 /* Done on return, but for a NULL `from`, which queues zeros. */
 wf_status gpu_copy_with_host(gpu *self, bool to_host, void *to, const void *from, size_t bytes);
+
+/* Makes `waiter` wait for what `other` has been given so far. Enters them. */
+wf_status gpu_order_after(gpu *waiter, gpu *other);
 
 /* Ordered after the work queued so far on both, and before what is queued later. Enters them. */
 wf_status gpu_copy_between(gpu *to_gpu, void *to, gpu *from_gpu, const void *from, size_t bytes);

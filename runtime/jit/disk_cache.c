@@ -79,6 +79,7 @@ disk_entry disk_cache_entry(const pipeline *line, const ir_module *module) {
     text_append(&key, llvm, sizeof llvm);
     hash128 target = target_hash(&line->options.target);
     text_append(&key, &target, sizeof target);
+    if (module->partitions > 1) text_append(&key, &line->options.overlap, sizeof(overlap_options));
     text_append(&key, &contents, sizeof contents);
     entry.key = hash_bytes(key.data, key.size);
     entry.path = arena_format(line->memory, "%s/%016" PRIx64 "%016" PRIx64 "%s",

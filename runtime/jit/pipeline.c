@@ -5,6 +5,7 @@
 #include "ir/passes.h"
 #include "runtime/jit/disk_cache.h"
 #include "runtime/jit/dumps.h"
+#include "runtime/sharded/mesh.h"
 #include "shard/shard.h"
 #include "support/integer.h"
 
@@ -85,6 +86,21 @@ static void run_tasks(void *user, int count, void (*task)(void *data, int index)
              &(compile_job){task, data});
 }
 
+/* CPU devices in one process copy for themselves, so they have no wait to hide. */
+static bool waits_for_links(const signature *key) {
+    if (!key->device->backend->on_host) return true;
+    return key->mesh ? key->mesh->processes.count > 1 : key->jit->context->cluster != NULL;
+}
+
+static overlap_options choose_overlap(const signature *key) {
+    /* Some 200 us on a core: ten times what handing a collective to a thread and back takes. */
+    enum { WORTHWHILE_FLOPS = 10 * 1000 * 1000 };
+    const settings *given = &key->jit->context->settings;
+    if (given->overlap == OVERLAP_ON) return (overlap_options){true, 0, given->memory_limit};
+    if (given->overlap == OVERLAP_OFF || !waits_for_links(key)) return (overlap_options){0};
+    return (overlap_options){true, WORTHWHILE_FLOPS, given->memory_limit};
+}
+
 pipeline pipeline_begin(const signature *key, ir_module *source) {
     wf_context *context = key->jit->context;
     return (pipeline){.key = key,
@@ -94,5 +110,6 @@ pipeline pipeline_begin(const signature *key, ir_module *source) {
                       .options = {.target = key->device->target,
                                   .run_tasks = run_tasks,
                                   .pool = context,
-                                  .threads = context->settings.threads}};
+                                  .threads = context->settings.threads,
+                                  .overlap = choose_overlap(key)}};
 }

@@ -75,21 +75,52 @@ char *wf_jit_lower(wf_jit *jit, wf_array *const *in, const void *statics, size_t
 
 typedef struct {
     const pipeline *line;
-    planned_memory planned;
-} memory_question;
+    plan_facts facts;
+} plan_question;
 
-static void plan_memory(void *data) {
-    memory_question *asked = data;
-    const program *planned = codegen_plan(asked->line->module, &asked->line->options.target);
-    asked->planned = (planned_memory){planned->workspace_bytes, planned->scratch_bytes};
+/* Of one run of the steps in [first, end), counting a loop of unknown length and each branch once.
+ */
+static double flops_between(const program *planned, int first, int end) {
+    double flops = 0;
+    for (int i = first; i < end; i = planned->steps.at[i].end) {
+        const program_step *step = &planned->steps.at[i];
+        double trips = step->kind == STEP_REPEAT ? (double)step->trips : 1;
+        if (step->kind == STEP_LAUNCH || step->kind == STEP_CALL) flops += (double)step->flops;
+        flops += trips * flops_between(planned, i + 1, step->end);
+    }
+    return flops;
+}
+
+static int find_wait(const program *planned, int start) {
+    const program_step *steps = planned->steps.at;
+    int at = steps[start].end;
+    for (int later = 0; steps[at].kind != STEP_WAIT || steps[at].left_running > later;
+         at = steps[at].end)
+        later += steps[at].kind == STEP_START;
+    return at;
+}
+
+static void ask_planner(void *data) {
+    plan_question *asked = data;
+    const program *planned = codegen_plan(asked->line->module, &asked->line->options);
+    asked->facts.workspace_bytes = planned->workspace_bytes;
+    asked->facts.scratch_bytes = planned->scratch_bytes;
+    EACH (i, planned->steps) {
+        const program_step *step = &planned->steps.at[i];
+        if (step->kind != STEP_START) continue;
+        hidden_collective hidden = {planned->strings.at + step->name,
+                                    planned->strings.at + step->source,
+                                    flops_between(planned, i, find_wait(planned, i))};
+        PUSH(asked->line->memory, asked->facts.hidden, hidden);
+    }
 }
 
 /* A program that this target cannot compile still has a sharding to explain. */
 const char *pipeline_explain(const pipeline *line, wf_format format) {
-    memory_question asked = {line};
-    if (format != WF_FORMAT_DOT && error_try(plan_memory, &asked))
-        asked.planned.why_not = arena_format(line->memory, "%s", wf_last_error());
-    return shard_report(line->module, asked.planned, format);
+    plan_question asked = {line};
+    if (format != WF_FORMAT_DOT && error_try(ask_planner, &asked))
+        asked.facts.why_not = arena_format(line->memory, "%s", wf_last_error());
+    return shard_report(line->module, asked.facts, format);
 }
 
 static const char *explain(pipeline *line, const void *data) {

@@ -73,6 +73,13 @@ static bool read_libraries(char *value, void *field) {
     return !strcmp(value, "none") || read_set(value, field, names, COUNT_OF(names));
 }
 
+static bool read_overlap(char *value, void *field) {
+    static const char *const names[] = {"auto", "on", "off"};
+    int word = find_word(value, names, COUNT_OF(names));
+    if (word >= 0) *(overlap_choice *)field = (overlap_choice)word;
+    return word >= 0;
+}
+
 static bool read_count(const char *value, int *count, int most) {
     char *rest;
     long number = strtol(value, &rest, 10);
@@ -156,6 +163,7 @@ static const setting table_of_settings[] = {
     SETTING("cache_limit", cache_limit, read_bytes, "1gib", SIZE),
     SETTING("memory_limit", memory_limit, read_bytes, NULL, SIZE),
     SETTING("collective_timeout", collective_timeout, read_seconds, "300", "a number of seconds"),
+    SETTING("overlap", overlap, read_overlap, "auto", "auto, on or off"),
     SETTING("coordinator", coordinator, read_text, NULL, "HOST:PORT"),
     SETTING("processes", processes, read_text, NULL, "a number"),
     SETTING("process", process, read_text, NULL, "a rank, or new"),

@@ -21,6 +21,8 @@ extern const char *const log_topic_names[LOG_TOPIC_COUNT];
 
 enum { USE_CUBLAS = 1, USE_NCCL = 2 };
 
+typedef enum { OVERLAP_AUTO, OVERLAP_ON, OVERLAP_OFF } overlap_choice;
+
 typedef struct {
     int count;
     backend_kind at[BACKEND_COUNT];
@@ -30,6 +32,7 @@ typedef struct {
     backend_list backends;
     int cpu_devices, threads;
     codegen_target cpu_target;
+    overlap_choice overlap;
     char *cuda_devices;        /* as written; NULL if unset */
     unsigned cuda_libraries;   /* USE_CUBLAS and USE_NCCL */
     char *cache, *dump;        /* folders; NULL is off */

@@ -3,9 +3,10 @@
  * Every member offers each other member a piece of its input. A piece from this process is read
  * where it lies, between two meetings; one from another process is sent. Pieces are then copied
  * into place, or reduced in the order of the members, so the bits do not depend on where the
- * devices are. */
+ * devices are. Small pieces among many processes go by relay.c instead. */
 #include "runtime/sharded/collectives.h"
 
+#include "runtime/sharded/pieces.h"
 #include "runtime/sharded/reduce.h"
 #include "support/integer.h"
 
@@ -19,68 +20,13 @@ enum {
     HAND_OUT_BYTES = 16 << 10,  /* at a time, while they are still in the first cache */
 };
 
-/* `bytes` in runs that are `stride` apart. */
-typedef struct {
-    char *base;
-    int64_t bytes, run, stride;
-} piece;
-
-static piece dense(char *base, int64_t bytes) {
-    return (piece){base, bytes, bytes, bytes};
-}
-
-static bool is_dense(piece part) {
-    return part.run == part.bytes;
-}
-
-/* One run divides the other. */
-static void copy_piece(piece to, piece from) {
-    int64_t length = min_i64(to.run, from.run), to_used = 0, from_used = 0;
-    for (int64_t left = to.bytes; left; left -= length) {
-        if (to_used == to.run) {
-            to.base += to.stride;
-            to_used = 0;
-        }
-        if (from_used == from.run) {
-            from.base += from.stride;
-            from_used = 0;
-        }
-        memcpy(to.base + to_used, from.base + from_used, (size_t)length);
-        to_used += length;
-        from_used += length;
-    }
-}
-
-static int64_t piece_bytes(const collective *op, int array) {
-    return op->arrays[array].piece * dtype_size((wf_dtype)op->arrays[array].dtype);
-}
-
 static bool is_shared_out(const collective *op, int array) {
     int64_t read = max_i64(piece_bytes(op, array), LEAST_READ_BYTES) * op->size;
     return op->kind == COLLECTIVE_ALL_REDUCE && read > SHARE_BYTES;
 }
 
-/* Buffers are numbered inputs first. */
-static bool is_cut(const collective *op, int buffer) {
-    collective_kind kind =
-        buffer < op->array_count ? COLLECTIVE_REDUCE_SCATTER : COLLECTIVE_ALL_GATHER;
-    return op->kind == kind || op->kind == COLLECTIVE_ALL_TO_ALL;
-}
-
-/* The part of a buffer that is for `member`, or from it. */
-static piece piece_of(const collective *op, void *const *buffers, int buffer, int member) {
-    int array = buffer % op->array_count;
-    const collective_array *shape = &op->arrays[array];
-    char *base = buffers[buffer];
-    int64_t bytes = piece_bytes(op, array);
-    if (is_shared_out(op, array)) {
-        int64_t share = round_up(ceil_divide(bytes, op->size), CACHE_LINE);
-        int64_t start = min_i64(member * share, bytes);
-        return dense(base + start, min_i64(share, bytes - start));
-    }
-    if (!is_cut(op, buffer) || !bytes) return dense(base, bytes);
-    int64_t run = (buffer == array ? shape->input_run : shape->output_run) * (bytes / shape->piece);
-    return (piece){base + member * run, bytes, run, op->size * run};
+static piece part_of(const collective *op, void *const *buffers, int buffer, int member) {
+    return piece_of(op, is_shared_out(op, buffer % op->array_count), buffers, buffer, member);
 }
 
 /* One member's side of one collective. The lists and the room lie in its participant's staging. */
@@ -93,11 +39,11 @@ typedef struct {
 } exchange;
 
 static piece own_input(const exchange *trade, int array, int member) {
-    return piece_of(trade->op, trade->self->buffers, array, member);
+    return part_of(trade->op, trade->self->buffers, array, member);
 }
 
 static piece own_output(const exchange *trade, int array, int member) {
-    return piece_of(trade->op, trade->self->buffers, trade->op->array_count + array, member);
+    return part_of(trade->op, trade->self->buffers, trade->op->array_count + array, member);
 }
 
 static participant *participant_of(const exchange *trade, int member) {
@@ -109,7 +55,7 @@ static bool has_messages(const exchange *trade) {
 }
 
 static piece take_room(exchange *trade, int64_t bytes) {
-    piece room = dense(trade->room, bytes);
+    piece room = dense_piece(trade->room, bytes);
     trade->room += round_up(bytes, CACHE_LINE);
     return room;
 }
@@ -204,7 +150,7 @@ static wf_status find_local_offers(exchange *trade) {
         if (!peer || !collective_receives_from(op, member)) continue;
         if (collective_check_peer(trade->self, peer)) return wf_last_status();
         for (int array = 0; array < op->array_count; array++)
-            trade->offers[array * op->size + member] = piece_of(op, peer->buffers, array, op->self);
+            trade->offers[array * op->size + member] = part_of(op, peer->buffers, array, op->self);
     }
     return WF_OK;
 }
@@ -228,7 +174,7 @@ static void hand_out(exchange *trade, int array, int64_t offset, int64_t bytes) 
     for (int member = 0; member < op->size; member++) {
         const participant *peer = participant_of(trade, member);
         if (!peer || peer == trade->self) continue;
-        piece place = piece_of(op, peer->buffers, op->array_count + array, op->self);
+        piece place = part_of(op, peer->buffers, op->array_count + array, op->self);
         memcpy(place.base + offset, share + offset, (size_t)bytes);
     }
 }
@@ -258,6 +204,7 @@ static void reduce_offers(exchange *trade, int array) {
 }
 
 wf_status collective_on_host(participant *self, const collective *op, void *const *buffers) {
+    if (collective_wants_rounds(self->mesh, op)) return collective_in_rounds(self, op, buffers);
     exchange trade = {.self = self, .op = op};
     self->buffers = buffers;
     if (!begin_exchange(&trade)) return WF_ERROR_MEMORY;
@@ -273,10 +220,6 @@ wf_status collective_on_host(participant *self, const collective *op, void *cons
     for (int array = 0; array < op->array_count && collective_reduces(op); array++)
         reduce_offers(&trade, array);
     return wait_for_messages(&trade) ? wf_last_status() : meet(&trade);
-}
-
-static int64_t buffer_bytes(const collective *op, int buffer) {
-    return piece_bytes(op, buffer % op->array_count) * (is_cut(op, buffer) ? op->size : 1);
 }
 
 wf_status collective_through_host(participant *self, const collective *op, void *const *buffers) {
@@ -298,20 +241,4 @@ wf_status collective_through_host(participant *self, const collective *op, void 
         status =
             device_copy(self->device, buffers[i], NULL, copies[i], (size_t)buffer_bytes(op, i));
     return status;
-}
-
-wf_status collective_run_step(communicator *base, const walker *run, const program_step *step) {
-    participant *self = (participant *)base;
-    const program *compiled = run->compiled;
-    collective op =
-        collective_decode(compiled->numbers.at + step->collective.first, base->partition);
-    void **buffers =
-        scratch_reserve(&self->addresses, step->buffers.count * (int64_t)sizeof(void *));
-    if (!buffers) return WF_ERROR_MEMORY;
-    EACH (i, step->buffers) buffers[i] = walker_address(run, step->buffers, i);
-    self->step = step;
-    self->name = compiled->strings.at + step->name;
-    const backend *kind = self->device->backend;
-    if (kind->collectives) return kind->collectives->run(self, &op, buffers);
-    return (kind->on_host ? collective_on_host : collective_through_host)(self, &op, buffers);
 }

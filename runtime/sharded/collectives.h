@@ -15,6 +15,11 @@ typedef wf_status collective_runner(participant *self, const collective *op, voi
  */
 collective_runner collective_on_host;
 
+/* The same, with the same bits, in a logarithmic number of rounds. The above chooses it where
+ * collective_wants_rounds says so, which it does for all members or for none. */
+collective_runner collective_in_rounds;
+bool collective_wants_rounds(const wf_mesh *mesh, const collective *op);
+
 /* For any memory: copies to the host, does the above, and copies back. */
 collective_runner collective_through_host;
 
@@ -29,7 +34,17 @@ typedef struct collective_backend {
     wf_status (*begin)(const wf_mesh *mesh);
     void (*end)(const wf_mesh *mesh, bool failed);
     collective_runner *run;
+    /* As `run`, but later work need not follow it until `wait` has left no more than that many. */
+    collective_runner *start;
+    wf_status (*wait)(participant *self, int left_running);
 } collective_backend;
+
+/* The step's buffers as they are now, kept in `list`; or NULL with the error set. */
+void **collective_addresses(scratch *list, const walker *run, const program_step *step);
+
+/* Does a step's collective by the device's own means. */
+wf_status collective_do(participant *self, const program *compiled, const program_step *step,
+                        void *const *buffers);
 
 /* A participant's communicator does this. */
 wf_status collective_run_step(communicator *base, const walker *run, const program_step *step);

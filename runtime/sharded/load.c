@@ -65,6 +65,18 @@ static sharded_ports place_ports(port_placer *placer, const ir_port *ports, int 
     return placed;
 }
 
+/* Processes with other targets or settings could plan their collectives in other orders. */
+static hash128 hash_collectives(const program *compiled) {
+    hash128 hash = {0};
+    for (int i = 0; compiled && i < compiled->steps.count; i++) {
+        program_span span = compiled->steps.at[i].collective;
+        if (!span.count) continue;
+        const int64_t *numbers = compiled->numbers.at + span.first;
+        hash = hash_pair(hash, hash_bytes(numbers, (size_t)span.count * sizeof *numbers));
+    }
+    return hash;
+}
+
 static void describe_for_others(const wf_executable *executable, sharded_program *sharded) {
     const ir_module *module = executable->module;
     text what = {.memory = executable->memory};
@@ -73,6 +85,7 @@ static void describe_for_others(const wf_executable *executable, sharded_program
         text_format(&what, "%s%s", i ? ", " : "",
                     ir_type_name(module->arguments[i].global_type).text);
     sharded->subject = hash_pair(ir_hash(ir_canonicalize(module)), sharded->mesh->identity);
+    sharded->subject = hash_pair(sharded->subject, hash_collectives(executable->compiled));
     text_format(&what, ") on \"%s\", program %08x", sharded->mesh->axes,
                 (unsigned)sharded->subject.low);
     sharded->what = text_string(&what);

@@ -1,6 +1,7 @@
 /* The threads of a sharded call, and how they wait for each other. */
 #include "runtime/sharded/team.h"
 
+#include "runtime/sharded/courier.h"
 #include "support/integer.h"
 
 #include <math.h>
@@ -173,6 +174,7 @@ static void work_as_participant(participant *self) {
         snprintf(crew->message, sizeof crew->message, "%s", wf_last_error());
         if (self->mesh->processes.count > 1) cluster_fail(self->mesh->context->cluster);
     }
+    if (status) courier_settle(self);
     /* The caller may start another call once this participant has finished. */
     int count = crew->count;
     self->finished = self->ordered;
@@ -204,8 +206,10 @@ static void release_team(team *crew) {
     for (int i = 1; i < crew->started; i++) pthread_join(crew->participants[i].thread, NULL);
     for (int i = 0; i < crew->capacity; i++) {
         participant *place = &crew->participants[i];
+        courier_release(place, crew->generation == fork_generation());
         free(place->addresses.at);
         free(place->staging.at);
+        free(place->relay.at);
         free(place->mirror.at);
         cluster_release_batch(&place->messages);
     }
@@ -272,7 +276,7 @@ static void recover(team *crew, const wf_mesh *mesh) {
         for (int peer = 0; peer < crew->count; peer++) place->arrivals[peer] = 0;
         place->messages.requests.count = 0;
         if (mesh->processes.count > 1 && cluster_keeps_memory(place->messages.link))
-            place->staging = place->mirror = (scratch){0};
+            place->staging = place->relay = place->mirror = (scratch){0};
     }
     crew->failure = WF_OK;
 }

@@ -24,8 +24,9 @@ typedef struct participant {
     const char *name;
     void *const *buffers; /* inputs, then outputs */
 
-    scratch addresses, staging, mirror;
+    scratch addresses, staging, relay, mirror;
     message_batch messages;
+    struct courier *courier; /* NULL until a collective has been started */
 
     /* The rest is the team's own. */
     struct team *team;

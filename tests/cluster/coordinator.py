@@ -123,6 +123,16 @@ class Launch(Case):
         self.assertTrue(self.results("alone"))
         self.assertEqual(self.results("job"), self.results("alone"))
 
+    @long_test
+    def test_many_processes_give_the_bytes_of_one(self):
+        command = WEFT, "run", PROGRAM.with_name("many.mlir"), "-o"
+        self.finish(self.start(*command, self.folder / "alone", WEFT_CPU_DEVICES=64))
+        self.assertEqual(len(self.results("alone")), 5)
+        for size in (64, 16):
+            job = *command, self.folder / str(size)
+            self.finish(*[self.rank(i, size, *job, WEFT_CPU_DEVICES=64 // size) for i in range(size)])
+            self.assertEqual(self.results(str(size)), self.results("alone"))
+
     def test_gpus_are_divided_and_use_nccl(self):
         log = {"WEFT_LOG": "cluster"}
         outputs = self.finish(

@@ -2,6 +2,7 @@
 #include "tests/cuda/fixture.h"
 #include "tests/runtime/sharded/collective_cases.h"
 #include "tests/runtime/sharded/group_cases.h"
+#include "tests/runtime/sharded/overlap_cases.h"
 
 #include <pthread.h>
 
@@ -34,6 +35,12 @@ Test(collectives, go_through_peer_copies_without_it) {
 Test(collectives, run_on_one_gpu_and_in_unequal_groups) {
     assert_group_cases(GPUS(NULL));
     assert_group_cases(GPUS("cuda_libraries=none"));
+}
+
+Test(collectives, run_on_a_second_stream_with_the_same_bits) {
+    assert_overlap_changes_no_bit(GPUS("overlap=on"), GPUS("overlap=off"));
+    cr_assert_gt(standin_calls("ncclReduceScatter"), 0);
+    assert_overlap_changes_no_bit(GPUS("overlap=on", "cuda_libraries=none"), GPUS("overlap=off"));
 }
 
 static void centre(const wf_value *in, wf_value *out, void *user) {

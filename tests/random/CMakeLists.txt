@@ -9,8 +9,11 @@ endif()
 foreach(subject backend simplify expand text partition)
   weft_add_test(random_${subject} random_programs ${subject} ${fewer})
 endforeach()
-weft_add_test(random_sharded random_programs sharded --count 40)
-set_property(TEST random_sharded APPEND PROPERTY ENVIRONMENT WEFT_BACKEND=cpu WEFT_CPU_DEVICES=12)
+weft_add_test(random_sharded random_programs sharded --count 25)
+weft_add_test(random_overlapped random_programs sharded --count 15 --seed 100)
+set_property(TEST random_sharded random_overlapped APPEND PROPERTY ENVIRONMENT WEFT_BACKEND=cpu
+                                                                   WEFT_CPU_DEVICES=12)
+set_property(TEST random_overlapped APPEND PROPERTY ENVIRONMENT WEFT_OVERLAP=on)
 
 # The bounds for 16-bit floats are tight enough to fail: these pass by finding a wrong result.
 foreach(dtype f16 bf16)

@@ -3,7 +3,7 @@
 
 SHARD_SUITE(report);
 
-static const planned_memory planned = {1024, 64};
+static const plan_facts planned = {1024, 64};
 
 static ir_module *row_sums(void) {
     ir_module *module = sharded(
