@@ -25,6 +25,18 @@ static bool counts_steps(const ir_node *loop, const ir_value *value) {
            next->node->operands.at[0] == value && is_number(next->node->operands.at[1], 1);
 }
 
+/* Whether it takes each value below `count` in turn, rising or falling. A reversed scan has
+ * count - 1 - step, with the subtractions in either order. */
+static bool visits_every_row(const ir_node *loop, const ir_value *index, int64_t count) {
+    if (ir_trip_count(loop) != count) return false;
+    if (!ir_is(index, IR_SUBTRACT)) return counts_steps(loop, index);
+    ir_value *const *sides = index->node->operands.at;
+    if (!is_number(sides[1], 1) || !ir_is(sides[0], IR_SUBTRACT))
+        return is_number(sides[0], count - 1) && counts_steps(loop, sides[1]);
+    sides = sides[0]->node->operands.at;
+    return is_number(sides[0], count) && counts_steps(loop, sides[1]);
+}
+
 static bool is_row_of(ir_type row, ir_type stack) {
     for (int d = 1; d < row.rank; d++)
         if (row.dims[d] != stack.dims[d]) return false;
@@ -39,8 +51,8 @@ static const ir_node *row_writer(const ir_value *stack) {
     if (!ir_is(written, IR_DYNAMIC_UPDATE_SLICE)) return NULL;
     ir_value *const *operands = written->node->operands.at;
     bool fills = operands[0] == loop->regions[1]->parameters.at[stack->index] &&
-                 is_row_of(operands[1]->type, stack->type) && counts_steps(loop, operands[2]) &&
-                 ir_trip_count(loop) == stack->type.dims[0];
+                 is_row_of(operands[1]->type, stack->type) &&
+                 visits_every_row(loop, operands[2], stack->type.dims[0]);
     return fills ? written->node : NULL;
 }
 

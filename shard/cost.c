@@ -181,8 +181,7 @@ double settle_needs(const planner *plan) {
         const shard_site *site = plan->graph->sites.at[s];
         for (int t = site->rule.input_count; t < site->rule.terms.count; t++)
             total += value_cost(plan, site->rule.terms.at[t].value);
-        if (is_ours_to_cut(site))
-            total += own_traffic(plan, site) + work_cost(site, hinted_shards(plan, site));
+        if (is_ours_to_cut(site)) total += own_traffic(plan, site);
     }
     return total;
 }

@@ -96,8 +96,11 @@ split site_split(const shard_site *site, int term, const split *choice);
 split site_project(const shard_site *site, int term, const split *cuts);
 
 /* Chooses how every site is cut, starting from the values' hints, and fills in their needs. Returns
- * the plan's cost, which is about the bytes that a device receives. */
+ * about the bytes that a device receives. */
 double graph_plan(shard_graph *graph, bool strict);
+
+/* The same for following the hints as they are, which is much quicker to find. */
+double graph_estimate(shard_graph *graph);
 
 /* Whether the need makes a sharded value whole everywhere though no annotation asks for that. */
 bool need_is_unasked_gather(const shard_value *value, const shard_need *need);

@@ -209,10 +209,18 @@ static void count_hints(const planner *plan, const shard_site *site, int change)
     }
 }
 
-static void place(const planner *plan, shard_site *site) {
-    if (site->dead) return;
+/* Where the terms' hints disagree, the largest term has its way, and then the results. */
+static void enter_as_hinted(const planner *plan, shard_site *site) {
     if (!site->pin && !site->remade) {
         split hinted = {0};
+        int64_t most = 0;
+        for (int t = site->rule.terms.count - 1; t >= 0; t--) {
+            const shard_value *value = graph_term(plan->graph, site, t);
+            int64_t elements = ir_elements(rule_type(&site->rule, t));
+            if (value->maker->remade || elements <= most) continue;
+            hinted = site_project(site, t, &value->hint);
+            most = elements;
+        }
         for (int t = site->rule.terms.count - 1; t >= 0; t--) {
             const shard_value *value = graph_term(plan->graph, site, t);
             split more = site_project(site, t, &value->hint);
@@ -221,15 +229,35 @@ static void place(const planner *plan, shard_site *site) {
         site->choice = rule_legalize(&site->rule, &hinted);
     }
     enter_site(plan, site);
+}
+
+static void place(const planner *plan, shard_site *site) {
+    if (site->dead) return;
+    enter_as_hinted(plan, site);
     count_hints(plan, site, 1);
     improve(plan, site);
     count_hints(plan, site, -1);
 }
 
+static planner begin_plan(shard_graph *graph, bool strict) {
+    for (int id = 0; id < graph->value_count; id++) {
+        graph->values[id].made = graph->values[id].hint;
+        graph->values[id].needs.count = 0;
+    }
+    return (planner){graph, strict};
+}
+
+double graph_estimate(shard_graph *graph) {
+    planner plan = begin_plan(graph, false);
+    EACH (s, graph->sites)
+        if (!graph->sites.at[s]->dead) enter_as_hinted(&plan, graph->sites.at[s]);
+    carry_sums(&plan);
+    return settle_needs(&plan);
+}
+
 double graph_plan(shard_graph *graph, bool strict) {
-    planner plan = {graph, strict};
+    planner plan = begin_plan(graph, strict);
     int count = graph->sites.count;
-    for (int id = 0; id < graph->value_count; id++) graph->values[id].made = graph->values[id].hint;
     EACH (s, graph->sites) place(&plan, graph->sites.at[s]);
     carry_sums(&plan);
     EACH (s, graph->sites) try_keeping_cut(&plan, graph->sites.at[s]);

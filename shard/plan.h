@@ -35,7 +35,7 @@ double traffic_around(const planner *plan, const shard_site *site);
 double hinted_shards(const planner *plan, const shard_site *site);
 double work_cost(const shard_site *site, double hinted);
 
-/* Gives each need its parent, which trying choices has left wrong. Returns the plan's cost. */
+/* Gives each need its parent, which trying choices has left wrong. Returns all the traffic. */
 double settle_needs(const planner *plan);
 
 /* sums.c. Keeps partial sums apart through whole sums and loops, wherever that costs less. */

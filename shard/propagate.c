@@ -11,6 +11,7 @@
 #include "shard/prepare.h"
 
 #include <limits.h>
+#include <math.h>
 
 /* Surer evidence goes first. */
 typedef enum {
@@ -265,30 +266,62 @@ static bool have_same_hints(const shard_graph *a, const shard_graph *b) {
     return true;
 }
 
-static shard_graph *cheapest_hints(const ir_module *module, bool strict) {
-    /* A plan must be clearly better to replace another: costs also hold what only breaks ties. */
-    static const double CLEARLY_LESS = 0.999;
-    shard_graph *best = graph_build(module);
+/* Graphs with different hints. The first is that in which nothing has a head start. */
+typedef struct {
+    int count;
+    shard_graph *at[1 + MOST_LEADER_SETS];
+} rival_list;
+
+static rival_list list_rivals(const ir_module *module) {
+    rival_list rivals = {1, {graph_build(module)}};
     arena *memory = arena_child(module->memory);
-    leader_sets leaders = find_leaders(memory, best);
-    spread_hints(best, NULL);
-    double least = -1; /* until it has a rival, it need not be planned */
+    leader_sets leaders = find_leaders(memory, rivals.at[0]);
+    spread_hints(rivals.at[0], NULL);
     EACH (i, leaders) {
-        shard_graph *rival = spread_hints(graph_build(module), leaders.at[i]);
-        shard_graph *loser = rival;
-        if (!have_same_hints(best, rival)) {
-            if (least < 0) least = graph_plan(best, strict);
-            double cost = graph_plan(rival, strict);
-            if (cost < CLEARLY_LESS * least) {
-                loser = best;
-                best = rival;
-                least = cost;
-            }
-        }
-        arena_release(loser->memory);
+        shard_graph *graph = spread_hints(graph_build(module), leaders.at[i]);
+        bool is_new = true;
+        EACH (r, rivals) is_new = is_new && !have_same_hints(rivals.at[r], graph);
+        if (is_new)
+            rivals.at[rivals.count++] = graph;
+        else
+            arena_release(graph->memory);
     }
     arena_release(memory);
-    return best;
+    return rivals;
+}
+
+/* Keeps, in their order, those that cost at most `slack` times the least. */
+static void keep_cheapest(rival_list *rivals, const double *costs, double slack) {
+    double least = INFINITY;
+    EACH (r, *rivals) least = fmin(least, costs[r]);
+    int kept = 0;
+    EACH (r, *rivals) {
+        if (costs[r] <= slack * least)
+            rivals->at[kept++] = rivals->at[r];
+        else
+            arena_release(rivals->at[r]->memory);
+    }
+    rivals->count = kept;
+}
+
+static shard_graph *cheapest_hints(const ir_module *module, bool strict) {
+    /* Hints that are far dearer than others are the slowest to plan. On 92 training steps, of MLPs
+     * and transformers on 8 devices, no plan was worse for leaving out those past the first ratio.
+     * Within the second, costs differ only in what breaks ties. */
+    static const double WORTH_PLANNING = 2, AS_GOOD = 1.001;
+    rival_list rivals = list_rivals(module);
+    double costs[1 + MOST_LEADER_SETS];
+    /* Only a whole plan shows whether strict sharding can be met. */
+    if (rivals.count > 1 && !strict) {
+        EACH (r, rivals) costs[r] = graph_estimate(rivals.at[r]);
+        keep_cheapest(&rivals, costs, WORTH_PLANNING);
+    }
+    if (rivals.count > 1) {
+        EACH (r, rivals) costs[r] = graph_plan(rivals.at[r], strict);
+        keep_cheapest(&rivals, costs, AS_GOOD);
+    }
+    while (rivals.count > 1) arena_release(rivals.at[--rivals.count]->memory);
+    return rivals.at[0];
 }
 
 ir_module *shard_propagate(const ir_module *source, bool strict) {

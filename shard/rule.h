@@ -64,9 +64,10 @@ typedef struct {
     bool widens;        /* partial results are kept in f32 */
     bool linear;        /* it only moves or adds elements, so partial sums may pass through */
     bool carries_terms; /* so may they here, but up to rounding or at a price: only with a reason */
-    uint32_t whole_inputs; /* a bit for each that is never in terms: an index, a factor, a mask */
-    bool looks_through;    /* its local form is needed even when nothing is cut */
-    double work;           /* roughly, arithmetic on whole arrays */
+    uint32_t whole_inputs;  /* a bit for each that is never in terms: an index, a factor, a mask */
+    bool may_lose_infinity; /* if terms pass, it may give NaN in its place */
+    bool looks_through;     /* its local form is needed even when nothing is cut */
+    double work;            /* roughly, arithmetic on whole arrays */
 } op_rule;
 
 op_rule rule_of_node(arena *memory, const ir_node *node);

@@ -29,11 +29,12 @@ static int *tree_mark(const sum_tree *tree, const shard_site *site) {
     return &tree->tree_of[site->rule.terms.at[site->rule.input_count].value->id];
 }
 
-/* Outside loops little is saved, so 16-bit floats keep their roundings there. */
+/* Outside loops little is saved, so roundings and infinities stay as they are there. */
 static bool can_hold_terms(const sum_tree *tree, const shard_site *site) {
     const op_rule *rule = &site->rule;
     if (site->pin || site->dead || site->remade) return false;
     if (rule->node && !rule->linear && !rule->carries_terms) return false;
+    if (rule->may_lose_infinity && !tree->is_loop) return false;
     wf_dtype dtype = rule_type(rule, rule->input_count).dtype;
     if (dtype_is_short_float(dtype)) return tree->is_loop && dtype_size(dtype) == 2;
     return dtype != WF_BOOL;
@@ -161,14 +162,19 @@ static void try_tree(sum_tree *tree, shard_site *root) {
     }
 }
 
+static bool adds_up(const shard_site *site) {
+    const ir_node *node = site->rule.node;
+    if (node && node->op == IR_REDUCE) return !terms_made(site, &site->choice);
+    return node && (node->op == IR_ADD || node->op == IR_SUBTRACT);
+}
+
 void carry_sums(const planner *plan) {
     shard_graph *graph = plan->graph;
     sum_tree tree = {plan, .tree_of = NEW_ARRAY(graph->memory, int, graph->value_count)};
     for (int s = graph->sites.count - 1; s >= 0; s--) {
         shard_site *site = graph->sites.at[s];
-        const ir_node *node = site->rule.node;
-        bool adds = node && (node->op == IR_ADD || node->op == IR_SUBTRACT);
-        if (adds && !*tree_mark(&tree, site) && can_hold_terms(&tree, site)) try_tree(&tree, site);
+        if (adds_up(site) && !*tree_mark(&tree, site) && can_hold_terms(&tree, site))
+            try_tree(&tree, site);
     }
     /* An outer loop's state comes first, and takes those of the loops inside along. */
     tree.is_loop = true;

@@ -25,11 +25,17 @@ void rule_for_iota(op_rule *rule) {
     rule->local = local_iota;
 }
 
-/* With zero or infinity, a term of zero would give NaN where the sum does not. */
-static bool is_plain_factor(const ir_value *value) {
+static bool is_spread_float(const ir_value *value) {
+    bool is_spread = ir_is(value, IR_BROADCAST) && !value->node->operands.at[0]->type.rank;
+    return dtype_is(value->type.dtype, KIND_FLOAT) && (is_spread || ir_splat_element(value));
+}
+
+/* Times infinity or over zero, terms may give NaN where their sum gives infinity. */
+static void scale_terms_by(op_rule *rule, int factor) {
+    const ir_value *value = rule->node->operands.at[factor];
     const void *element = ir_splat_element(value);
-    if (!element || !dtype_is(value->type.dtype, KIND_FLOAT)) return false;
-    return isnormal(scalar_to_double(value->type.dtype, element));
+    rule->whole_inputs = 1U << factor;
+    rule->may_lose_infinity = !element || !isnormal(scalar_to_double(value->type.dtype, element));
 }
 
 void rule_for_elementwise(op_rule *rule) {
@@ -47,10 +53,10 @@ void rule_for_elementwise(op_rule *rule) {
     case IR_SELECT: rule->whole_inputs = 1 << 0; break;
     case IR_MULTIPLY:
     case IR_DIVIDE:
-        if (is_plain_factor(operands[1]))
-            rule->whole_inputs = 1 << 1;
-        else if (node->op == IR_MULTIPLY && is_plain_factor(operands[0]))
-            rule->whole_inputs = 1 << 0;
+        if (is_spread_float(operands[1]))
+            scale_terms_by(rule, 1);
+        else if (node->op == IR_MULTIPLY && is_spread_float(operands[0]))
+            scale_terms_by(rule, 0);
         break;
     default: break;
     }

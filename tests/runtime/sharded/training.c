@@ -115,7 +115,7 @@ FUNCTION(gradient) {
 /* The state is the total and the weights. */
 FUNCTION(add_gradient) {
     gradient(in + 1, out, user);
-    out[0] = wf_add(in[0], wf_div(out[0], wf_int(3)));
+    out[0] = wf_add(in[0], wf_div(out[0], wf_max(in[1], WF_ALL)));
     out[1] = in[1];
 }
 
