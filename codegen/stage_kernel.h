@@ -9,9 +9,11 @@ typedef struct {
     /* A range starts at a multiple of the granule. In a launch of several stages, the rows are a
      * multiple of the launch's. */
     int64_t count, granule;
-    int64_t fewest; /* that a range should have, since each call repeats some work */
-    double cycles;  /* for all rows */
-    bool streams;   /* some stores pass the caches */
+    int64_t fewest;           /* that a range should have, since each call repeats some work */
+    int64_t slices;           /* as in a program_step; 0 for none */
+    double cycles;            /* for all rows */
+    bool is_granule_optional; /* any range will do, at some waste */
+    bool streams;             /* some stores pass the caches */
 } kernel_rows;
 
 /* The same, for one that is started on a grid. */

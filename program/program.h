@@ -98,7 +98,13 @@ typedef struct {
 
     int32_t call; /* in `calls` */
     int64_t copied_bytes;
-    int64_t trips;
+    union {
+        int64_t trips;
+        /* Of a launch whose rows may be too few for the threads: each row can be cut into this many
+         * slices. The last kernel then finds its range of them, two int64_t, at the start of its
+         * scratch. The others are run whole for each range, and write only blocks. */
+        int64_t slices;
+    };
     program_span collective; /* in `numbers`, laid out as collective.h says */
 
     /* For the profile and for messages. */
@@ -154,6 +160,9 @@ program_sizes program_measure(const program *compiled);
 
 /* The most blocks into which threads may cut a parallel launch. */
 int64_t launch_most_blocks(int64_t rows, int64_t block_rows, int64_t least_rows);
+
+/* How many threads a step could keep busy: with its blocks, and their slices. */
+int64_t step_most_threads(const program_step *step);
 
 /* As integers, since the base may be NULL or a GPU's, and the sum may lie outside its object. */
 static inline void *address_plus(const void *base, int64_t bytes) {

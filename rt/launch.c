@@ -16,7 +16,7 @@ typedef struct {
     const cpu_request *request;
     program_entry *const *entries;
     const program_step *step; /* the launch under way */
-    int64_t task_rows;
+    launch_tasks tasks;
     char *thread_areas;
     int64_t thread_bytes, list_at;
 } cpu_walker;
@@ -56,27 +56,28 @@ static void list_buffers(const walker *walk, program_span span, int64_t begin, c
 }
 
 static inline void run_rows(const cpu_walker *run, const program_step *step, int64_t begin,
-                            int64_t end, int worker) {
+                            int64_t end, const int64_t *slices, int worker) {
     char *scratch = run->thread_areas + worker * run->thread_bytes;
     void **list = (void **)(scratch + run->list_at);
     const program_kernel *kernel = &run->walk.compiled->kernels.at[step->kernels.first];
     for (const program_kernel *last = kernel + step->kernels.count; kernel < last; kernel++) {
         list_buffers(&run->walk, kernel->buffers, begin, scratch, list);
+        if (step->slices && kernel + 1 == last) memcpy(scratch, slices, 2 * sizeof *slices);
         run->entries[kernel->function](list, begin * kernel->rows_per_row,
                                        end * kernel->rows_per_row, scratch);
     }
 }
 
 static void run_blocks(const cpu_walker *run, const program_step *step, int64_t begin, int64_t end,
-                       int worker) {
+                       const int64_t *slices, int worker) {
     for (int64_t row = begin; row < end; row += step->block_rows)
-        run_rows(run, step, row, min_i64(row + step->block_rows, end), worker);
+        run_rows(run, step, row, min_i64(row + step->block_rows, end), slices, worker);
     if (step->streams) processor_fence_streamed_stores();
 }
 
 /* Blocks that are few for the threads are cut smaller, so that each thread has as many tasks. Those
  * that are many are dealt several at a time, since taking a task waits for the core's stores. */
-int64_t cpu_task_rows(const program_step *step, int threads) {
+static int64_t task_rows(const program_step *step, int threads) {
     int64_t blocks_each = ceil_divide(ceil_divide(step->rows, step->block_rows), threads);
     if (blocks_each > FEW_BLOCKS_FOR_A_THREAD)
         return round_up(ceil_divide(step->rows, (int64_t)TASKS_FOR_A_THREAD * threads),
@@ -85,22 +86,38 @@ int64_t cpu_task_rows(const program_step *step, int threads) {
     return min_i64(share, step->block_rows);
 }
 
+/* Rows are sliced only for threads that would be idle, since each slice repeats some work. */
+launch_tasks cpu_launch_tasks(const program_step *step, int threads) {
+    launch_tasks tasks = {.rows = task_rows(step, threads), .cuts = 1};
+    tasks.count = ceil_divide(step->rows, tasks.rows);
+    if (step->slices) tasks.cuts = clamp_i64(threads / tasks.count, 1, step->slices);
+    tasks.count *= tasks.cuts;
+    return tasks;
+}
+
 static void run_task(void *data, int64_t task, int worker) {
     const cpu_walker *run = data;
-    int64_t rows = run->task_rows;
-    run_blocks(run, run->step, task * rows, min_i64((task + 1) * rows, run->step->rows), worker);
+    const program_step *step = run->step;
+    int64_t slices[2] = {0, step->slices};
+    int64_t cuts = run->tasks.cuts;
+    if (cuts > 1) {
+        slices[0] = step->slices * (task % cuts) / cuts;
+        slices[1] = step->slices * (task % cuts + 1) / cuts;
+        task /= cuts;
+    }
+    int64_t rows = run->tasks.rows;
+    run_blocks(run, step, task * rows, min_i64((task + 1) * rows, step->rows), slices, worker);
 }
 
 static wf_status launch(walker *walk, const program_step *step) {
     cpu_walker *run = (cpu_walker *)walk;
     if (step->parallel) {
         run->step = step;
-        run->task_rows = cpu_task_rows(step, run->request->threads);
-        pool_run(run->request->workers, run->request->threads,
-                 ceil_divide(step->rows, run->task_rows), run_task, run);
+        run->tasks = cpu_launch_tasks(step, run->request->threads);
+        pool_run(run->request->workers, run->request->threads, run->tasks.count, run_task, run);
         return WF_OK;
     }
-    run_blocks(run, step, 0, step->rows, 0);
+    run_blocks(run, step, 0, step->rows, (int64_t[]){0, step->slices}, 0);
     return WF_OK;
 }
 

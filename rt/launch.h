@@ -33,7 +33,12 @@ typedef struct {
 
 wf_status cpu_run(const cpu_request *request);
 
-/* How many of a parallel launch's rows a thread takes at a time. */
-int64_t cpu_task_rows(const program_step *step, int threads);
+/* What threads take of a parallel launch at a time: some rows, or one of `cuts` even ranges of
+ * those rows' slices. */
+typedef struct {
+    int64_t count, rows, cuts;
+} launch_tasks;
+
+launch_tasks cpu_launch_tasks(const program_step *step, int threads);
 
 #endif

@@ -463,6 +463,31 @@ span open_batches(evaluator *e, int64_t rows, affine *batch) {
                   k_min(k_sub(own.end, start), size)};
 }
 
+/* Where threads share panels, and those are few, the rows of the result that make a slice of one;
+ * or else 0. Each slice packs the panel for itself. */
+static int64_t slice_rows(const contraction *c) {
+    enum { ENOUGH_PANELS = 64, FEWEST_ROWS = 24, MOST_SLICES = 64, LEAST_MULTIPLY_ADDS = 1 << 22 };
+    const stage *s = c->e->stage;
+    const launch *l = s->launch;
+    if (!rows_are_panels(s) || s->domain.at[0] * c->panels >= ENOUGH_PANELS) return 0;
+    if (stage_points(s) < LEAST_MULTIPLY_ADDS / c->rhs->type.dims[2]) return 0;
+    if (l->stages.count > 2 || l->stages.at[l->stages.count - 1] != s) return 0;
+    const stage *first = l->stages.at[0];
+    for (int i = 0; first != s && i < first->outputs.count; i++)
+        if (!c->e->fused->facts[first->outputs.at[i]->id].in_block) return 0;
+    int64_t rows = round_up(max_i64(FEWEST_ROWS, ceil_divide(c->m, MOST_SLICES)), c->rows);
+    return rows < c->m ? rows : 0;
+}
+
+/* This must be the kernel's first use of its scratch. */
+static span sliced_rows(const contraction *c, int64_t rows) {
+    k_value *range = k_scratch(c->k, 2 * sizeof(int64_t));
+    k_value *ends[2];
+    for (int i = 0; i < 2; i++)
+        ends[i] = k_mul(k_load(WF_I64, k_run(range, k_index(c->k, i), 1)), k_index(c->k, rows));
+    return (span){ends[0], k_min(ends[1], k_index(c->k, c->m))};
+}
+
 static stage_kernel emit_contraction(arena *memory, const fusion *fused, const stage *s) {
     if (tiling_of(s->node)[TILING_DOT_COLUMNS]) return emit_dots(memory, fused, s);
     evaluator *e = evaluator_create(memory, fused, s);
@@ -489,13 +514,17 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     const k_block *outside = c.k->current;
     int64_t batches = s->domain.at[0];
     int64_t rows = rows_are_panels(s) ? c.panels : c.m;
+    int64_t slice = slice_rows(&c);
+    c.block_rows = slice ? sliced_rows(&c, slice) : whole(&c, c.m);
     span own = open_batches(e, rows, &c.batch);
-    c.block_rows = rows_are_panels(s) ? whole(&c, c.m) : own;
+    if (!rows_are_panels(s)) c.block_rows = own;
     c.block_panels = rows_are_panels(s) ? own : whole(&c, c.panels);
     emit_tiles(&c);
     k_end_to(c.k, outside);
 
     stage_kernel made = cpu_finish(e, batches * rows, rows_are_panels(s) ? 1 : c.rows);
+    made.rows.slices = slice ? ceil_divide(c.m, slice) : 0;
+    made.rows.is_granule_optional = c.m % c.rows != 0;
     bool rereads_panels = c.chunk || c.group_panels < c.panels;
     if ((rereads_panels || c.packed_rows) && !rows_are_panels(s))
         made.rows.fewest = min_i64(TILES_IN_A_PACKED_BLOCK * c.rows,

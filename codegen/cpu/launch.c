@@ -28,23 +28,40 @@ static int64_t rows_in_cache(const target_costs *costs, const launch *l) {
     return block_bytes / row_bytes;
 }
 
-/* What all the kernels ask of a block together, in the launch's rows. */
-static kernel_rows combined_rows(const launch *l, const planned_kernel *kernels) {
-    kernel_rows all = {l->rows ? l->rows : kernels[0].shape.rows.count, .granule = 1, .fewest = 1};
+/* The fewest of the launch's rows that make whole granules of every kernel. If `sparing`, a granule
+ * is left out where it is optional, and small beside a row. */
+static int64_t common_granule(const launch *l, const planned_kernel *kernels, bool sparing) {
+    enum { GRANULES_THAT_HIDE_ONE = 4 };
+    int64_t common = 1;
     EACH (i, l->stages) {
         const kernel_rows *own = &kernels[i].shape.rows;
-        int64_t in_a_row = own->count / all.count;
+        int64_t in_a_row = l->rows ? own->count / l->rows : 1;
+        if (sparing && own->is_granule_optional &&
+            in_a_row >= GRANULES_THAT_HIDE_ONE * own->granule)
+            continue;
         int64_t granule = own->granule / gcd_i64(own->granule, in_a_row);
-        all.granule = all.granule / gcd_i64(all.granule, granule) * granule;
-        all.fewest = max_i64(all.fewest, own->fewest / in_a_row);
+        common = common / gcd_i64(common, granule) * granule;
+    }
+    return common;
+}
+
+/* What all the kernels ask of a block together, in the launch's rows. */
+static kernel_rows combined_rows(const launch *l, const planned_kernel *kernels) {
+    kernel_rows all = {l->rows ? l->rows : kernels[0].shape.rows.count,
+                       .granule = common_granule(l, kernels, false), .fewest = 1};
+    EACH (i, l->stages) {
+        const kernel_rows *own = &kernels[i].shape.rows;
+        all.fewest = max_i64(all.fewest, own->fewest / (own->count / all.count));
+        all.slices = own->slices;
         all.cycles += own->cycles;
         all.streams |= own->streams;
     }
     return all;
 }
 
-static void choose_blocks(const target_costs *costs, const launch *l, kernel_rows rows,
+static void choose_blocks(const target_costs *costs, const launch *l, const planned_kernel *kernels,
                           program_step *step) {
+    kernel_rows rows = combined_rows(l, kernels);
     double worth_a_block = costs->block.worth_a_block_cycles;
     double cycles = rows.cycles + (double)step->bytes / costs->block.memory_bytes_a_cycle;
     bool is_worth_threads = cycles >= costs->block.worth_threads_cycles;
@@ -60,8 +77,10 @@ static void choose_blocks(const target_costs *costs, const launch *l, kernel_row
 
     step->rows = rows.count;
     step->block_rows = min_i64(round_up(wanted, rows.granule), rows.count);
-    step->least_rows = round_up((int64_t)least, rows.granule);
-    step->parallel = is_worth_threads && min_i64(step->block_rows, step->least_rows) < rows.count;
+    step->least_rows = round_up((int64_t)least, common_granule(l, kernels, true));
+    step->slices = rows.slices;
+    bool can_be_cut = rows.slices || min_i64(step->block_rows, step->least_rows) < rows.count;
+    step->parallel = is_worth_threads && can_be_cut;
     step->streams = rows.streams;
 }
 
@@ -98,7 +117,7 @@ void cpu_plan_launch(planner *p, const launch *l) {
     int number = add_step(p, STEP_LAUNCH, 0, NULL);
     describe_step(p, number, l);
     program_step *step = &p->out->steps.at[number];
-    choose_blocks(&p->fused->target->costs, l, combined_rows(l, kernels), step);
+    choose_blocks(&p->fused->target->costs, l, kernels, step);
     plan_block_buffers(p, l, step->block_rows, scratch_bytes);
     EACH (i, l->stages)
         add_kernel(p, number, &kernels[i])->rows_per_row =

@@ -25,7 +25,10 @@ enum {
     MOST_OWNERS = 256,
     OWNERS_IN_A_BLOCK = 32, /* even one thread cuts an operand that is worth more */
     MOST_SAMPLES = 256,     /* of sorted indices */
-    COPIED_BODY_COST = 24,  /* the most at which a window's tail is written without a mask */
+    LONG_RUN = 24, /* updates, over which one mispredicted branch is cheaper than their waits */
+    COPIED_OPERAND_BYTES = 64 << 10,
+    UPDATES_WORTH_A_COPY = 8, /* for each element */
+    COPIED_BODY_COST = 24,    /* the most at which a window's tail is written without a mask */
 };
 
 enum { LISTED_LANES = 8 }; /* that one row of the table of set bits covers */
@@ -383,18 +386,87 @@ static chunk_list list_chunk(scatterer *s, stretch chunk) {
     return list;
 }
 
+/* Where single floats have many updates each, those often follow each other, as a segment's do. */
+static bool may_have_long_runs(const scatterer *s) {
+    return s->owners > 1 && s->window == s->count && s->node->results.count == 1 &&
+           dtype_is(s->operand.dtype, KIND_FLOAT) &&
+           stage_points(s->e->stage) / key_count(s->node) >= LONG_RUN;
+}
+
+/* The element that was updated last stays in a register, as a load would wait for its store. */
+static void apply_to_kept(scatterer *s, k_value *kept_start, k_value *kept, k_value *start,
+                          affine offset) {
+    const ir_value *result = s->node->results.at[0];
+    k_if(k_compare(IR_NE, start, k_get(kept_start)), false);
+    k_set(kept, load_element(s->e, result, offset, NULL));
+    k_set(kept_start, start);
+    k_end(s->k);
+    k_value *pair[] = {k_get(kept), evaluate(s->e, s->node->operands.at[2], s->point, NULL)};
+    evaluate_region(s->e, s->node->regions[0], pair, pair);
+    k_set(kept, pair[0]);
+    store_element(s->e, result, offset, pair[0]);
+}
+
 static void apply_listed(scatterer *s) {
     kernel *k = s->k;
     k_note(k, s->owners > 1 ? "updates listed by owner" : "updates listed");
     int loop = s->window - 1;
     stretch chunk = open_chunks(s);
     chunk_list list = list_chunk(s, chunk);
+    k_value *kept_start = k_variable(k_int(k, list.start_dtype, -1), 1);
+    k_value *kept = k_variable(k_bits(k, s->operand.dtype, 0), 1);
     k_value *item =
         k_for_about(k_index(k, 0), list.count, 1, min_i64(s->loops[loop].size, CHUNK_INDICES));
     k_value *in_chunk = k_convert(k_load(WF_U16, k_run(list.wanted, item, 1)), WF_I64);
     k_value *start = k_load(list.start_dtype, k_run(list.starts, in_chunk, 1));
     move_to(s, loop, run_from(s, loop, k_add(chunk.first, in_chunk), 1));
-    apply_window(s, affine_of(&s->e->space, start, (interval){0, ir_elements(s->operand) - 1}));
+    affine offset = affine_of(&s->e->space, start, (interval){0, ir_elements(s->operand) - 1});
+    if (may_have_long_runs(s))
+        apply_to_kept(s, kept_start, kept, start, offset);
+    else
+        apply_window(s, offset);
+}
+
+/* Owners. */
+
+/* A core fetches the lines beside those that it uses, and so would keep taking its neighbour's. A
+ * small operand whose rows are the windows is therefore updated in the owner's scratch. */
+static bool is_updated_in_scratch(const scatterer *s) {
+    int64_t elements = ir_elements(s->operand);
+    return s->owners > 1 && s->node->results.count == 1 && !has_sorted_keys(s) &&
+           key_count(s->node) == elements - inner_window(s->node) + 1 &&
+           ir_bytes(s->operand) <= COPIED_OPERAND_BYTES &&
+           stage_points(s->e->stage) / elements >= UPDATES_WORTH_A_COPY;
+}
+
+static void copy_owned_rows(const scatterer *s, k_value *from, k_value *to) {
+    k_value *row = k_index(s->k, inner_window(s->node));
+    k_value *ends[2];
+    for (int i = 0; i < 2; i++)
+        ends[i] = k_mul(k_div(k_add(k_parameter(s->k, i), plus(row, -1)), row), row);
+    k_value *offset = k_for_about(ends[0], ends[1], 1, ir_elements(s->operand));
+    k_store(k_run(to, offset, 1), k_load(s->operand.dtype, k_run(from, offset, 1)));
+    k_end(s->k);
+}
+
+static void apply_all(scatterer *s) {
+    for (int i = 0; i < s->window - s->is_listed; i++) move_to(s, i, open_steps(s, i));
+    if (s->is_listed)
+        apply_listed(s);
+    else
+        apply_if_it_fits(s);
+    k_end_to(s->k, s->k->top);
+}
+
+static void apply_all_in_scratch(scatterer *s) {
+    k_note(s->k, "updated in scratch");
+    const ir_value *result = s->node->results.at[0];
+    k_value *operand = evaluator_buffer(s->e, result);
+    k_value *copy = k_scratch(s->k, ir_bytes(s->operand));
+    PUSH(s->k->memory, s->e->placed, (held_element){result, copy});
+    copy_owned_rows(s, operand, copy);
+    apply_all(s);
+    copy_owned_rows(s, copy, operand);
 }
 
 static stage_kernel finish_owned(const scatterer *s) {
@@ -402,6 +474,7 @@ static stage_kernel finish_owned(const scatterer *s) {
     int64_t granule =
         round_up(ceil_divide(keys, s->owners), OWNED_BYTES / dtype_size(s->operand.dtype));
     stage_kernel made = cpu_finish(s->e, keys, granule);
+    if (inner_window(s->node) < SHORT_WINDOW) made.rows.cycles /= 2; /* the rest is not shared */
     made.rows.fewest = granule * OWNERS_IN_A_BLOCK;
     return made;
 }
@@ -410,12 +483,10 @@ static stage_kernel emit_cpu_scatter(arena *memory, const fusion *fused, const s
     evaluator *e = evaluator_create(memory, fused, scatter);
     scatterer s = {e, e->k, scatter->node, scatter->node->results.at[0]->type, .shared = NO_LOOP};
     plan(&s);
-    for (int i = 0; i < s.window - s.is_listed; i++) move_to(&s, i, open_steps(&s, i));
-    if (s.is_listed)
-        apply_listed(&s);
+    if (is_updated_in_scratch(&s))
+        apply_all_in_scratch(&s);
     else
-        apply_if_it_fits(&s);
-    k_end_to(s.k, s.k->top);
+        apply_all(&s);
     if (s.owners > 1) return finish_owned(&s);
     return cpu_finish(e, s.shared == NO_LOOP ? 1 : steps_of(&s, s.shared), 1);
 }

@@ -107,13 +107,21 @@ static void find_overwritten(store_choice *c, const ir_region *region) {
     }
 }
 
+static bool is_first_of_its_size(const ir_value *result) {
+    for (int i = result->index - 1; i >= 0; i--)
+        if (ir_elements(result->node->results.at[i]->type) >= ir_elements(result->type))
+            return false;
+    return true;
+}
+
 /* Each use of a value counts for its share of what that holds. */
 static double held_through(const store_choice *c, const ir_value *operand, const ir_node *user) {
     if (!operand->node || ir_elements(operand->type) < ir_elements(user->results.at[0]->type))
         return 0;
     const value_facts *facts = &c->fused->facts[operand->id];
     /* The results of one node come all at once, whenever they are read. */
-    double held = can_fold(operand->node) ? c->estimates[operand->id].held : operand->index == 0;
+    double held =
+        can_fold(operand->node) ? c->estimates[operand->id].held : is_first_of_its_size(operand);
     if (facts->frees_many || user->op == IR_GATHER) held = 1;
     return held / facts->uses;
 }

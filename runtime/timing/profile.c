@@ -105,7 +105,7 @@ static void measure(arena *memory, profile *report) {
 /* How many of a CPU's threads the step could keep busy; 0 for a call, or on a GPU. */
 static long long most_threads(const profile *report, const program_step *step) {
     if (step->kind != STEP_LAUNCH || !report->ceilings.device->backend->on_host) return 0;
-    return step->parallel ? launch_most_blocks(step->rows, step->block_rows, step->least_rows) : 1;
+    return step_most_threads(step);
 }
 
 static void write_row(text *out, const profile *report, const kernel_row *row) {
