@@ -76,7 +76,7 @@ static void finish_or_abandon(gpu *self) {
     int64_t start = clock_nanoseconds();
     while (!self->abandoned && driver.cuStreamQuery(self->stream) == CUDA_ERROR_NOT_READY) {
         int64_t waited = clock_nanoseconds() - start;
-        if (1e-9 * (double)waited > seconds) groups_abandon(self);
+        if (1e-9 * (double)waited > seconds || groups_wait_in_vain(self)) groups_abandon(self);
         nanosleep(&(struct timespec){.tv_nsec = min_i64(waited / 16, LONGEST_NAP)}, NULL);
     }
 }

@@ -2,6 +2,8 @@
  * which they find out through the host. */
 #include "runtime/cuda/groups.h"
 
+#include "runtime/cluster/meeting/membership.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -106,6 +108,11 @@ gpu_group *group_find(participant *self, const collective *op) {
 wf_status group_meet(participant *self, const collective *op, const gpu_group *group) {
     if (!group->spans_processes) return team_meet(self, (ir_ints){op->size, op->members});
     return share(self, op, (offer){0}) ? WF_OK : wf_last_status();
+}
+
+bool groups_wait_in_vain(const gpu *self) {
+    const cluster *link = self->device->context->cluster;
+    return link && link->members && membership_is_summoned(link->members);
 }
 
 void groups_abandon(gpu *self) {

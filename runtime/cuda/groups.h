@@ -20,6 +20,10 @@ gpu_group *group_find(participant *self, const collective *op);
 /* Waits until every member has come, in whichever process, or fails as host collectives do. */
 wf_status group_meet(participant *self, const collective *op, const gpu_group *group);
 
+/* Whether another process has begun to regroup. It would leave this one out, were this to wait on
+ * for NCCL. */
+bool groups_wait_in_vain(const gpu *self);
+
 /* Ends NCCL's work on the GPU, which would otherwise wait for ever. */
 void groups_abandon(gpu *self);
 void groups_release(gpu *self);

@@ -252,6 +252,16 @@ class Changes(Case):
     def test_the_same_on_gpus(self):
         self.survive(**GPUS)
 
+    @long_test
+    def test_a_gpu_that_waits_in_nccl_is_freed_by_regrouping(self):
+        gpus = GPUS | LEAKS | {"CUDA_VISIBLE_DEVICES": "0,1,2"}
+        ranks = [self.rank(i, 3, MEMBER, "stuck", **gpus) for i in range(3)]
+        for process in ranks:
+            self.says(process, " of 3")
+        ranks[2].kill()
+        ranks[2].wait()
+        self.finish(*ranks[:2])
+
     def await_size(self, processes, size):
         for process in processes:
             while (line := process.stdout.readline()) != f"{size} processes\n":
@@ -285,6 +295,10 @@ class Changes(Case):
     @long_test
     def test_the_same_over_tcp_alone(self):
         self.churn(UCX_TLS="tcp")
+
+    @long_test
+    def test_the_same_inside_nccl(self):
+        self.churn(**GPUS, WEFT_COLLECTIVE_TIMEOUT=5)
 
 
 unittest.main()

@@ -76,6 +76,6 @@ for host in 0 1; do on $host "$build/cluster_member" churn &>"$work/churn$host" 
 says churn0 "2 processes"
 WEFT_COORDINATOR=192.0.2.1:2222 WEFT_PROCESS=new on 0 "$build/cluster_member" churn &>"$work/new" &
 says churn1 "3 processes"
-ip -n host1 link set cable1 down
+ip -n host1 address flush dev cable1
 says new "2 processes"
 echo "ok: a job grows, and outlives a host that falls silent"

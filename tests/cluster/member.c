@@ -132,13 +132,28 @@ static void come_late(void) {
     go_on_with_newcomer(wrong);
 }
 
+/* Rank 2 dies with its part of a collective still queued, so that rank 1's GPU waits for ever. Rank
+ * 0 has no part in it, and regroups. */
+static void stuck_gpu(void) {
+    join(NULL);
+    wf_device *last_two[] = {wf_mesh_device(line(false), 1), wf_mesh_device(line(false), 2)};
+    wf_array *whole = counting(context, WF_DIMS(8)), *y;
+    wf_array *x = wf_array_shard(whole, wf_mesh_get(context, "x=2", 2, last_two), "x");
+    wf_jit *jit = wf_jit_create(context, add_nothing, 1, 1, NULL);
+    if (rank) CHECK(can_run_on(jit, x) && !wf_jit_call(jit, &x, &y));
+    await_cue();
+    if (rank) CHECK(wf_array_wait(y) == WF_ERROR_CLUSTER);
+    regroup_at(0, 0, 2);
+    CHECK(can_run_on(jit, carried(whole, "x")));
+}
+
 static bool move_about(wf_jit *jit, wf_array *state) {
     wf_array *rows = wf_array_shard(state, line(false), "x"), *y = NULL;
     wf_array *columns = wf_array_shard(rows, line(true), "_,x");
     static float elements[600 * 500];
-    bool has_run =
-        !wf_jit_call(jit, &columns, &y) && !wf_array_to_host(y, elements, sizeof elements);
-    for (int i = 0; has_run && i < 600 * 500; i++) CHECK(elements[i] == (float)i);
+    size_t bytes = wf_array_bytes(state);
+    bool has_run = !wf_jit_call(jit, &columns, &y) && !wf_array_to_host(y, elements, bytes);
+    for (size_t i = 0; has_run && i < bytes / sizeof(float); i++) CHECK(elements[i] == (float)i);
     wf_array_release(rows), wf_array_release(columns), wf_array_release(y);
     return has_run;
 }
@@ -147,7 +162,9 @@ static bool move_about(wf_jit *jit, wf_array *state) {
 static void churn(void) {
     join(NULL);
     wf_jit *jit = wf_jit_create(context, add_nothing, 1, 1, NULL);
-    wf_array *state = counting(context, WF_DIMS(600, 500));
+    bool is_on_gpus =
+        strstr(wf_device_name(wf_device_default(context)), "cuda"); /* slow stand-ins */
+    wf_array *state = counting(context, WF_DIMS(is_on_gpus ? 6 : 600, 500));
     bool is_new_job = true;
     for (int64_t step = 0;;) {
         int has_changed = wf_cluster_regroup(context, &step);
@@ -172,7 +189,8 @@ int main(int argc, char **argv) {
         void (*run)(void);
     } scenarios[] = {{"guest", guest},     {"collectives", all_collectives},
                      {"abort", abort_job}, {"survive", survive},
-                     {"late", come_late},  {"churn", churn}};
+                     {"late", come_late},  {"churn", churn},
+                     {"stuck", stuck_gpu}};
     setvbuf(stdout, NULL, _IOLBF, 0);
     argument = argv[argc - 1];
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++) {

@@ -178,6 +178,8 @@ membership *membership_join(const wf_context *context, const ucx_module *ucx, co
         (membership){context, plan, {ucx, plan.secret}, job, .mutex = PTHREAD_MUTEX_INITIALIZER};
     job->process = plan.process;
     job->size = plan.size;
+    context_log(context, LOG_CLUSTER, "meeting the job's other processes at %s:%d", plan.host,
+                plan.port);
     int64_t deadline = deadline_in(meeting_timeout(self));
     wf_status status;
     if (getentropy(&self->own.identity, sizeof self->own.identity))
