@@ -14,6 +14,8 @@ typedef struct {
     /* A vector's product with a narrow matrix is left to the contraction's kernel, if the matrix
      * has as many rows as this and as long; 0 for never. */
     int64_t narrow_rows, narrow_row_elements;
+    /* Only half of a symmetric product is computed, from this side and depth; 0 for never. */
+    int64_t mirrored_side_elements;
     int64_t depth_part_bytes;     /* of the narrower operand, in one part of a deep contraction */
     int64_t serial_scan_elements; /* a longer scan is cut into blocks, to share it among threads */
 } lowering_costs;
@@ -42,7 +44,7 @@ typedef struct {
     double strided_rows_factor;     /* where a row's elements are not neighbours */
     double ragged_panel_factor, scattered_panel_factor; /* where a panel passes a run's end */
     double column_elements_a_cycle;                     /* of rows that lie down columns */
-    double pack_vector_cycles, transposing_pack_vector_cycles;
+    double pack_vector_cycles, transposing_pack_vector_cycles, scattered_pack_vector_cycles;
     double widen_vector_cycles, unpack_vector_cycles; /* to make one from narrow elements */
     double copy_vector_cycles;                        /* to put one of a row in scratch */
     double dot_cycles;                                /* to fold the lanes of one dot product */

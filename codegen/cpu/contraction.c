@@ -10,6 +10,7 @@
 
 #include "codegen/cpu/unpack.h"
 #include "codegen/element/point.h"
+#include "codegen/fuse/analysis.h"
 #include "codegen/shared_ops.h"
 #include "program/program.h"
 #include "support/integer.h"
@@ -293,6 +294,28 @@ static span open_fetching_parts(contraction *c, value_list arrays, int64_t depth
     return (span){first, k_min(k_add(first, k_index(c->k, part)), k_index(c->k, depth))};
 }
 
+/* The part of the current depth in which the tile has terms that count. */
+static span needed_depth(contraction *c) {
+    span depth = c->depth;
+    skipped_terms skips = (skipped_terms)c->tiling[TILING_SKIPS];
+    if (skips == SKIPS_NOTHING) return depth;
+    if (skips == SKIPS_UPPER_TILES) {
+        k_note(c->k, "upper tiles skipped");
+        k_value *column =
+            k_mul(affine_emit(&c->e->space, c->panel, WF_I64), k_index(c->k, c->width));
+        k_value *is_needed = k_compare(IR_LT, column, k_add(c->first_row, k_index(c->k, c->rows)));
+        return (span){depth.first, k_select(is_needed, depth.end, depth.first)};
+    }
+    k_note(c->k, "zeros outside a band skipped");
+    affine tile = c->panel;
+    if (skips == SKIPS_BY_ROWS)
+        tile =
+            index_below(c, k_div(c->first_row, k_index(c->k, c->rows)), ceil_divide(c->m, c->rows));
+    ir_value *const *bounds = c->e->stage->node->operands.at + 2;
+    return (span){k_max(depth.first, k_convert(evaluate(c->e, bounds[0], &tile, NULL), WF_I64)),
+                  k_min(depth.end, k_convert(evaluate(c->e, bounds[1], &tile, NULL), WF_I64))};
+}
+
 static void multiply_tile(contraction *c, k_value **sums) {
     enum { SHALLOWEST_FETCHING = 24 };
     int count = (int)c->rows * c->vectors;
@@ -301,11 +324,14 @@ static void multiply_tile(contraction *c, k_value **sums) {
         sums[i] = k_variable(k_bits(c->k, c->result->type.dtype, 0), c->lanes);
     bool has_outer = c->outer_depth > 1;
     value_list arrays = arrays_to_fetch(c);
-    bool fetches = arrays.count && !has_outer && !c->chunk && c->inner_depth >= SHALLOWEST_FETCHING;
+    bool fetches = arrays.count && !has_outer && !c->chunk &&
+                   c->inner_depth >= SHALLOWEST_FETCHING &&
+                   c->tiling[TILING_SKIPS] == SKIPS_NOTHING;
     const k_block *outside = c->k->current;
-    span depth = fetches ? open_fetching_parts(c, arrays, c->inner_depth) : c->depth;
-    k_value *counter = k_for_about(depth.first, depth.end, 1,
-                                   fetches ? ceil_divide(c->inner_depth, c->rows) : c->chunk);
+    span depth = fetches ? open_fetching_parts(c, arrays, c->inner_depth) : needed_depth(c);
+    int64_t trips = c->chunk ? c->chunk : depth_steps(c);
+    k_value *counter =
+        k_for_about(depth.first, depth.end, 1, fetches ? ceil_divide(trips, c->rows) : trips);
     affine outer = index_below(c, counter, c->outer_depth);
     if (has_outer) counter = k_for(k_index(c->k, 0), k_index(c->k, c->inner_depth), 1);
     multiply_step(c, outer, index_below(c, counter, c->inner_depth), sums);
@@ -442,7 +468,7 @@ static void choose_blocking(contraction *c) {
     }
     c->streams_columns =
         !ir_is(c->rhs, IR_STORE) && c->panels > 2 && c->outer_depth == 1 && depth > STREAMED_ROWS &&
-        !c->tiling[TILING_READ_LANES] &&
+        !c->tiling[TILING_READ_LANES] && c->tiling[TILING_SKIPS] == SKIPS_NOTHING &&
         ir_bytes(c->rhs->type) > costs->streamed_panels_bytes * c->rhs->type.dims[0];
     if (c->streams_columns) depth = c->chunk = STREAMED_ROWS;
     c->group_panels = clamp_i64(costs->panel_group_bytes / (depth * line_bytes), 1, c->panels);
@@ -536,12 +562,25 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
 }
 
 static demand wants(const ir_node *node, int position) {
+    if (position > 1) return WANTED_STORED; /* a bound of the depth */
     bool is_unpacked = tiling_of(node)[position ? TILING_UNPACKS_RIGHT : TILING_UNPACKS_LEFT];
     return is_unpacked ? WANTED_UNROLLED : contraction_wants(node, position);
 }
 
 static void analyze_tiles(evaluator *e, access_analysis *found) {
+    ir_values operands = e->stage->node->operands;
+    for (int i = 2; i < operands.count; i++) {
+        affine tile = analysis_counter(found, operands.at[i]->type.dims[0]);
+        evaluate(e, operands.at[i], &tile, NULL);
+    }
     contraction_analyze(e, found, rows_are_panels(e->stage));
+}
+
+/* The least that is done. How wide a band is shows only as the program runs. */
+static double flops(const ir_node *node) {
+    skipped_terms skips = (skipped_terms)tiling_of(node)[TILING_SKIPS];
+    if (skips == SKIPS_NOTHING) return contraction_flops(node);
+    return skips == SKIPS_UPPER_TILES ? contraction_flops(node) / 2 : 0;
 }
 
 static void print_tiling(text *out, const ir_node *node) {
@@ -561,7 +600,7 @@ const kernel_op cpu_contraction = {
     .describe = contraction_describe,
     .analyze = analyze_tiles,
     .takes_maps = true,
-    .flops = contraction_flops,
+    .flops = flops,
     .print = print_tiling,
     .emit = emit_contraction,
 };

@@ -10,6 +10,7 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
     costs.lowering = (lowering_costs){
         .narrow_rows = 16,
         .narrow_row_elements = 32,
+        .mirrored_side_elements = 128, /* Zen 5, on a.T @ a */
         .depth_part_bytes = l2_bytes / 10,
         .serial_scan_elements = 1 << 19, /* Zen 5: blocks pay for a second pass */
     };
@@ -48,7 +49,8 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
         .column_elements_a_cycle = 3,
         .pack_vector_cycles = 4,
         .transposing_pack_vector_cycles = 10,
-        .widen_vector_cycles = 0.5, /* Zen 5, as are the next three: 24576x1536 weights */
+        .scattered_pack_vector_cycles = 40, /* Zen 5, on an image of three channels */
+        .widen_vector_cycles = 0.5,         /* Zen 5, as are the next three: 24576x1536 weights */
         .unpack_vector_cycles = 1.5,
         .copy_vector_cycles = 1.5,
         .dot_cycles = 3,

@@ -4,6 +4,7 @@
  * products, where one operand has few rows. */
 #include "codegen/cpu/tiling.h"
 
+#include "codegen/cpu/bands.h"
 #include "codegen/lower/lower.h"
 #include "codegen/lower/unpacking.h"
 #include "support/integer.h"
@@ -63,6 +64,32 @@ static double unpacking_cycles(const tiling *t, const contraction_operand *side,
     return is_ready ? 0 : costs->widen_vector_cycles;
 }
 
+static bool is_banded(const tiling *t, const contraction_operand *side) {
+    enum { LEAST_SIDE = 64 }; /* of the result and the depth, to repay the search for the bands */
+    const contraction_operand *rows = t->broadcast;
+    bool is_large = min_i64(min_i64(rows->free, t->vector->free), rows->depth) >= LEAST_SIDE;
+    return side->may_be_banded && is_large && side->batch == 1 && side->depth <= INT32_MAX &&
+           dtype_is(t->instruction->in, KIND_FLOAT) && !takes_words(t) &&
+           rows->depth_run == rows->depth && !rows->unpacking.lanes;
+}
+
+static skipped_terms skipped_by(const tiling *t) {
+    if (t->broadcast->wants_lower_triangle) return SKIPS_UPPER_TILES;
+    if (is_banded(t, t->broadcast)) return SKIPS_BY_ROWS;
+    return is_banded(t, t->vector) ? SKIPS_BY_PANEL : SKIPS_NOTHING;
+}
+
+/* Of the terms. A band is taken to run along the diagonal, as wide as that of a resized image. */
+static double computed_share(const tiling *t) {
+    enum { BAND_ROWS = 4 };
+    switch (skipped_by(t)) {
+    case SKIPS_UPPER_TILES: return fmin(1, (1 + (double)t->width / (double)t->vector->free) / 2);
+    case SKIPS_BY_ROWS: return fmin(1, (double)(t->rows + BAND_ROWS) / (double)t->broadcast->free);
+    case SKIPS_BY_PANEL: return fmin(1, (double)(t->width + BAND_ROWS) / (double)t->vector->free);
+    default: return 1;
+    }
+}
+
 /* Packing repays itself only where several tiles of rows read each panel. */
 static bool has_few_rows(const tiling *t) {
     return t->broadcast->free <= 2 * t->rows;
@@ -80,6 +107,7 @@ static bool needs_packing(const tiling *t, const codegen_target *target) {
     if (!is_contiguous || !(v->is_direct || v->is_widened) || takes_words(t)) return true;
     if (unpacks_along_depth(t->broadcast)) return true;
     if (has_few_rows(t) && !is_packed_once(v, costs)) return false;
+    if (skipped_by(t) == SKIPS_BY_ROWS) return false;
     if (unpacking_cycles(t, v, costs) > 0) return true;
     bool is_one_panel = llabs(v->depth_stride) <= t->width && v->free % t->width == 0;
     if (is_one_panel) return false;
@@ -102,10 +130,16 @@ static double step_cycles(const tiling *t, const tile_costs *costs, double vecto
     return fmax(fmax(multiplying, loading), costs->multiply_add_latency_cycles);
 }
 
+/* Whether packing would gather each vector. The operand is then stored in order first. */
+static bool is_scattered(const tiling *t) {
+    return t->vector->free_run % t->width && t->vector->free_run != t->vector->free;
+}
+
 static double packing_cycles(const tiling *t, const tile_costs *costs, int64_t lanes) {
     const contraction_operand *v = t->vector;
     if (!t->packs || is_packed_once(v, costs)) return 0;
     double vectors = (double)v->depth * (double)ceil_divide(v->free, lanes);
+    if (is_scattered(t)) return vectors * costs->scattered_pack_vector_cycles;
     if (v->free_stride == 1 && !unpacks_along_depth(v)) return vectors * costs->pack_vector_cycles;
     /* What is unpacked is stored before it is transposed. */
     double storing = unpacks_along_depth(v) ? costs->transposing_pack_vector_cycles : 0;
@@ -126,7 +160,7 @@ static double copying_cycles(const tiling *t, const tile_costs *costs) {
 static double tiling_cycles(const tiling *t, const tile_costs *costs, int64_t lanes) {
     const contraction_operand *v = t->vector;
     double vectors = (double)ceil_divide(t->width, lanes);
-    double steps = (double)ceil_divide(v->depth, t->instruction->k);
+    double steps = (double)ceil_divide(v->depth, t->instruction->k) * computed_share(t);
     double one_tile = steps * step_cycles(t, costs, vectors) +
                       costs->sum_cycles * (double)t->rows * vectors + costs->tile_cycles;
     double tiles =
@@ -226,11 +260,16 @@ static ir_value *as_matrices(ir_builder *b, const contraction_operand *side, ir_
 
 static ir_value *build_contract(ir_builder *b, const tiling *t, ir_value *lhs, ir_value *rhs,
                                 int64_t *items, const codegen_target *target) {
+    ir_value *operands[4] = {lhs, rhs};
+    if (items[TILING_SKIPS] == SKIPS_BY_ROWS)
+        build_bands(b, t->broadcast, t->vector, t->rows, operands + 2);
+    if (items[TILING_SKIPS] == SKIPS_BY_PANEL)
+        build_bands(b, t->vector, t->broadcast, t->width, operands + 2);
     items[TILING_INSTRUCTION] = t->instruction - target->matrix_instructions;
     items[TILING_ROWS] = t->rows;
     ir_ints shape = IR_INTS(t->vector->batch, t->broadcast->free, t->vector->free);
-    return build_lowered(b, IR_CONTRACT, IR_VALUES(lhs, rhs), &(ir_ints){TILING_ITEMS, items},
-                         ir_tensor(t->instruction->out, shape));
+    return build_lowered(b, IR_CONTRACT, (ir_values){operands[2] ? 4 : 2, operands},
+                         &(ir_ints){TILING_ITEMS, items}, ir_tensor(t->instruction->out, shape));
 }
 
 static ir_value *build_dots(ir_builder *b, const tiling *t, const codegen_target *target) {
@@ -301,16 +340,14 @@ static ir_value *as_words(ir_builder *b, ir_value *x, int64_t run, int64_t count
 static ir_value *vector_side(ir_builder *b, const tiling *t, int64_t run) {
     const contraction_operand *side = t->vector;
     ir_value *x = side->value;
-    /* Packing from scattered columns would be a gather for each vector. */
-    bool is_scattered = side->free_run % t->width && side->free_run != side->free;
-    if (is_scattered) x = build_store(b, x);
+    if (is_scattered(t)) x = build_store(b, x);
     x = as_matrices(b, side, x, t->broadcast);
     if (takes_words(t)) x = as_words(b, x, run, t->instruction->k);
     /* A transposition is quick only where it reads plain vectors. */
     bool is_rearranged =
         takes_words(t) || unpacks_along_depth(side) ||
         (unpacks_along_depth(t->broadcast) && t->broadcast->unpacking.interleaved > 1);
-    if (is_rearranged && (side->free_stride != 1 || is_scattered)) x = build_store(b, x);
+    if (is_rearranged && (side->free_stride != 1 || is_scattered(t))) x = build_store(b, x);
     int64_t panels = ceil_divide(side->free, t->width), depth = x->type.dims[2];
     x = ir_pad_along(b, x, ir_fill_int(b, (ir_type){.dtype = x->type.dtype}, 0), 1, 0,
                      panels * t->width - side->free);
@@ -325,6 +362,8 @@ static bool should_split_by_panel(const tiling *t, const tile_costs *costs) {
     enum { FAR_LARGER = 16 }; /* times */
     const contraction_operand *v = t->vector;
     if (v->batch == 1 && has_few_rows(t)) return true;
+    if (skipped_by(t) == SKIPS_BY_PANEL || (skipped_by(t) == SKIPS_BY_ROWS && !t->packs))
+        return false;
     if (unpacks_along_depth(t->broadcast) && t->broadcast->free >= v->free) return false;
     double row_bytes =
         (double)element_bytes(t) * (double)t->broadcast->free * (double)max_i64(v->depth, v->free);
@@ -337,7 +376,8 @@ static bool packs_rows(const tiling *t, const tile_costs *costs) {
     const contraction_operand *side = t->broadcast;
     bool lies_along_rows = side->is_direct && side->free_stride == 1 &&
                            side->free_run == side->free && side->depth_run == side->depth;
-    return lies_along_rows && !has_few_rows(t) && !takes_words(t) && !unpacks_along_depth(side) &&
+    return lies_along_rows && !has_few_rows(t) && skipped_by(t) != SKIPS_BY_ROWS &&
+           !takes_words(t) && !unpacks_along_depth(side) &&
            side->depth * depth_stride_bytes(t, side) > costs->unpacked_span_bytes;
 }
 
@@ -362,6 +402,7 @@ static ir_value *build_tiles(ir_builder *b, const tiling *t, const codegen_targe
     bool by_panel = should_split_by_panel(t, &target->costs.tile);
     bool packs = packs_rows(t, &target->costs.tile);
     int64_t items[TILING_ITEMS] = {[TILING_BY_PANEL] = by_panel,
+                                   [TILING_SKIPS] = skipped_by(t),
                                    [TILING_PACKS_ROWS] = packs && !by_panel,
                                    [TILING_UNPACKS_RIGHT] = !t->packs && unpacks_across(t->vector)};
     /* Each block of panels would pack the rows again, so they are transposed once instead. */
@@ -397,7 +438,8 @@ ir_value *cpu_tile(ir_builder *b, const contraction_operand sides[2], const code
     double transposing =
         (double)sides[0].free * (double)sides[1].free / costs->transposed_results_a_cycle;
     swapped.cycles += transposed_next ? -transposing : transposing;
-    bool swaps = swapped.cycles < plain.cycles * costs->swap_factor;
+    bool swaps =
+        swapped.cycles < plain.cycles * costs->swap_factor && !sides[0].wants_lower_triangle;
     tiling t = swaps ? swapped : plain;
 
     contraction_operand factors[] = {*t.broadcast, *t.vector};

@@ -19,8 +19,17 @@ enum {
     TILING_PERIOD,
     TILING_UNPACKS_LEFT, /* whether the ops that make that side are part of the kernel */
     TILING_UNPACKS_RIGHT,
+    TILING_SKIPS, /* a skipped_terms */
     TILING_ITEMS,
 };
+
+typedef enum {
+    SKIPS_NOTHING,
+    SKIPS_UPPER_TILES, /* which lie wholly above the diagonal, and are left zero */
+    /* Two more operands give the start and the end of the depth, for each tile of rows or panel. */
+    SKIPS_BY_ROWS,
+    SKIPS_BY_PANEL,
+} skipped_terms;
 
 static inline const int64_t *tiling_of(const ir_node *node) {
     return node->attrs[CONTRACT_TILING].at;

@@ -223,7 +223,10 @@ static ir_value *contract_in_parts(ir_rewriter *rewriter, const contraction_oper
     for (int64_t start = 0; start < size; parts = 1) {
         int64_t length = (size - start) / parts;
         contraction_operand cut[2];
-        for (int i = 0; i < 2; i++) cut[i] = in_parts(b, &sides[i], start, parts, length, target);
+        for (int i = 0; i < 2; i++) {
+            cut[i] = in_parts(b, &sides[i], start, parts, length, target);
+            cut[i].wants_lower_triangle = sides[i].wants_lower_triangle;
+        }
         ir_value *x = target->schedule->tile(b, cut, target, false, allow_tf32);
         x = lower_sum(
             rewriter,
@@ -234,6 +237,36 @@ static ir_value *contract_in_parts(ir_rewriter *rewriter, const contraction_oper
         start += parts * length;
     }
     return total;
+}
+
+/* What x is a transposition of, and which of its dimensions each of x's is. */
+static const ir_value *before_transposing(const ir_value *x, ir_dims *order) {
+    *order = ir_dims_range(0, x->type.rank);
+    for (; ir_is(x, IR_TRANSPOSE) || ir_is(x, IR_CONVERT); x = x->node->operands.at[0]) {
+        if (ir_is(x, IR_TRANSPOSE))
+            EACH (d, *order) order->at[d] = x->node->attrs[TRANSPOSE_PERMUTATION].at[order->at[d]];
+        else if (dtype_size(x->type.dtype) <= dtype_size(x->node->operands.at[0]->type.dtype) ||
+                 !dtype_is(x->node->operands.at[0]->type.dtype, KIND_FLOAT))
+            break;
+    }
+    return x;
+}
+
+/* Whether the result is its own transpose, and large enough that computing half repays the copy. */
+static bool should_mirror(const contraction_operand sides[2], const codegen_target *target) {
+    int64_t least = target->costs.lowering.mirrored_side_elements;
+    if (!least || sides[LEFT].free < least || sides[LEFT].depth < least) return false;
+    ir_dims left, right;
+    return before_transposing(sides[LEFT].value, &left) ==
+               before_transposing(sides[RIGHT].value, &right) &&
+           ir_ints_equal(ir_dims_view(&left), ir_dims_view(&right));
+}
+
+/* [batch, n, n], with the upper triangle taken from the lower. */
+static ir_value *mirrored(ir_builder *b, ir_value *x) {
+    ir_type positions = ir_tensor(WF_I32, ir_shape(x->type));
+    ir_value *is_lower = ir_compare(b, IR_GE, ir_iota(b, positions, 1), ir_iota(b, positions, 2));
+    return ir_select(b, is_lower, x, ir_transpose(b, x, IR_INTS(0, 2, 1)));
 }
 
 ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
@@ -253,6 +286,8 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
                    sides[LEFT].free <= MOST_UNTILED_RESULTS / sides[RIGHT].free;
     bool allow_tf32 = attrs[DOT_ALLOW_TF32].at[0];
     int64_t parts = depth_parts(sides, target);
+    bool mirrors = !is_thin && should_mirror(sides, target);
+    sides[LEFT].wants_lower_triangle = sides[RIGHT].wants_lower_triangle = mirrors;
     ir_value *product;
     if (is_thin && shape.count <= WF_MAX_RANK)
         product = multiply_and_sum(rewriter, sides, &shape, is_strided_matrix_by_vector(sides));
@@ -260,6 +295,7 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
         product = contract_in_parts(rewriter, sides, parts, allow_tf32);
     else
         product = target->schedule->tile(b, sides, target, transposed_next, allow_tf32);
+    if (mirrors) product = mirrored(b, product);
 
     int64_t dims[2 * WF_MAX_RANK];
     int rank = 0;

@@ -1,6 +1,8 @@
 /* A convolution is a contraction of the kernel with a view of the padded input's windows. */
 #include "codegen/lower/lower.h"
 
+#include "support/integer.h"
+
 /* Dimensions gathered one at a time. */
 typedef struct {
     int count;
@@ -189,10 +191,107 @@ static ir_value *convolve_phases(ir_rewriter *rewriter, const ir_node *node, ir_
     return ir_slice_along(b, x, (int)of_result[2 + i], early, end);
 }
 
+static bool is_in_order(ir_ints roles) {
+    EACH (i, roles)
+        if (roles.at[i] != i) return false;
+    return true;
+}
+
+/* With features before the spatial dimensions, each image may be taken as one long row, padding
+ * included. Gives how far apart its neighbours then are along each spatial dimension, and returns
+ * how many places there are from the first result to the last. */
+static int64_t flat_results(const ir_node *node, ir_type input, int64_t *steps) {
+    int64_t places = 1, step = 1;
+    for (int i = input.rank - 3; i >= 0; i--) {
+        steps[i] = step;
+        places += (node->results.at[0]->type.dims[2 + i] - 1) * step;
+        step *= input.dims[2 + i] + node->attrs[CONVOLUTION_PAD_LOW].at[i] +
+                node->attrs[CONVOLUTION_PAD_HIGH].at[i];
+    }
+    return places;
+}
+
+/* That saves transposing the input, the result and perhaps the kernel. But it copies each window,
+ * and computes results in the padding. */
+static bool should_keep_features_first(const ir_node *node, ir_type input, ir_type kernel,
+                                       const codegen_target *target) {
+    const ir_ints *attrs = node->attrs;
+    const tile_costs *costs = &target->costs.tile;
+    bool is_plain =
+        target_has(target, HAS_SIMD) && input.rank > 2 && dtype_size(input.dtype) >= 4 &&
+        is_in_order(attrs[CONVOLUTION_INPUT_DIMS]) && is_in_order(attrs[CONVOLUTION_OUTPUT_DIMS]) &&
+        is_in_order(attrs[CONVOLUTION_KERNEL_DIMS]) &&
+        ir_attr(node, CONVOLUTION_BATCH_GROUPS) * ir_attr(node, CONVOLUTION_FEATURE_GROUPS) == 1;
+    EACH (i, attrs[CONVOLUTION_STRIDES])
+        is_plain &=
+            attrs[CONVOLUTION_STRIDES].at[i] == 1 && attrs[CONVOLUTION_INPUT_DILATIONS].at[i] == 1;
+    if (!is_plain || kernel.dims[0] == 1) return false;
+
+    int64_t steps[WF_MAX_RANK], lanes = target->vector_bytes / dtype_size(input.dtype);
+    double batch = (double)input.dims[0], outputs = (double)kernel.dims[0];
+    double weights = (double)ir_elements(kernel), depth = weights / outputs;
+    double results = (double)ir_elements(node->results.at[0]->type);
+    double vectors = batch * (double)ceil_divide(flat_results(node, input, steps), lanes);
+    double flat =
+        vectors * (weights / costs->multiply_adds_a_cycle + depth * costs->pack_vector_cycles);
+
+    double padded_outputs = (double)round_up(kernel.dims[0], lanes) / (double)lanes;
+    double transposing = costs->transposing_pack_vector_cycles / (double)lanes;
+    bool has_taps = ir_elements(kernel) > kernel.dims[0] * kernel.dims[1];
+    double packing = has_taps ? target->costs.instruction.gather_lane_cycles : transposing;
+    double usual = results / outputs * padded_outputs * depth / costs->multiply_adds_a_cycle +
+                   (results + (double)ir_elements(input)) * transposing + weights * packing;
+    return flat < usual;
+}
+
+/* The kernel, as it lies, times each image's windows. */
+static ir_value *convolve_flat(ir_rewriter *rewriter, const ir_node *node, ir_values operands) {
+    ir_builder *b = rewriter->builder;
+    ir_type result = node->results.at[0]->type;
+    ir_value *input = padded(b, node, operands.at[0]), *kernel = operands.at[1];
+    if (input != operands.at[0]) input = build_store(b, input);
+    int64_t batch = input->type.dims[0], features = input->type.dims[1], spatial_steps[WF_MAX_RANK];
+    int64_t places = flat_results(node, operands.at[0]->type, spatial_steps);
+    dimensions sizes = {3, {batch, places, features}}, sources = {3, {0, 2, 1}},
+               steps = {3, {1, 1, 1}};
+    dimensions result_sources = {2, {0, 1}}, result_steps = {2, {1, 1}};
+    dimensions reversed = {0}, contracted = {1, {2}}, kernel_places = {2, {1, 2}};
+    dimensions kernel_sizes = {3, {batch, kernel->type.dims[0], features}};
+    for (int i = 0; i < result.rank - 2; i++) {
+        int64_t taps = kernel->type.dims[2 + i];
+        add(&sizes, taps);
+        add(&sources, 2);
+        add(&steps,
+            taps > 1 ? spatial_steps[i] * node->attrs[CONVOLUTION_KERNEL_DILATIONS].at[i] : 1);
+        add(&result_sources, 2);
+        add(&result_steps, spatial_steps[i]);
+        add(&contracted, 3 + i);
+        add(&kernel_places, 3 + i);
+        add(&kernel_sizes, taps);
+        if (node->attrs[CONVOLUTION_REVERSAL].at[i]) add(&reversed, 2 + i);
+    }
+    input =
+        ir_reshape(b, input, IR_INTS(batch, features, ir_elements(input->type) / batch / features));
+    ir_value *windows =
+        build_lowered(b, IR_VIEW, IR_VALUES(input), (ir_ints[]){ints(&sources), ints(&steps)},
+                      ir_tensor(input->type.dtype, ints(&sizes)));
+    if (reversed.count) kernel = build_store(b, ir_reverse(b, kernel, ints(&reversed)));
+    kernel = ir_broadcast(b, kernel, ints(&kernel_sizes), ints(&kernel_places));
+    ir_ints attrs[DOT_ATTRS] = {IR_INTS(0), IR_INTS(0), ints(&contracted), ints(&contracted),
+                                IR_INTS(0)};
+    ir_value *x = lower_contraction(rewriter, kernel, windows, attrs, result.dtype, false);
+    if (ir_elements(x->type) == ir_elements(result)) return ir_reshape(b, x, ir_shape(result));
+    return build_lowered(b, IR_VIEW, IR_VALUES(x),
+                         (ir_ints[]){ints(&result_sources), ints(&result_steps)}, result);
+}
+
 static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values operands) {
     EACH (i, node->attrs[CONVOLUTION_STRIDES])
         if (has_phases(node, operands.at[1]->type, i))
             return convolve_phases(rewriter, node, operands, i);
+    if (should_keep_features_first(node, operands.at[0]->type, operands.at[1]->type,
+                                   target_of(rewriter)))
+        return convolve_flat(rewriter, node, operands);
     ir_builder *b = rewriter->builder;
     wf_dtype dtype = node->results.at[0]->type.dtype;
     int64_t groups =

@@ -65,7 +65,8 @@ bool prepare_for_kernel(ir_rewriter *rewriter, const ir_node *node, ir_values op
 
 static bool lower_node(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                        ir_value **results) {
-    return lower_for_any_target(rewriter, node, operands, results) ||
+    return lower_sampled_product(rewriter, node, operands, results) ||
+           lower_for_any_target(rewriter, node, operands, results) ||
            prepare_for_kernel(rewriter, node, operands, results);
 }
 

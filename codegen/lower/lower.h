@@ -29,6 +29,9 @@ const ir_module *sweep_pairs_by_rows(const ir_module *module);
 ir_rule lower_dot, lower_convolution, lower_reduce, lower_reduce_window, lower_scatter, lower_sort,
     lower_top_k;
 
+/* For a slice, a gather or a select that reads a part of a dot. */
+ir_rule lower_sampled_product;
+
 /* A dot_general on new values. `transposed_next` says that the result is wanted transposed. */
 ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
                             const ir_ints *attrs, wf_dtype result, bool transposed_next);

@@ -3,6 +3,7 @@
 
 #include "codegen/element/layout.h"
 #include "codegen/lower/unpacking.h"
+#include "support/integer.h"
 
 #include <string.h>
 
@@ -59,6 +60,43 @@ static bool is_invariant(const ir_value *x, const ir_region *region) {
     return region->parent && region->parameters.count && x->region != region;
 }
 
+typedef struct {
+    const ir_value *seen[128]; /* a larger computation is not looked into */
+    int count;
+    bool makes_zeros;
+} fixed_search;
+
+static bool is_mostly_zero(const ir_value *constant) {
+    int64_t count = ir_elements(constant->type), size = dtype_size(constant->type.dtype), zeros = 0;
+    static const char zero[8];
+    for (int64_t i = 0; i < count; i++)
+        zeros += !memcmp((const char *)constant->node->data + i * size, zero, (size_t)size);
+    return 4 * zeros > 3 * count;
+}
+
+/* Whether x depends on no argument. Only what has `elements` can give the operand its zeros. */
+static bool is_fixed(fixed_search *search, const ir_value *x, int64_t elements) {
+    for (int i = 0; i < search->count; i++)
+        if (search->seen[i] == x) return true;
+    const ir_node *node = x->node;
+    if (!node || search->count == COUNT_OF(search->seen) ||
+        !ir_class_is_computation(ir_class_of(node)))
+        return false;
+    search->seen[search->count++] = x;
+    if (ir_elements(x->type) >= elements && !search->makes_zeros)
+        search->makes_zeros = node->op == IR_COMPARE || node->op == IR_MAXIMUM ||
+                              node->op == IR_SELECT ||
+                              (node->op == IR_CONSTANT && is_mostly_zero(x));
+    EACH (i, node->operands)
+        if (!is_fixed(search, node->operands.at[i], elements)) return false;
+    return true;
+}
+
+static bool may_be_banded(const ir_value *x) {
+    fixed_search search = {0};
+    return is_fixed(&search, x, ir_elements(x->type)) && search.makes_zeros;
+}
+
 /* Of dimensions [first, end). */
 static int64_t trailing_run(const contraction_operand *operand, int first, int end,
                             int64_t *stride) {
@@ -95,6 +133,7 @@ contraction_operand describe_operand(ir_builder *builder, ir_value *x, ir_ints b
     operand.value = ir_transpose(builder, x, (ir_ints){rank, order});
 
     operand.is_invariant = is_invariant(x, builder->region);
+    operand.may_be_banded = may_be_banded(x);
     arena *scratch = arena_child(builder->module->memory);
     const ir_node *maker = find_strides(&operand, scratch, target)->node;
     arena_release(scratch);

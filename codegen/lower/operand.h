@@ -24,6 +24,9 @@ typedef struct {
     /* Another way to read it, without storing it. The fields above assume that it is stored. */
     unpacking unpacking;
     bool is_invariant; /* in the loop around the contraction, out of which its packing is lifted */
+    /* Both operands are the same, and no result above the diagonal is read. */
+    bool wants_lower_triangle;
+    bool may_be_banded; /* it comes from positions and constants alone, and looks to have zeros */
     int64_t strides[WF_MAX_RANK];
     /* The longest trailing runs of free and of contracted elements that have one stride. */
     int64_t free_run, free_stride, depth_run, depth_stride;
