@@ -10,12 +10,13 @@
  */
 static const double LOSS_WITH_LOOPS = 3, LOSS_WITHOUT_LOOPS = 0.5;
 
+/* What a program may lose: one cycle in so many, and a few more. An empty call takes about 400. */
+static const double LOST_PART = 64, LOST_CYCLES_A_CALL = 64;
+static const double LAUNCH_CYCLES = 20;
+static const double FEW_TRIPS = 2; /* which a loop of unknown length is taken to make */
+
 enum {
-    LOST_PART = 64,          /* one cycle in so many may be lost */
-    LOST_CYCLES_A_CALL = 64, /* and these too: calling an empty program takes about 400 */
-    LAUNCH_CYCLES = 20,
     USUAL_THREADS = 4,        /* code is the same for any number */
-    FEW_TRIPS = 2,            /* which a loop of unknown length is taken to make at least */
     MOST_BRIEF_VALUES = 2000, /* since each may take a place on the stack */
 };
 
