@@ -165,6 +165,20 @@ static bool reads_updated(const store_choice *c, const ir_node *node) {
     return c->estimates[array->id].reads_overwritten && is_cheaper_than_a_pass(cost, array);
 }
 
+/* Whether it only rearranges an array from outside its region, such as a scan's input. A loop would
+ * store all of it in every trip. */
+static bool is_view_from_outside(const ir_value *value) {
+    enum { LONGEST_CHAIN = 8 };
+    const ir_region *region = value->region;
+    for (int links = 0; links < LONGEST_CHAIN && value->region == region; links++) {
+        if (!ir_is(value, IR_TRANSPOSE) && !ir_is(value, IR_RESHAPE) && !ir_is(value, IR_SLICE) &&
+            !ir_is(value, IR_REVERSE))
+            return false;
+        value = value->node->operands.at[0];
+    }
+    return value->region != region;
+}
+
 static bool is_wanted_sparsely(const estimate *e, const ir_value *value) {
     return e->places <= MOST_SPARSE_USES &&
            is_cheaper_than_a_pass(touching_cost(e->elements), value);
@@ -178,13 +192,12 @@ static bool must_store(const store_choice *c, const ir_node *node) {
     if (!is_sparse && reads_updated(c, node)) return true;
     if (ir_class_of(node) == CLASS_SOURCE || (node->op == IR_BROADCAST && expands(node)))
         return false;
-    bool is_view =
-        ir_class_of(node) == CLASS_LAYOUT && node->op != IR_GATHER && node->op != IR_CONCATENATE;
-    bool is_over_budget = *e->budget < 0 && !(is_sparse && is_view);
-    if (is_over_budget || (e->demand != WANTED_ONCE && e->depth == DEEPEST)) return true;
+    if (is_view_from_outside(value)) return false;
+    if (*e->budget < 0 || (e->demand != WANTED_ONCE && e->depth == DEEPEST)) return true;
     if (is_sparse) return false;
     if (c->fused->facts[value->id].frees_many) return true;
-    if (is_view) return false;
+    if (ir_class_of(node) == CLASS_LAYOUT && node->op != IR_GATHER && node->op != IR_CONCATENATE)
+        return false;
     switch (e->demand) {
     case WANTED_OUTSIDE: return e->cost > CHEAP_OUTSIDE;
     case WANTED_SHARED: return e->cost > CHEAP;

@@ -170,6 +170,8 @@ static void time_block(trip_timing *trip, const k_block *block) {
             trip->inner_loops += trips_of(value->body) * trip_cycles(value->body, trip->ready);
         } else {
             double ready = ready_time(trip, value);
+            /* What a jump decides is waited for only when the jump goes that way. */
+            if (value->op == K_SET && block->depth > trip->depth) ready /= 2;
             trip->ready[value->op == K_SET ? value->operands[0]->id : value->id] = ready;
             if (value->op == K_SET) trip->longest_wait = fmax(trip->longest_wait, ready);
             trip->work += serial_work(value);

@@ -44,6 +44,8 @@ static k_value *extreme(k_op op, k_value *x, k_value *y) {
         if (!wins_ties) return k_binary(op, y, x);
         return k_select(k_compare(op == K_MAX ? IR_LE : IR_GE, x, y), y, x);
     }
+    /* A scalar's sign would be masked in an integer register, which takes long to reach. */
+    if (op == K_MAX && lanes_of(x, y) == 1) return negated(extreme(K_MIN, negated(x), negated(y)));
     /* Both orders differ only in those cases. Or-ing them keeps a NaN, and prefers -0. */
     k_value *one = bits_of(k_binary(op, x, y)), *other = bits_of(k_binary(op, y, x));
     k_value *either = k_or(one, other);

@@ -1,7 +1,6 @@
-/* Elementwise ops and updates of values in registers, in vectors where that pays. */
+/* Elementwise ops on values in registers, in vectors where that pays. */
 #include "codegen/registers/writer.h"
 
-#include "codegen/element/layout.h"
 #include "codegen/fuse/passes.h"
 #include "codegen/math/elementwise.h"
 #include "support/integer.h"
@@ -100,17 +99,21 @@ void apply_to_lanes(loop_writer *w, const lane_op *op, int count, k_value **cons
     }
 }
 
-static k_value **select_each(loop_writer *w, k_value **conditions, int count, k_value **yes,
-                             k_value **no) {
+k_value **select_each(loop_writer *w, k_value **conditions, int count, k_value **yes,
+                      k_value **no) {
     k_value **chosen = new_elements(w, count);
     lane_op op = {apply_select, .input_count = 3, .output_count = 1, .cost = 1};
     apply_to_lanes(w, &op, count, (k_value * *[]){conditions, yes, no}, &chosen);
     return chosen;
 }
 
-k_value **select_elements(loop_writer *w, k_value *condition, int count, k_value **yes,
-                          k_value **no) {
-    return select_each(w, repeated(w, condition, count), count, yes, no);
+static void apply_region(const lane_op *op, k_value *const *in, k_value **out) {
+    evaluate_region(op->e, op->node->regions[0], in, out);
+}
+
+lane_op region_op(const loop_writer *w, const ir_node *node) {
+    int count = node->results.count;
+    return (lane_op){apply_region, 2 * count, count, .cost = 1, .node = node, .e = w->e};
 }
 
 static void apply_elementwise(const lane_op *op, k_value *const *in, k_value **out) {
@@ -197,53 +200,4 @@ void emit_like_ops(loop_writer *w, const turn *turns, int count) {
             emit_together(w, (node_list){&node, 1});
     }
     emit_together(w, joined);
-}
-
-static void apply_equal(const lane_op *op, k_value *const *in, k_value **out) {
-    (void)op;
-    out[0] = k_compare(IR_EQ, in[0], in[1]);
-}
-
-/* A window that is whole or single along each dimension meets each element in one way only: at one
- * start, and with one of its own elements. */
-static bool meets_elements_once(const ir_node *update) {
-    ir_type whole = update->results.at[0]->type, window = update->operands.at[1]->type;
-    for (int d = 0; d < whole.rank; d++)
-        if (window.dims[d] != 1 && window.dims[d] != whole.dims[d]) return false;
-    return true;
-}
-
-void emit_held_update(loop_writer *w, const ir_node *node) {
-    const ir_value *result = node->results.at[0];
-    ir_ints shape = ir_shape(result->type), window = ir_shape(node->operands.at[1]->type);
-    if (!meets_elements_once(node)) {
-        hold_elements(w, result, elements_of(w, result));
-        return;
-    }
-    index_space *space = &w->e->space;
-    affine starts[WF_MAX_RANK];
-    EACH (d, shape) starts[d] = update_start(w->e, node, d);
-    /* Compared in the width of the elements, so that the lanes match. */
-    wf_dtype counted_in = dtype_size(result->type.dtype) == 8 ? WF_I64 : WF_I32;
-    k_value *start = affine_emit(space, affine_flatten(space, shape, starts), counted_in);
-
-    int count = element_count(result);
-    k_value **given = elements_of(w, node->operands.at[1]);
-    k_value **meeting_starts = new_elements(w, count), **updates = new_elements(w, count);
-    for (int at = 0; at < count; at++) {
-        affine outer[WF_MAX_RANK], inner[WF_MAX_RANK];
-        affine_unflatten(space, affine_constant(at), shape, outer);
-        EACH (d, shape) {
-            inner[d] = affine_constant(window.at[d] == 1 ? 0 : outer[d].constant);
-            outer[d].constant -= inner[d].constant;
-        }
-        meeting_starts[at] = k_int(w->k, counted_in, affine_flatten(space, shape, outer).constant);
-        updates[at] = given[affine_flatten(space, window, inner).constant];
-    }
-    k_value **is_met = new_elements(w, count);
-    lane_op equal = {apply_equal, .input_count = 2, .output_count = 1, .cost = 1};
-    apply_to_lanes(w, &equal, count, (k_value * *[]){repeated(w, start, count), meeting_starts},
-                   &is_met);
-    k_value **old = elements_of(w, node->operands.at[0]);
-    hold_elements(w, result, select_each(w, is_met, count, updates, old));
 }

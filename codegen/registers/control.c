@@ -109,6 +109,17 @@ static value_elements pass_on(loop_writer *w, ir_values values, const ir_node *r
     return elements;
 }
 
+static void select_by_jumping(loop_writer *w, const ir_node *node) {
+    k_value *condition = elements_of(w, node->operands.at[0])[0];
+    k_value **yes = elements_of(w, node->operands.at[1]),
+            **no = elements_of(w, node->operands.at[2]);
+    carriage all = declare_carriage(w, node, &no);
+    k_if(condition, false);
+    set_carriage(&all, &yes);
+    k_end(w->k);
+    bind_passed(w, node->results, get_carriage(w, &all));
+}
+
 static void emit_node(loop_writer *w, const ir_node *node);
 
 static void emit_region(loop_writer *w, const ir_region *region) {
@@ -119,6 +130,8 @@ static void emit_region(loop_writer *w, const ir_region *region) {
         while (i + count < turns.count && share_a_turn(&turns.at[i], &turns.at[i + count])) count++;
         if (ir_class_of(node) != CLASS_ELEMENTWISE)
             emit_node(w, node);
+        else if (turns.at[i].should_jump)
+            select_by_jumping(w, node);
         else if (surveyed(w->survey, node->results.at[0]).home == HOME_REGISTERS)
             emit_like_ops(w, &turns.at[i], count);
     }
@@ -206,11 +219,11 @@ static value_elements emit_cheap_branches(loop_writer *w, const ir_node *node, k
         w->condition = k_and(outer, taken);
         value_elements given = emit_branch(w, node, r);
         EACH (i, node->results) {
-            if (!results[i])
-                results[i] = given[i];
-            else
-                results[i] = select_elements(w, taken, element_count(node->results.at[i]), given[i],
-                                             results[i]);
+            if (!given[i]) continue;
+            int count = element_count(node->results.at[i]);
+            if (results[i])
+                given[i] = select_each(w, repeated(w, taken, count), count, given[i], results[i]);
+            results[i] = given[i];
         }
     }
     w->condition = outer;
@@ -252,6 +265,8 @@ static void emit_node(loop_writer *w, const ir_node *node) {
         return;
     else if (node->op == IR_REDUCE || node->op == IR_CUMULATIVE)
         emit_held_reduction(w, node);
+    else if (node->op == IR_SCATTER)
+        emit_held_scatter(w, node);
     else if (node->op == IR_DYNAMIC_UPDATE_SLICE)
         emit_held_update(w, node);
     else
@@ -265,13 +280,18 @@ static void emit_with(evaluator *e, const loop_survey *survey, packing how) {
     watch_evaluator(&w);
     value_elements state = new_value_elements(&w, loop->results.count);
     EACH (i, loop->results) {
-        if (is_array(&w, loop->results.at[i])) continue;
-        state[i] = is_state_in_memory(loop, i) ? load_elements(&w, loop->results.at[i])
-                                               : elements_of(&w, loop->operands.at[i]);
+        const ir_value *result = loop->results.at[i];
+        if (is_array(&w, result)) continue;
+        if (is_state_in_memory(loop, i))
+            state[i] = load_elements(&w, evaluator_buffer(e, result), result->type);
+        else
+            state[i] = elements_of(&w, loop->operands.at[i]);
     }
     state = emit_loop(&w, loop, state);
-    EACH (i, loop->results)
-        if (state[i]) store_elements(&w, loop->results.at[i], state[i]);
+    EACH (i, loop->results) {
+        const ir_value *result = loop->results.at[i];
+        if (state[i]) store_elements(&w, evaluator_buffer(e, result), result->type, state[i]);
+    }
     e->supply = NULL;
 }
 

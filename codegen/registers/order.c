@@ -42,44 +42,80 @@ static uint64_t kind_of(const loop_survey *survey, const ir_node *node, bool is_
     return kind | 1;
 }
 
-static readiness operands_ready(const table *turns, const ir_region *region, ir_values operands) {
-    readiness ready = {0};
-    EACH (i, operands) {
-        const ir_value *operand = operands.at[i];
-        if (operand->region != region || !operand->node) continue;
-        const turn *maker = table_find(turns, (const void *)&operand->node, sizeof operand->node);
-        if (compare_readiness(maker->ready, ready) > 0) ready = maker->ready;
+typedef struct {
+    const loop_survey *survey;
+    const ir_region *region;
+    table turns;   /* by node */
+    table results; /* the region's, by id */
+    bool gathers_cheap;
+} ordering;
+
+static const turn *turn_of(const ordering *o, const ir_value *value) {
+    if (value->region != o->region || !value->node) return NULL;
+    return table_find(&o->turns, (const void *)&value->node, sizeof value->node);
+}
+
+/* Integer states are mostly counters, which never wait. */
+static lateness lateness_of(const ordering *o, const ir_value *value) {
+    if (turn_of(o, value)) return turn_of(o, value)->lateness;
+    bool is_state = value->region == o->region && dtype_is(value->type.dtype, KIND_FLOAT);
+    return is_state ? SOON_AFTER_STATE : NOT_OF_STATE;
+}
+
+static void wait_for(const ordering *o, turn *own, ir_values inputs) {
+    EACH (i, inputs) {
+        const turn *maker = turn_of(o, inputs.at[i]);
+        if (maker && compare_readiness(maker->ready, own->ready) > 0) own->ready = maker->ready;
+        if (lateness_of(o, inputs.at[i]) > own->lateness)
+            own->lateness = lateness_of(o, inputs.at[i]);
     }
-    return ready;
+}
+
+static bool chooses_result_late(const ordering *o, const ir_node *node) {
+    const ir_value *result = node->results.at[0], *condition = node->operands.at[0];
+    if (node->op != IR_SELECT || !table_find(&o->results, &result->id, sizeof result->id))
+        return false;
+    if (ir_is(condition, IR_BROADCAST)) condition = condition->node->operands.at[0];
+    return ir_elements(condition->type) == 1 && lateness_of(o, condition) == LONG_AFTER_STATE;
+}
+
+static void place_elementwise(const ordering *o, turn *own) {
+    const ir_value *result = own->node->results.at[0];
+    if (surveyed(o->survey, result).is_absorbed ||
+        !fits_registers(o->survey->fused->target, result))
+        return;
+    own->should_jump = chooses_result_late(o, own->node);
+    if (node_cost(own->node) >= COSTLY_OP) {
+        own->ready = (readiness){own->ready.controls, own->ready.costly + 1, 0};
+        own->kind = kind_of(o->survey, own->node, true);
+        if (own->lateness == SOON_AFTER_STATE) own->lateness = LONG_AFTER_STATE;
+    } else if (o->gathers_cheap && !own->should_jump) {
+        own->ready.cheap++;
+        own->kind = kind_of(o->survey, own->node, false);
+    }
 }
 
 turn_list order_turns(const loop_survey *survey, const ir_region *region, bool gathers_cheap) {
     arena *memory = survey->memory;
     int count = region->nodes.count;
     turn_list turns = {NEW_ARRAY(memory, turn, count), count, count};
-    table by_node = {.memory = memory};
+    ordering o = {survey, region, {.memory = memory}, {.memory = memory}, gathers_cheap};
+    EACH (i, region->results)
+        *table_slot(&o.results, &region->results.at[i]->id, sizeof(int)) = region->results.at[i];
     int controls = 0;
     EACH (i, region->nodes) {
         const ir_node *node = region->nodes.at[i];
-        turn *own = *table_slot(&by_node, (const void *)&node, sizeof node) = &turns.at[i];
+        turn *own = *table_slot(&o.turns, (const void *)&node, sizeof node) = &turns.at[i];
         *own = (turn){node, .position = i};
+        wait_for(&o, own, node->operands);
         if (node->op == IR_WHILE || node->op == IR_CASE) {
-            own->ready.controls = ++controls;
-            own->waits_long = operands_ready(&by_node, region, node->operands).costly > 0;
-            continue;
+            own->ready = (readiness){.controls = ++controls};
+            own->should_jump = own->lateness == LONG_AFTER_STATE;
+        } else if (ir_class_of(node) == CLASS_ELEMENTWISE) {
+            place_elementwise(&o, own);
+        } else {
+            wait_for(&o, own, ir_captures(memory, node));
         }
-        ir_values inputs = ir_join_values(memory, node->operands, ir_captures(memory, node));
-        own->ready = operands_ready(&by_node, region, inputs);
-        if (ir_class_of(node) != CLASS_ELEMENTWISE) continue;
-        const ir_value *result = node->results.at[0];
-        if (surveyed(survey, result).is_absorbed || !fits_registers(survey->fused->target, result))
-            continue;
-        bool is_costly = node_cost(node) >= COSTLY_OP;
-        if (is_costly)
-            own->ready = (readiness){own->ready.controls, own->ready.costly + 1, 0};
-        else if (gathers_cheap)
-            own->ready.cheap++;
-        if (is_costly || gathers_cheap) own->kind = kind_of(survey, node, is_costly);
     }
     if (count) qsort(turns.at, (size_t)count, sizeof(turn), by_turn);
     return turns;

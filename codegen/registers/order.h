@@ -13,12 +13,18 @@ typedef struct {
     int controls, costly, cheap;
 } readiness;
 
+/* How long after the start of a trip a value comes. */
+typedef enum { NOT_OF_STATE, SOON_AFTER_STATE, LONG_AFTER_STATE } lateness;
+
 typedef struct {
     const ir_node *node;
     readiness ready;
-    uint64_t kind;   /* the same for ops that can share an instruction; 0 if it is not gathered */
-    bool waits_long; /* of a branch: its index comes from a costly op */
-    int position;    /* in the region */
+    uint64_t kind; /* the same for ops that can share an instruction; 0 if it is not gathered */
+    lateness lateness;
+    /* Of a branch, or of a select between a region's results by one condition. If that is late,
+     * even a jump that is guessed wrong half of the time lets the next trip start sooner. */
+    bool should_jump;
+    int position; /* in the region */
 } turn;
 
 typedef LIST(turn) turn_list;

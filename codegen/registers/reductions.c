@@ -1,8 +1,6 @@
 /* Reductions and scans of values in registers. */
 #include "codegen/registers/writer.h"
 
-#include "codegen/fuse/passes.h"
-#include "codegen/math/elementwise.h"
 #include "ir/query.h"
 #include "support/integer.h"
 
@@ -51,15 +49,6 @@ static k_value **take_terms(const loop_writer *w, const term_grid *grid, k_value
     return taken;
 }
 
-static void apply_region(const lane_op *op, k_value *const *in, k_value **out) {
-    evaluate_region(op->e, op->node->regions[0], in, out);
-}
-
-static lane_op reducer_of(const loop_writer *w, const ir_node *node) {
-    int count = node->results.count;
-    return (lane_op){apply_region, 2 * count, count, .cost = 1, .node = node, .e = w->e};
-}
-
 static void reduce_in_turn(loop_writer *w, const ir_node *node, const term_grid *grid) {
     bool scans = node->op == IR_CUMULATIVE;
     int count = node->results.count;
@@ -71,7 +60,7 @@ static void reduce_in_turn(loop_writer *w, const ir_node *node, const term_grid 
         scanned[i] = new_elements(w, grid->rows * grid->terms);
         in[i] = repeated(w, elements_of(w, node->operands.at[count + i])[0], grid->rows);
     }
-    lane_op reducer = reducer_of(w, node);
+    lane_op reducer = region_op(w, node);
     for (int step = 0; step < grid->terms; step++) {
         int term = scans && ir_attr(node, CUMULATIVE_REVERSE) ? grid->terms - 1 - step : step;
         for (int i = 0; i < count; i++) in[count + i] = take_terms(w, grid, terms[i], term, 1);
@@ -183,7 +172,7 @@ static void reduce_reordered(loop_writer *w, const ir_node *node, term_grid grid
     for (int i = 0; i < r.factor_count; i++)
         r.factors[i] = elements_of(w, has_products ? terms->node->operands.at[i] : terms);
     k_value *init = elements_of(w, node->operands.at[1])[0];
-    lane_op reducer = reducer_of(w, node);
+    lane_op reducer = region_op(w, node);
     r.width = choose_width(&r);
     if (has_products) {
         add_products(&r, init);

@@ -16,7 +16,9 @@ enum {
     MOST_VALUE_REGISTERS = 16,
     MOST_VALUE_ELEMENTS = 128,
     LEAST_VALUE_ELEMENTS = 32, /* that fit, however narrow the registers */
-    MOST_TERMS_IN_TURN = 32,   /* of a reduction or a scan that cannot be reordered */
+    MOST_REDUCED_REGISTERS = 64,
+    MOST_SCATTERED_ELEMENTS = 64,
+    MOST_TERMS_IN_TURN = 32, /* of a reduction or a scan that cannot be reordered */
 };
 
 /* In instructions. A branch that is mispredicted half of the time takes as long as the first. */
@@ -33,6 +35,16 @@ int lanes_of_type(const codegen_target *target, wf_dtype dtype) {
 bool fits_registers(const codegen_target *target, const ir_value *value) {
     int64_t most = (int64_t)MOST_VALUE_REGISTERS * lanes_of_type(target, value->type.dtype);
     return ir_elements(value->type) <= clamp_i64(most, LEAST_VALUE_ELEMENTS, MOST_VALUE_ELEMENTS);
+}
+
+bool fits_scattering(const codegen_target *target, const ir_node *scatter) {
+    return scatter->results.count == 1 && fits_registers(target, scatter->results.at[0]) &&
+           fits_registers(target, scatter->operands.at[2]) &&
+           ir_elements(scatter->operands.at[2]->type) <= MOST_SCATTERED_ELEMENTS;
+}
+
+int64_t most_reduced_elements(const codegen_target *target, wf_dtype dtype) {
+    return (int64_t)MOST_REDUCED_REGISTERS * lanes_of_type(target, dtype);
 }
 
 /* The array, from outside the region or a parameter of it, from which small updates make its
@@ -134,6 +146,12 @@ static int64_t registers_for(const surveyor *s, const ir_value *value) {
 
 static void add_cost_for_each(surveyor *s, const ir_value *value, int64_t cost) {
     add_cost(s, cost * registers_for(s, value), cost * ir_elements(value->type));
+}
+
+/* Of a copy in scratch. The constant part also keeps all of those within a GPU's shared memory. */
+static void add_copy_cost(surveyor *s, const ir_value *value) {
+    add_cost_for_each(s, value, 1);
+    add_cost(s, 2 * INDEXING_COST, 2 * INDEXING_COST);
 }
 
 static void mark_loop_versions(surveyor *s, const ir_node *loop, int index, int array);
@@ -243,9 +261,7 @@ static void visit_while(surveyor *s, const ir_node *loop) {
     }
 }
 
-/* If the index is long in coming, even a jump that is guessed wrong half of the time is better than
- * selecting, as the next trip can start on the guess. */
-static void visit_case(surveyor *s, const ir_node *node, bool waits_long) {
+static void visit_case(surveyor *s, const ir_node *node, bool should_jump) {
     int64_t cost_in_vain = 0;
     for (int r = 0; r < node->region_count && !s->is_refused; r++) {
         EACH (i, node->results)
@@ -256,7 +272,7 @@ static void visit_case(surveyor *s, const ir_node *node, bool waits_long) {
         visit_region(s, node->regions[r], node);
         int64_t cost = s->found->cost - cost_before;
         bool is_cheap = s->loops == loops_before && cost_in_vain + cost <= MOST_COST_IN_VAIN;
-        if (is_cheap && !waits_long) {
+        if (is_cheap && !should_jump) {
             mark_inlined(s, node->regions[r]);
             cost_in_vain += cost;
         }
@@ -269,6 +285,26 @@ static void visit_case(surveyor *s, const ir_node *node, bool waits_long) {
     }
 }
 
+/* An op with a region of scalars. Returns the cost of one call of that. */
+static int64_t visit_combining(surveyor *s, const ir_node *node) {
+    EACH (i, node->operands) read_whole(s, node->operands.at[i]);
+    EACH (i, node->results) hold(s, node->results.at[i]);
+    ir_values captures = ir_captures(s->found->memory, node);
+    EACH (i, captures) read_whole(s, captures.at[i]);
+    int64_t cost = 0;
+    EACH (i, node->regions[0]->nodes) cost += node_cost(node->regions[0]->nodes.at[i]);
+    return cost;
+}
+
+static void visit_scatter(surveyor *s, const ir_node *node) {
+    s->is_refused |= !fits_scattering(s->target, node);
+    if (s->is_refused) return;
+    int64_t updates = ir_elements(node->operands.at[2]->type);
+    int64_t cost = (visit_combining(s, node) + INDEXING_COST) * updates;
+    add_cost(s, cost, cost);
+    add_copy_cost(s, node->results.at[0]);
+}
+
 static void visit_reduction(surveyor *s, const ir_node *node) {
     const ir_value *terms = node->operands.at[0];
     int64_t elements = ir_elements(terms->type);
@@ -277,15 +313,11 @@ static void visit_reduction(surveyor *s, const ir_node *node) {
         in_turn = terms->type.dims[ir_attr(node, CUMULATIVE_DIMENSION)];
     else if (ir_combiner_op(node->regions[0]) == IR_OP_COUNT)
         in_turn = elements / max_i64(ir_elements(node->results.at[0]->type), 1);
-    s->is_refused |= !elements || elements > MOST_REDUCED_ELEMENTS || in_turn > MOST_TERMS_IN_TURN;
+    s->is_refused |= !elements || elements > most_reduced_elements(s->target, terms->type.dtype) ||
+                     in_turn > MOST_TERMS_IN_TURN;
     if (s->is_refused) return;
     s->found->largest = max_i64(s->found->largest, elements);
-    EACH (i, node->operands) read_whole(s, node->operands.at[i]);
-    EACH (i, node->results) hold(s, node->results.at[i]);
-    ir_values captures = ir_captures(s->found->memory, node);
-    EACH (i, captures) read_whole(s, captures.at[i]);
-    int64_t cost = 0;
-    EACH (i, node->regions[0]->nodes) cost += node_cost(node->regions[0]->nodes.at[i]);
+    int64_t cost = visit_combining(s, node);
     add_cost(s, (cost + 2) * max_i64(registers_for(s, terms), in_turn), cost * elements);
 }
 
@@ -316,8 +348,7 @@ static void visit_small(surveyor *s, const ir_node *node) {
     EACH (i, node->results) hold(s, node->results.at[i]);
     if (is_indexing && surveyed(s->found, node->operands.at[0]).home == HOME_REGISTERS) {
         entry_for(s, node->operands.at[0])->is_indexed = true;
-        add_cost_for_each(s, node->operands.at[0], 1); /* to copy it to scratch */
-        add_cost(s, 2 * INDEXING_COST, 2 * INDEXING_COST);
+        add_copy_cost(s, node->operands.at[0]);
     }
     if (node->op == IR_GATHER)
         add_cost(s, INDEXING_COST * elements, INDEXING_COST * elements);
@@ -338,9 +369,11 @@ static void visit_turn(surveyor *s, const turn *next) {
     if (node->op == IR_WHILE)
         visit_while(s, node);
     else if (node->op == IR_CASE)
-        visit_case(s, node, next->waits_long);
+        visit_case(s, node, next->should_jump);
     else if (node->op == IR_REDUCE || node->op == IR_CUMULATIVE)
         visit_reduction(s, node);
+    else if (node->op == IR_SCATTER)
+        visit_scatter(s, node);
     else if (!is_plain || !node->results.count)
         s->is_refused |= op_class != CLASS_SOURCE && node->op != IR_UNDEFINED;
     else if (is_array(s, node->results.at[0]))

@@ -34,9 +34,6 @@ typedef struct {
 /* In instructions. LLVM takes some 25 microseconds for each, and more in a longer function. */
 enum { MOST_LOOP_COST = 4000 };
 
-/* Of a reduction's operand, which need not fit in registers. */
-enum { MOST_REDUCED_ELEMENTS = 512 };
-
 /* NULL if the loop cannot be a scalar while. */
 loop_survey *survey_loop(arena *memory, const fusion *fused, const ir_node *loop);
 
@@ -53,5 +50,10 @@ int absorbed_operand(const fusion *fused, const ir_node *node);
 /* How many elements share a register and an instruction. */
 int lanes_of_type(const codegen_target *target, wf_dtype dtype);
 bool fits_registers(const codegen_target *target, const ir_value *value);
+
+bool fits_scattering(const codegen_target *target, const ir_node *scatter);
+
+/* The most elements of a reduction's operand, which need not fit in registers. */
+int64_t most_reduced_elements(const codegen_target *target, wf_dtype dtype);
 
 #endif

@@ -75,16 +75,14 @@ static void store_run(loop_writer *w, k_value *buffer, k_value *offset, int run,
     }
 }
 
-k_value **load_elements(loop_writer *w, const ir_value *stored) {
-    k_value **elements = new_elements(w, element_count(stored));
-    load_run(w, stored->type.dtype, evaluator_buffer(w->e, stored), k_index(w->k, 0),
-             element_count(stored), elements);
+k_value **load_elements(loop_writer *w, k_value *buffer, ir_type type) {
+    k_value **elements = new_elements(w, ir_elements(type));
+    load_run(w, type.dtype, buffer, k_index(w->k, 0), (int)ir_elements(type), elements);
     return elements;
 }
 
-void store_elements(loop_writer *w, const ir_value *stored, k_value *const *elements) {
-    store_run(w, evaluator_buffer(w->e, stored), k_index(w->k, 0), element_count(stored), elements,
-              NULL);
+void store_elements(loop_writer *w, k_value *buffer, ir_type type, k_value *const *elements) {
+    store_run(w, buffer, k_index(w->k, 0), (int)ir_elements(type), elements, NULL);
 }
 
 /* The offset, less any constant that is added last. That goes to `constant`. */
@@ -142,7 +140,7 @@ static k_value *copy_in_scratch(loop_writer *w, const ir_value *value, held_valu
     if (held->copy && held->copied_in->open) return held->copy;
     held->copy = k_scratch(w->k, ir_bytes(value->type));
     held->copied_in = w->k->current;
-    store_run(w, held->copy, k_index(w->k, 0), element_count(value), held->elements, NULL);
+    store_elements(w, held->copy, value->type, held->elements);
     return held->copy;
 }
 
@@ -172,7 +170,7 @@ void prepare_captures(loop_writer *w, const ir_node *loop) {
 static k_value *input_element(loop_writer *w, const ir_value *value, int64_t offset) {
     const held_value *held = find_held(w, value);
     if (held && held->elements[offset]->block->open) return held->elements[offset];
-    k_value **elements = load_elements(w, value);
+    k_value **elements = load_elements(w, evaluator_buffer(w->e, value), value->type);
     hold_elements(w, value, elements);
     return elements[offset];
 }

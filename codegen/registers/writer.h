@@ -47,8 +47,8 @@ void watch_evaluator(loop_writer *w);
 void hold_elements(loop_writer *w, const ir_value *value, k_value **elements);
 void forget_region(loop_writer *w, const ir_region *region); /* so that it can be emitted again */
 k_value **elements_of(loop_writer *w, const ir_value *value);
-k_value **load_elements(loop_writer *w, const ir_value *stored);
-void store_elements(loop_writer *w, const ir_value *stored, k_value *const *elements);
+k_value **load_elements(loop_writer *w, k_value *buffer, ir_type type);
+void store_elements(loop_writer *w, k_value *buffer, ir_type type, k_value *const *elements);
 /* Before a loop: puts in memory what it would otherwise put there at each trip. */
 void prepare_captures(loop_writer *w, const ir_node *loop);
 /* Writes the windows by which a version of an array differs from what memory holds. */
@@ -68,10 +68,13 @@ typedef struct lane_op {
 /* In arithmetic.c. `in` and `out` have a list of `count` scalars for each input and output. */
 void apply_to_lanes(loop_writer *w, const lane_op *op, int count, k_value **const *in,
                     k_value **const *out);
-k_value **select_elements(loop_writer *w, k_value *condition, int count, k_value **yes,
-                          k_value **no);
 void emit_like_ops(loop_writer *w, const turn *turns, int count);
+k_value **select_each(loop_writer *w, k_value **conditions, int count, k_value **yes, k_value **no);
+lane_op region_op(const loop_writer *w, const ir_node *node); /* of a reducer, or the like */
+
+/* In updates.c: a dynamic_update_slice, and a scatter. */
 void emit_held_update(loop_writer *w, const ir_node *node);
+void emit_held_scatter(loop_writer *w, const ir_node *node);
 
 /* In reductions.c: a reduce or a cumulative op. */
 void emit_held_reduction(loop_writer *w, const ir_node *node);

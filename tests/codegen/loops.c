@@ -147,6 +147,43 @@ Test(loops, a_scan_does_not_fill_its_outputs_first) {
     cr_assert_eq(count_of(stages, "broadcast"), 0, "%s", stages);
 }
 
+/* Two updates meet in one element, and one is out of range. */
+TRACED(push) {
+    wf_value ends = wf_constant(WF_I32, WF_DIMS(5), (int32_t[]){1, 3, 1, 99, 0});
+    if (*(const bool *)user) ends = wf_add(ends, wf_cast(wf_greater(in[0], wf_float(0)), WF_I32));
+    out[0] = wf_scatter(wf_mul(in[0], wf_float(-0.5)), 1, &ends, in[1], WF_SCATTER_ADD);
+}
+
+TRACED(pushes) {
+    wf_scan(push, user, 2, in, 1, out, 1, -1);
+}
+
+Test(loops, a_small_scatter_stays_in_registers) {
+    for (int varies = 0; varies < 2; varies++) {
+        traced program = {pushes, {{5}, {30, 5}}, &(bool){varies}};
+        assert_one_function(&program);
+        cr_assert_eq(count_in_dump(&program, "kernels", "x86-64-v4", "scratch") > 0, varies);
+        assert_agrees(&program, "native");
+    }
+}
+
+TRACED(propose) {
+    wf_value score = wf_tanh(wf_sub(in[1], in[0]));
+    out[0] = out[1] =
+        wf_where(wf_greater(score, wf_float(0.25)), in[1], wf_mul(in[0], wf_float(0.5)));
+}
+
+TRACED(proposals) {
+    wf_value operands[] = {element(in[0], wf_int(0)), in[0]};
+    wf_scan(propose, NULL, 2, operands, 2, out, 1, -1);
+}
+
+Test(loops, a_late_choice_of_the_state_is_a_jump) {
+    traced program = {proposals, {{100}}, .results = 2};
+    cr_assert_eq(count_in_dump(&program, "kernels", "x86-64-v4", " if "), 1);
+    assert_agrees(&program, "native");
+}
+
 TRACED(write_row) {
     out[0] = wf_update_at(in[0], 0, wf_add(in[2], wf_int(1)), in[1]);
     out[1] = wf_neg(in[1]);

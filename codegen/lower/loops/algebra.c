@@ -40,7 +40,9 @@ static int64_t depth_of(const ir_node *dot) {
 }
 
 static int64_t reduction_cost(const codegen_target *target, const ir_value *result, int64_t terms) {
-    if (!fits_registers(target, result) || terms > MOST_REDUCED_ELEMENTS) return TOO_COSTLY;
+    if (!fits_registers(target, result) ||
+        terms > most_reduced_elements(target, result->type.dtype))
+        return TOO_COSTLY;
     return TERM_COST * ceil_divide(terms, lanes_of_type(target, result->type.dtype));
 }
 
@@ -64,13 +66,14 @@ static int64_t likely_cost(const codegen_target *target, const ir_node *node) {
     case IR_WHILE:
     case IR_CASE: return regions_cost(target, node);
     case IR_DOT:
-        if (!fits_registers(target, result) || depth_of(node) > MOST_REDUCED_ELEMENTS)
-            return TOO_COSTLY;
+        if (!fits_registers(target, result)) return TOO_COSTLY;
         return reduction_cost(target, result, ir_elements(result->type) * depth_of(node));
     case IR_REDUCE:
     case IR_REDUCE_WINDOW:
         return reduction_cost(target, result, ir_elements(node->operands.at[0]->type));
     case IR_SCATTER:
+        if (fits_scattering(target, node))
+            return TERM_COST * ir_elements(node->operands.at[2]->type);
         if (ir_elements(node->operands.at[1]->type) != node->attrs[INDEXING_INDEX_MAP].count)
             return TOO_COSTLY;
         return fits_registers(target, node->operands.at[2]) ? TERM_COST : TOO_COSTLY;
