@@ -30,8 +30,9 @@ static const target_schedule schedule = {
 };
 
 static const kernel_op *const kernel_ops[] = {
-    &cpu_contraction, &cpu_panels, &cpu_scan,    &cpu_scatter,    &cpu_sort,      &cpu_sort_keys,
-    &cpu_eigh,        &cpu_svd,    &cpu_fourier, &cpu_merge_keys, &cpu_attention, NULL,
+    &cpu_contraction, &cpu_panels,       &cpu_scan, &cpu_scatter, &cpu_sort,
+    &cpu_sort_keys,   &cpu_eigh,         &cpu_svd,  &cpu_fourier, &cpu_merge_keys,
+    &cpu_attention,   &cpu_join_columns, NULL,
 };
 
 /* Any CPU can multiply a vector by an element and add it to another, in one step or two. */

@@ -12,7 +12,8 @@ void cpu_complete_target(codegen_target *target, int64_t l1_bytes, int64_t l2_by
 target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes);
 
 extern const kernel_op cpu_contraction, cpu_panels, cpu_scan, cpu_scatter, cpu_sort, cpu_sort_keys;
-extern const kernel_op cpu_eigh, cpu_svd, cpu_fourier, cpu_merge_keys, cpu_attention;
+extern const kernel_op cpu_eigh, cpu_svd, cpu_fourier, cpu_merge_keys, cpu_attention,
+    cpu_join_columns;
 
 /* Whether weft.sort_keys keeps so few of a long row that it selects them, and sorts no others. */
 bool selects_keys(const codegen_target *target, ir_type keys, int64_t keep);

@@ -247,6 +247,9 @@ typedef struct {
 static void enter(contest *c, nest shape, double factor) {
     choose_row_loop(c->stage, &shape);
     stage_kernel next = nest_emit(c->memory, c->fused, c->stage, &shape);
+    enum { MOST_UNROLLED_VALUES = 1000 }; /* which bounds LLVM's time */
+    if (shape.unrolled != NO_LOOP && next.body->value_count > MOST_UNROLLED_VALUES && c->best.body)
+        return;
     if (shape.tile != NO_LOOP) { /* the estimate takes the last block to be whole */
         int64_t vector = shape.at[shape.vector].size, tile = shape.at[shape.tile].size;
         next.rows.cycles *=
@@ -282,13 +285,13 @@ static void try_lanes(contest *c, nest shape, double factor) {
 /* Narrow elements are also tried with lanes enough to fill 16 bytes, within which they are quick to
  * shuffle, and a whole register. That copies the code for any wider ones, so it must gain more. */
 static void try_nest(contest *c, nest shape) {
-    enum { LOCAL_BYTES = 16, MOST_COPIED_COST = 64 };
+    enum { MOST_COPIED_COST = 64 };
     double factor = c->fused->target->costs.nest.choice_factor;
     try_lanes(c, shape, factor);
     bool scans_lanes = is_op(c->stage, IR_CUMULATIVE) && shape.at[shape.vector].is_reduced;
     if (c->narrowest >= 4 || shape.lanes == 1 || scans_lanes || c->stage->cost > MOST_COPIED_COST)
         return;
-    int widths[] = {LOCAL_BYTES, c->fused->target->vector_bytes};
+    int widths[] = {LOCAL_SHUFFLE_BYTES, c->fused->target->vector_bytes};
     for (int i = 0; i < COUNT_OF(widths); i++) {
         int lanes = lanes_for(widths[i] / c->narrowest, shape.at[shape.vector].size);
         if (lanes <= shape.lanes) continue;
@@ -316,7 +319,11 @@ static void try_unrolling(contest *c, nest shape, int inner) {
     enum { LONGEST = 8, MOST_UNROLLED_COST = 240 };
     const stage *s = c->stage;
     int64_t size = shape.at[inner].size;
-    if (s->node || s->reductions.count || size > LONGEST || size * s->cost > MOST_UNROLLED_COST)
+    /* The cost counts every part of a concatenation along the loop, and each step has just one. */
+    int64_t copies = size;
+    EACH (i, s->analysis->borders)
+        if (nest_step(s, shape.at[inner], s->analysis->borders.at[i])) copies = 1;
+    if (s->node || s->reductions.count || size > LONGEST || copies * s->cost > MOST_UNROLLED_COST)
         return;
 
     shape.unrolled = inner;
@@ -336,6 +343,19 @@ static bool has_unknown_steps(const stage *s) {
         EACH (j, s->analysis->accesses.at[i].offset)
             if (s->analysis->accesses.at[i].offset.at[j].atom->quotient) return true;
     return false;
+}
+
+/* Results need not go through memory where the inputs are broadcasts, with no rows to stream. */
+static void try_registers(contest *c, nest shape) {
+    enum { MOST_READS = 8 /* of an element */, REGISTERS = 4, MOST_COPIED_COST = 64 };
+    const stage *s = c->stage;
+    if (!shape.accumulates_in_memory || s->maps.count || s->cost > MOST_COPIED_COST) return;
+    EACH (i, s->inputs)
+        if (ir_elements(s->inputs.at[i]->type) >= stage_points(s) / MOST_READS) return;
+    shape.accumulates_in_memory = false;
+    shape.jammed = NO_LOOP;
+    shape.lanes = REGISTERS * register_lanes(c->fused, s);
+    try_nest(c, shape);
 }
 
 /* Where a row is short, folding its lanes takes much of its time. */
@@ -407,6 +427,7 @@ stage_kernel cpu_loops(arena *memory, const fusion *fused, const stage *s) {
         bool is_contiguous = is_contiguous_along(s, plain.at[loop]);
         nest shape = with_vector_loop(fused, s, plain, loop, is_contiguous);
         try_nest(&c, shape);
+        try_registers(&c, shape);
         try_folding(&c, shape);
         try_period(&c, with_vector_loop(fused, s, plain, loop, false),
                    period_of(s, plain.at[loop]));

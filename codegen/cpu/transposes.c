@@ -43,12 +43,11 @@ static affine staged_offset(nest_writer *w, affine column, affine row) {
 /* Reads a block of the value along the tile loop, a strip of squares at a time. */
 static staged_block stage_block(nest_writer *w, const ir_value *value, stretch vector,
                                 stretch tile) {
-    enum { LOCAL_BYTES = 16 };
     index_space *space = &w->e->space;
     int lanes = w->shape->lanes;
     int size = dtype_size(value->type.dtype);
     staged_block block = {value, value->type.dtype == WF_BOOL ? WF_U8 : value->type.dtype, lanes};
-    if (size < 4) block.side = (int)min_i64(lanes, LOCAL_BYTES / size);
+    if (size < 4) block.side = (int)min_i64(lanes, LOCAL_SHUFFLE_BYTES / size);
     k_value *strip = k_scratch(w->k, block.side * tile.length * size);
     block.scratch = k_scratch(w->k, vector.length * tile.length * size);
     const k_block *outside = w->k->current;

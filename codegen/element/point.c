@@ -150,6 +150,12 @@ affine reduced_offset(evaluator *e, const affine *point) {
 
 void running_fold_lanes(evaluator *e, running_values running, k_value **values, int lanes,
                         int left) {
+    ir_op op = ir_combiner_op(running.nodes.at[0].node->regions[0]);
+    bool is_one_flag = running.values.count == 1 && values[0]->dtype == WF_BOOL;
+    if (is_one_flag && left == 1 && (op == IR_OR || op == IR_AND)) {
+        values[0] = op == IR_OR ? k_any(values[0]) : k_not(k_any(k_not(values[0])));
+        return;
+    }
     k_value **upper = NEW_ARRAY(e->k->memory, k_value *, running.values.count);
     for (int half = lanes / 2; half >= left; half /= 2) {
         EACH (i, running.values) {

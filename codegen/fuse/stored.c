@@ -24,6 +24,7 @@ enum {
 
 typedef struct {
     int cost, depth;
+    bool is_generated;      /* from iotas and broadcasts alone */
     double held;            /* temporaries as large as it, which last until it is computed */
     bool reads_overwritten; /* computing it reads an array that is overwritten in place */
     double elements;        /* that are wanted, over all uses */
@@ -132,7 +133,8 @@ static void estimate_costs(store_choice *c, const ir_region *region) {
         const ir_node *node = region->nodes.at[i];
         for (int r = 0; r < node->region_count && ir_class_of(node) == CLASS_CONTROL; r++)
             estimate_costs(c, node->regions[r]);
-        estimate sum = {.cost = can_fold(node) ? node_cost(node) : 1};
+        estimate sum = {.cost = can_fold(node) ? node_cost(node) : 1,
+                        .is_generated = can_fold(node) && node->op != IR_CONSTANT};
         for (int j = 0; can_fold(node) && j < node->operands.count; j++) {
             const ir_value *operand = node->operands.at[j];
             int repeats = is_short_reduce(node) ? (int)reduced_count(node) : 1;
@@ -141,6 +143,7 @@ static void estimate_costs(store_choice *c, const ir_region *region) {
             if (!is_spread)
                 sum.cost =
                     (int)min_i64(sum.cost + repeats * operand_cost(c, operand), MOST_STAGE_COST);
+            sum.is_generated &= is_spread || c->estimates[operand->id].is_generated;
             sum.depth = (int)max_i64(sum.depth, c->estimates[operand->id].depth % DEEPEST + 1);
             sum.reads_overwritten |= c->is_overwritten[stored_origin(operand)->id] ||
                                      c->estimates[operand->id].reads_overwritten;
@@ -184,6 +187,15 @@ static bool is_wanted_sparsely(const estimate *e, const ir_value *value) {
            is_cheaper_than_a_pass(touching_cost(e->elements), value);
 }
 
+/* Whether its users' places cost little more than storing it: between them they want no more
+ * elements than it has, as slices of its channels do, or it is large and made of no large array. */
+static bool is_cheap_to_share(const estimate *e, const ir_value *value) {
+    enum { MOST_PLACES = 4, MOST_COPIED_COST = 32, LEAST_LARGE_BYTES = 1 << 20 };
+    if (e->places > MOST_PLACES || (e->places - 1) * e->cost > MOST_COPIED_COST) return false;
+    bool is_large = ir_bytes(value->type) >= LEAST_LARGE_BYTES;
+    return is_large && (e->is_generated || e->elements <= (double)ir_elements(value->type));
+}
+
 static bool must_store(const store_choice *c, const ir_node *node) {
     const ir_value *value = node->results.at[0];
     const estimate *e = &c->estimates[value->id];
@@ -200,7 +212,7 @@ static bool must_store(const store_choice *c, const ir_node *node) {
         return false;
     switch (e->demand) {
     case WANTED_OUTSIDE: return e->cost > CHEAP_OUTSIDE;
-    case WANTED_SHARED: return e->cost > CHEAP;
+    case WANTED_SHARED: return e->cost > CHEAP && !is_cheap_to_share(e, value);
     case WANTED_REPEATED: return e->cost > CHEAP_REPEATED;
     case WANTED_DIRECT: return node->op != IR_CONVERT;
     default: return false;

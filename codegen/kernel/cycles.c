@@ -37,16 +37,17 @@ static bool stays_within(const k_value *shuffle, int run) {
     return is_local || is_copied;
 }
 
-/* Instructions move bytes only within 16 of them, so wider shuffles take several. */
 static double shuffle_cycles(const k_value *value) {
-    enum { LOCAL_BYTES = 16, CROSSING_FACTOR = 2 };
+    enum { CROSSING_FACTOR = 2 };
     const codegen_target *target = value->owner->target;
     int size = dtype_size(value->dtype);
     int64_t bytes = (int64_t)value->lanes * size;
-    bool moves_freely = size >= (target_has(target, HAS_FULL_SHUFFLES) ? 2 : 4);
+    bool moves_freely = size >= (target_has(target, HAS_FULL_SHUFFLES) ? 2 : 4) ||
+                        target_has(target, HAS_BYTE_SHUFFLES);
     double count = registers_of(value);
-    if (!moves_freely && bytes > LOCAL_BYTES && !stays_within(value, LOCAL_BYTES / size))
-        count = (double)ceil_divide(CROSSING_FACTOR * bytes, LOCAL_BYTES);
+    if (!moves_freely && bytes > LOCAL_SHUFFLE_BYTES &&
+        !stays_within(value, LOCAL_SHUFFLE_BYTES / size))
+        count = (double)ceil_divide(CROSSING_FACTOR * bytes, LOCAL_SHUFFLE_BYTES);
     return count * target->costs.instruction.shuffle_cycles;
 }
 

@@ -131,8 +131,11 @@ k_value *k_shuffle(k_value *x, k_value *y, int lanes, const int64_t *picks);
 k_value *k_lane_range(k_value *x, int first, int lanes);
 k_value *k_any(k_value *condition);
 k_value *k_lane_bits(k_value *condition); /* an i64, whose bit i is lane i of a vector */
+/* Without HAS_BYTE_SHUFFLES, bytes are quick to shuffle only within runs of this many. */
+enum { LOCAL_SHUFFLE_BYTES = 16 };
+
 /* In place, of a square whose side is a power of two. Rows of 1- or 2-byte elements may hold
- * several squares side by side, of at most 16 bytes each. */
+ * several squares side by side, of at most LOCAL_SHUFFLE_BYTES each. */
 void k_transpose(k_value **rows, int count);
 
 /* Buffers. Loads from one that is `constant` for the whole function are pure, so they may be

@@ -103,7 +103,8 @@ static void transpose_by_halves(k_value **rows, int count) {
 void k_transpose(k_value **rows, int count) {
     kernel *k = rows[0]->owner;
     int lanes = (int)max_i64(rows[0]->lanes, count);
-    bool is_narrow = dtype_size(rows[0]->dtype) < 4 && count * dtype_size(rows[0]->dtype) <= 16;
+    bool is_narrow =
+        dtype_size(rows[0]->dtype) < 4 && count * dtype_size(rows[0]->dtype) <= LOCAL_SHUFFLE_BYTES;
     if (!target_has(k->target, HAS_FULL_SHUFFLES) && !is_narrow) {
         ENSURE(lanes == count);
         transpose_by_halves(rows, count);

@@ -18,29 +18,6 @@ ir_value *build_store(ir_builder *builder, ir_value *x) {
     return build_lowered(builder, IR_STORE, IR_VALUES(x), NULL, x->type);
 }
 
-/* Folded into its consumer, a concatenation evaluates every part for every element. One of many
- * parts is written a part at a time instead. */
-static bool lower_concatenate(ir_rewriter *rewriter, const ir_node *node, ir_values parts,
-                              ir_value **results) {
-    enum { MOST_FOLDED_PARTS = 4, MOST_FOLDED_ELEMENTS = 16 };
-    ir_builder *b = rewriter->builder;
-    ir_type type = node->results.at[0]->type;
-    if (parts.count <= MOST_FOLDED_PARTS || ir_elements(type) <= MOST_FOLDED_ELEMENTS) return false;
-    int64_t along = ir_attr(node, CONCATENATE_DIMENSION);
-    ir_type scalar = {.dtype = WF_I64};
-    ir_value *starts[WF_MAX_RANK];
-    for (int d = 0; d < type.rank; d++) starts[d] = ir_fill_int(b, scalar, 0);
-    int64_t start = 0;
-    results[0] = build_lowered(b, IR_UNDEFINED, (ir_values){0}, NULL, type);
-    EACH (i, parts) {
-        starts[along] = ir_fill_int(b, scalar, start);
-        results[0] =
-            ir_dynamic_update_slice(b, results[0], parts.at[i], (ir_values){type.rank, starts});
-        start += parts.at[i]->type.dims[along];
-    }
-    return true;
-}
-
 static bool lower_for_any_target(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                                  ir_value **results) {
     switch (node->op) {

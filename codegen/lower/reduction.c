@@ -163,8 +163,33 @@ bool give_narrowed(ir_builder *b, const ir_node *node, ir_values wide, ir_value 
     return true;
 }
 
+/* An argmax of a few elements is comparisons of slices, so that it fuses with its neighbours, as in
+ * jnp.select. Fusion unrolls a short reduction by itself only if it has one result. */
+static bool unroll_search(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                          ir_value **results) {
+    enum { MOST_ELEMENTS = 4 };
+    ir_ints dimensions = node->attrs[REDUCE_DIMENSIONS];
+    if (dimensions.count != 1 || !is_extremum_search(node)) return false;
+    ir_builder *b = rewriter->builder;
+    int along = (int)dimensions.at[0];
+    int64_t count = operands.at[0]->type.dims[along];
+    if (count > MOST_ELEMENTS) return false;
+    ir_ints shape = ir_shape(node->results.at[0]->type);
+    for (int i = 0; i < 2; i++) results[i] = ir_broadcast(b, operands.at[2 + i], shape, IR_NO_INTS);
+    for (int64_t at = 0; at < count; at++) {
+        ir_value *arguments[4] = {results[0], results[1]};
+        for (int i = 0; i < 2; i++)
+            arguments[2 + i] =
+                ir_reshape(b, ir_slice_along(b, operands.at[i], along, at, at + 1), shape);
+        ir_values best = ir_rewrite_inline(rewriter, node->regions[0], (ir_values){4, arguments});
+        EACH (i, best) results[i] = best.at[i];
+    }
+    return true;
+}
+
 bool lower_reduce(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                   ir_value **results) {
+    if (unroll_search(rewriter, node, operands, results)) return true;
     combiner how = combiner_for(rewriter, node);
     ir_values wide = reduce_in_blocks(&how, widen_for_combining(&how, operands),
                                       node->attrs[REDUCE_DIMENSIONS], reduction_commutes(node));

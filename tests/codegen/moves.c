@@ -101,3 +101,46 @@ TEST_ON_EACH_LEVEL(moves, short_rows_are_folded_together) {
         assert_right(&(traced){row_results, {{203, 21}}, .results = 2, .integers = &types[i]},
                      target);
 }
+
+/* `user` is how many parts there are. Every fifth is three columns wide. */
+static void side_by_side(const wf_value *in, wf_value *out, void *user) {
+    wf_value parts[40];
+    int count = *(const int *)user;
+    for (int i = 0; i < count; i++)
+        parts[i] = wf_index(in[0], "%d:%d, :%d", i, i + 53, i % 5 == 4 ? 3 : 1);
+    out[0] = wf_concatenate(count, parts, 1);
+}
+
+TEST_ON_EACH_LEVEL(moves, many_columns_are_joined_by_one_kernel) {
+    for (int i = 0; i < COUNT_OF(types); i++) {
+        int count = i % 2 ? 21 : 5;
+        traced program = {side_by_side, {{80, 3}}, .user = &count, .integers = &types[i]};
+        cr_assert_eq(count_in_dump(&program, "fused", target, "join_columns over"), 1);
+        assert_right(&program, target);
+    }
+}
+
+static void pooled(const wf_value *in, wf_value *out, void *options) {
+    out[0] = wf_max_pool(in[0], options);
+}
+
+Test(moves, overlapping_windows_share_partial_results) {
+    static const char *const options[] = {"window=7x5, stride=1, padding=same",
+                                          "window=1x59, stride=1x2, padding=same"};
+    for (int i = 0; i < COUNT_OF(options); i++) {
+        traced program = {pooled, {{1, 20, 130, 1}}, .user = (void *)options[i]};
+        cr_assert_geq(count_of(fused_stages(&program), " over "), 2);
+        assert_same_results(&program, "backend=cpu", "backend=interpreter", false);
+    }
+}
+
+static void differences_of_eye(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value scaled = wf_abs(wf_mul(wf_add(wf_eye(WF_F32, 600), wf_float(2)), in[0]));
+    out[0] = wf_sub(wf_index(scaled, "1:"), wf_index(scaled, ":-1"));
+}
+
+Test(moves, a_large_array_made_of_broadcasts_is_not_stored) {
+    cr_assert_eq(count_of(fused_stages(&(traced){differences_of_eye, .shapes = {{600}}}), " over "),
+                 1);
+}

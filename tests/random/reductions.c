@@ -140,7 +140,7 @@ static windows random_windows(generator *random, int rank, bool dilated) {
     ir_dims *attrs = plan.attrs;
     for (int count = 1 + below(random, 2); count--;) {
         int d = below(random, rank);
-        attrs[WINDOW_SIZES].at[d] = between(random, 1, 4);
+        attrs[WINDOW_SIZES].at[d] = between(random, 1, dilated && chance(random, 15) ? 30 : 4);
         attrs[WINDOW_STRIDES].at[d] = ONE_OF(random, int, 1, 1, 2, 2, 3);
         attrs[WINDOW_PAD_LOW].at[d] = ONE_OF(random, int, 0, 0, 1, 2);
         attrs[WINDOW_PAD_HIGH].at[d] = ONE_OF(random, int, 0, 0, 1, 2);

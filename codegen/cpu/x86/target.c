@@ -34,6 +34,7 @@ static uint64_t capabilities_of(uint64_t features) {
     if (features & X86_AVX2) has |= HAS_WORD_MASKS;
     if (features & X86_AVX512VL) has |= HAS_SCALE | HAS_RSQRT_14 | HAS_TERNARY_LOGIC;
     if (features & X86_AVX512BW) has |= HAS_MASK_REGISTERS | HAS_FULL_SHUFFLES;
+    if (features & X86_AVX512_VBMI) has |= HAS_BYTE_SHUFFLES;
     return has;
 }
 
@@ -85,7 +86,8 @@ static void describe_this_machine(codegen_target *target) {
     while (best->features & ~processor_isa().features) best++;
     level here = *best;
     if (here.features & X86_AVX512F)
-        here.features |= processor_isa().features & (X86_AVX512_VNNI | X86_AVX512_BF16);
+        here.features |=
+            processor_isa().features & (X86_AVX512_VNNI | X86_AVX512_BF16 | X86_AVX512_VBMI);
     else if (here.features & X86_AVX2)
         here.features |= processor_isa().features & X86_AVX_VNNI;
     /* A virtual machine may report no cache, or an absurd one. */
