@@ -23,11 +23,12 @@ enum {
     SHORT_WINDOW = 8,      /* elements, in fewer of which updates are not computed */
     OWNERS_FOR_A_BYTE = 2, /* of a window; with more, reading the indices takes the longest */
     MOST_OWNERS = 256,
-    OWNERS_IN_A_BLOCK = 32, /* even one thread cuts an operand that is worth more */
+    OWNERS_IN_A_BLOCK = 64, /* even one thread cuts an operand that is worth more */
     MOST_SAMPLES = 256,     /* of sorted indices */
     LONG_RUN = 24, /* updates, over which one mispredicted branch is cheaper than their waits */
     COPIED_OPERAND_BYTES = 64 << 10,
     UPDATES_WORTH_A_COPY = 8, /* for each element */
+    ITEMS_AHEAD = 16,         /* in a list, at which long windows are fetched */
     COPIED_BODY_COST = 24,    /* the most at which a window's tail is written without a mask */
 };
 
@@ -323,6 +324,45 @@ static stretch open_chunks(scatterer *s) {
     return (stretch){first, k_min(plus(first, CHUNK_INDICES), all.end)};
 }
 
+/* Fetches `elements` from where each load since access `first` began, if its array is large. Loads
+ * that were made only for this are dropped. */
+static void fetch_loaded(const scatterer *s, int first, int64_t elements, int level) {
+    enum { LINE = 64, MOST_LINES = 8 };
+    int64_t near_bytes = s->k->target->costs.nest.cached_array_bytes;
+    if (level == 1) near_bytes /= 2; /* the operand takes its share of the L2 cache */
+    for (int i = first; i < s->e->accesses.count; i++) {
+        memory_access access = s->e->accesses.at[i];
+        const ir_value *value = stored_origin(access.value);
+        if (ir_bytes(value->type) <= near_bytes) continue;
+        k_value *offset = affine_emit(&s->e->space, access.offset, WF_I64);
+        int64_t step = LINE / dtype_size(value->type.dtype);
+        for (int64_t at = 0; at < min_i64(elements, MOST_LINES * step); at += step)
+            k_prefetch(level, value->type.dtype, evaluator_buffer(s->e, value),
+                       k_add(offset, k_index(s->k, at)));
+    }
+}
+
+static void fetch_updates(scatterer *s, k_value *position, int64_t windows, int level) {
+    int first = s->e->accesses.count;
+    move_to(s, s->window - 1, run_from(s, s->window - 1, position, 1));
+    evaluate(s->e, s->node->operands.at[s->node->results.count + 1], s->point, NULL);
+    fetch_loaded(s, first, windows * inner_window(s->node), level);
+}
+
+/* Listing and applying take turns, so the hardware would lose track of both their streams. Short
+ * windows share lines with their neighbours, and are fetched only if some here are `wanted`. */
+static void fetch_from_next_chunk(scatterer *s, k_value *position, int lanes, k_value *wanted) {
+    int first = s->e->accesses.count;
+    int loop = s->window - 1;
+    k_value *later = k_min(plus(position, CHUNK_INDICES), k_index(s->k, s->loops[loop].size - 1));
+    affine start[WF_MAX_RANK];
+    move_to(s, loop, run_from(s, loop, later, 1));
+    indexed_position(s->e, s->node, s->point, NULL, start);
+    fetch_loaded(s, first, lanes, 2);
+    if (inner_window(s->node) < SHORT_WINDOW)
+        fetch_updates(s, k_select(is_above(wanted, 0), later, k_index(s->k, 0)), lanes, 2);
+}
+
 /* For each byte, the numbers of its set bits, as bytes. */
 static k_value *table_of_set_bits(kernel *k) {
     int64_t rows[1 << LISTED_LANES] = {0};
@@ -354,7 +394,7 @@ static chunk_list list_chunk(scatterer *s, stretch chunk) {
     wf_dtype dtype = ir_elements(s->operand) > INT32_MAX ? WF_I64 : WF_I32;
     k_value *starts = k_scratch(k, (int64_t)(lanes + CHUNK_INDICES) * dtype_size(dtype));
     chunk_list list = {k_advance(dtype, starts, k_index(k, lanes)), dtype,
-                       k_scratch(k, (int64_t)CHUNK_INDICES * dtype_size(WF_U16))};
+                       k_scratch(k, (int64_t)(CHUNK_INDICES + ITEMS_AHEAD) * dtype_size(WF_U16))};
     k_value *count = k_variable(k_index(k, 0), 1);
     k_value *listed_from = k_variable(k_int(k, WF_U16, 0), LISTED_LANES);
 
@@ -372,6 +412,7 @@ static chunk_list list_chunk(scatterer *s, stretch chunk) {
 
     k_value *bits = k_lane_bits(k_splat(applies ? applies : k_int(k, WF_BOOL, 1), lanes));
     if (size % lanes) bits = k_binary(K_SHIFT_RIGHT, bits, k_sub(next, position));
+    fetch_from_next_chunk(s, position, lanes, bits);
     k_value *set_bits = table_of_set_bits(k);
     for (int lane = 0; lane < lanes; lane += LISTED_LANES) {
         k_value *byte = masked(shifted_right(bits, lane), low_bits(LISTED_LANES));
@@ -383,7 +424,12 @@ static chunk_list list_chunk(scatterer *s, stretch chunk) {
     }
     k_end(k);
     list.count = k_get(count);
+    k_store(k_run(list.wanted, list.count, ITEMS_AHEAD), k_int(k, WF_U16, 0));
     return list;
+}
+
+static k_value *listed_position(chunk_list list, k_value *item) {
+    return k_convert(k_load(WF_U16, k_run(list.wanted, item, 1)), WF_I64);
 }
 
 /* Where single floats have many updates each, those often follow each other, as a segment's do. */
@@ -417,7 +463,9 @@ static void apply_listed(scatterer *s) {
     k_value *kept = k_variable(k_bits(k, s->operand.dtype, 0), 1);
     k_value *item =
         k_for_about(k_index(k, 0), list.count, 1, min_i64(s->loops[loop].size, CHUNK_INDICES));
-    k_value *in_chunk = k_convert(k_load(WF_U16, k_run(list.wanted, item, 1)), WF_I64);
+    k_value *in_chunk = listed_position(list, item);
+    if (inner_window(s->node) >= SHORT_WINDOW)
+        fetch_updates(s, k_add(chunk.first, listed_position(list, plus(item, ITEMS_AHEAD))), 1, 1);
     k_value *start = k_load(list.start_dtype, k_run(list.starts, in_chunk, 1));
     move_to(s, loop, run_from(s, loop, k_add(chunk.first, in_chunk), 1));
     affine offset = affine_of(&s->e->space, start, (interval){0, ir_elements(s->operand) - 1});
