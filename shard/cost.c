@@ -158,21 +158,31 @@ double hinted_shards(const planner *plan, const shard_site *site) {
     return (double)split_total_shards(&hinted);
 }
 
-double work_cost(const shard_site *site, double hinted) {
+/* Where the rows themselves are dealt out, taking each from its holder moves far more than a copy.
+ */
+static bool copies_its_stack(const planner *plan, const shard_site *site) {
+    const split *hint = &graph_term(plan->graph, site, 0)->hint;
+    if (!site->takes_large_rows || !hint->count || split_shards(hint, 0) > 1) return false;
+    split cuts = rule_apply(&site->rule, 0, &site->choice);
+    return !split_equal(&cuts, hint);
+}
+
+double work_cost(const planner *plan, const shard_site *site, double hinted) {
     double work = site->rule.work * site->scope->repeats;
     double each = work / (double)split_total_shards(&site->choice);
     double cost = WORK_COST * each + LOST_WORK_COST * fmax(0, each - work / hinted);
     if (!site->saves_memory) return cost;
     double bytes = (double)ir_bytes(rule_type(&site->rule, 0)) * site->scope->repeats;
     double held = bytes / (double)split_total_shards(&site->choice);
+    if (copies_its_stack(plan, site)) return cost + HOARDING_COST * held;
     return cost + HOARDING_COST * fmax(0, held - bytes / hinted);
 }
 
 double choose_and_price(const planner *plan, shard_site *site, const split *choice) {
     double hinted = hinted_shards(plan, site);
-    double before = traffic_around(plan, site) + work_cost(site, hinted);
+    double before = traffic_around(plan, site) + work_cost(plan, site, hinted);
     choose_cut(plan, site, choice);
-    return traffic_around(plan, site) + work_cost(site, hinted) - before;
+    return traffic_around(plan, site) + work_cost(plan, site, hinted) - before;
 }
 
 double settle_needs(const planner *plan) {

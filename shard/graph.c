@@ -13,6 +13,9 @@ enum { GUESSED_TRIPS = 16, LONGEST_REMADE_CHAIN = 12 };
  * save traffic only up to this size. A model that needs sharding to fit has larger ones. */
 enum { LARGEST_HOARDED_BYTES = 8 << 20 };
 
+/* For smaller rows, a collective each would be mostly latency. */
+enum { SMALLEST_LARGE_ROW_BYTES = 1 << 20 };
+
 typedef void sharding_visitor(void *user, const ir_sharding *sharding);
 
 static void visit_one(const ir_sharding *sharding, sharding_visitor *visit, void *user) {
@@ -307,8 +310,10 @@ static void add_op(const site_builder *at, const ir_node *node) {
     shard_site *site = add_site(at, rule_of_node(at->graph->memory, node), ir_ops[node->op].name);
     mark_if_remade(at->graph, site);
     bool takes_rows = node->op == IR_DYNAMIC_SLICE || node->op == IR_DYNAMIC_UPDATE_SLICE;
-    site->saves_memory = takes_rows && at->scope->repeats > 1 &&
-                         ir_bytes(node->operands.at[0]->type) > LARGEST_HOARDED_BYTES;
+    if (!takes_rows || at->scope->repeats <= 1) return;
+    const ir_value *row = node->op == IR_DYNAMIC_SLICE ? node->results.at[0] : node->operands.at[1];
+    site->saves_memory = ir_bytes(node->operands.at[0]->type) > LARGEST_HOARDED_BYTES;
+    site->takes_large_rows = site->saves_memory && ir_bytes(row->type) >= SMALLEST_LARGE_ROW_BYTES;
 }
 
 static void add_node(const site_builder *at, const ir_node *node) {

@@ -37,7 +37,11 @@ typedef struct {
     bool is_loop_state;
     bool stops_forward, stops_backward; /* propagation: to its results, and to its inputs */
     bool saves_memory; /* its first input stays in as many shards as it is hinted */
-    bool is_wide;      /* while it passes terms on, it has 16-bit floats in f32 */
+    /* It reads or writes large rows of that input, a stack, which is not worth a copy in another
+     * split: it stays just as it is hinted, and each row is resharded in its turn. */
+    bool takes_large_rows;
+    bool has_pinned_stack; /* annotations reach the stack without passing through its rows */
+    bool is_wide;          /* while it passes terms on, it has 16-bit floats in f32 */
 } shard_site;
 
 /* A split in which some sites read a value. */

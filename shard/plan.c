@@ -126,12 +126,12 @@ static bool improve(const planner *plan, shard_site *site) {
     split_list candidates;
     look_around(&around, plan, site);
     list_candidates(&candidates, &site->rule, &around);
-    double hinted = hinted_shards(plan, site), least = traffic + work_cost(site, hinted);
+    double hinted = hinted_shards(plan, site), least = traffic + work_cost(plan, site, hinted);
     split before = site->choice, best = before;
     EACH (i, candidates) {
         if (split_equal(&candidates.at[i], &before)) continue;
         choose_cut(plan, site, &candidates.at[i]);
-        double cost = work_cost(site, hinted);
+        double cost = work_cost(plan, site, hinted);
         if (cost < least) cost += traffic_around(plan, site);
         if (cost >= least) continue;
         least = cost;

@@ -33,7 +33,7 @@ double traffic_around(const planner *plan, const shard_site *site);
 
 /* The shards that the hints give a site, and what its choice costs besides traffic. */
 double hinted_shards(const planner *plan, const shard_site *site);
-double work_cost(const shard_site *site, double hinted);
+double work_cost(const planner *plan, const shard_site *site, double hinted);
 
 /* Gives each need its parent, which trying choices has left wrong. Returns all the traffic. */
 double settle_needs(const planner *plan);

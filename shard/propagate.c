@@ -117,6 +117,10 @@ static void visit_free(propagator *spread, const shard_site *site) {
     }
     EACH (t, rule->terms) {
         if (t < rule->input_count ? site->stops_backward : site->stops_forward) continue;
+        /* Leaders must not give a gradient's stack another split than its weights have. */
+        bool is_stack =
+            site->has_pinned_stack && ir_type_equal(rule_type(rule, t), rule_type(rule, 0));
+        if (is_stack && spread->only_leaders) continue;
         EACH (s, sources) {
             split cuts = rule_apply(rule, t, &sources.at[s].choice);
             extend_value(spread, rule->terms.at[t].value, &cuts, false);
@@ -239,20 +243,29 @@ static void write_back(ir_module *module, const shard_graph *graph) {
     }
 }
 
-static void run_stages(propagator *spread, bool only_leaders) {
-    spread->only_leaders = only_leaders;
-    for (propagation_stage stage = STAGE_PINS; stage <= STAGE_ALL; stage++)
-        run_stage(spread, stage);
+static void note_pinned_stacks(const shard_graph *graph) {
+    EACH (s, graph->sites) {
+        shard_site *site = graph->sites.at[s];
+        site->has_pinned_stack = site->takes_large_rows && graph_term(graph, site, 0)->hint.count;
+    }
 }
 
-static shard_graph *spread_hints(shard_graph *graph, const bool *leads) {
+static void run_stages(propagator *spread, bool only_leaders) {
+    spread->only_leaders = only_leaders;
+    for (propagation_stage stage = STAGE_PINS; stage <= STAGE_ALL; stage++) {
+        run_stage(spread, stage);
+        if (stage == STAGE_SAME_SIZE && !spread->leads && !spread->priority)
+            note_pinned_stacks(spread->graph);
+    }
+}
+
+static void spread_hints(shard_graph *graph, const bool *leads) {
     for (int id = 0; id < graph->value_count; id++) graph->values[id].hint = (split){0};
     propagator spread = begin(graph, leads);
     for (; spread.priority < INT_MAX; spread.priority = next_priority(graph, spread.priority)) {
         if (leads) run_stages(&spread, true);
         run_stages(&spread, false);
     }
-    return graph;
 }
 
 /* Of two graphs of one module, each of which has grids of its own. */
@@ -278,7 +291,10 @@ static rival_list list_rivals(const ir_module *module) {
     leader_sets leaders = find_leaders(memory, rivals.at[0]);
     spread_hints(rivals.at[0], NULL);
     EACH (i, leaders) {
-        shard_graph *graph = spread_hints(graph_build(module), leaders.at[i]);
+        shard_graph *graph = graph_build(module);
+        EACH (s, graph->sites)
+            graph->sites.at[s]->has_pinned_stack = rivals.at[0]->sites.at[s]->has_pinned_stack;
+        spread_hints(graph, leaders.at[i]);
         bool is_new = true;
         EACH (r, rivals) is_new = is_new && !have_same_hints(rivals.at[r], graph);
         if (is_new)

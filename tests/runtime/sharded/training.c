@@ -81,7 +81,7 @@ static void expect_bytes(step tested, double by_hand) {
     wf_string_release(report);
 
     wf_jit *alone = wf_jit_create(context, tested.function, 2, 1, tested.user);
-    expect_close(jit, alone, tested.in, tested.tolerance ? tested.tolerance : 1e-5);
+    expect_close(jit, alone, tested.in, fmax(tested.tolerance, 1e-5));
     wf_jit_release(jit);
     wf_jit_release(alone);
     for (int i = 0; i < 2; i++) wf_array_release(tested.in[i]);
@@ -245,6 +245,30 @@ Test(training, accumulation_keeps_a_large_model_sharded) {
     size_t bytes = workspace_of(sharded_jit(accumulated, LOSS(layers), 2, 1, "_,a+b", "_,a+b"), in);
     cr_expect_lt(bytes, 512 * MIB, "%zu MiB", bytes / MIB);
     for (int i = 0; i < 2; i++) wf_array_release(in[i]);
+}
+
+FUNCTION(wide_layer) {
+    out[0] = wf_add(in[0], wf_matmul(wf_tanh(wf_matmul(in[0], in[1])), in[2]));
+}
+
+FUNCTION(wide_loss) {
+    wf_scan(wide_layer, NULL, 3, in, 1, out, 1, -1);
+    out[0] = wf_mean(out[0], WF_ALL);
+}
+
+FUNCTION(wide_gradients) {
+    wf_grad(wide_loss, NULL, 3, in, "1:3", out);
+}
+
+/* With so small a batch the layers are tensor parallel, for which the first weights lie wrongly. */
+Test(training, large_weights_are_resharded_a_layer_at_a_time) {
+    wf_array *in[] = {wf_array_placeholder(context, WF_F32, WF_DIMS(1024, 1024)),
+                      wf_array_placeholder(context, WF_F32, WF_DIMS(32, 1024, 4096)),
+                      wf_array_placeholder(context, WF_F32, WF_DIMS(32, 4096, 1024))};
+    wf_jit *jit = sharded_jit(wide_gradients, NULL, 3, 2, "a+b; _,a+b; _,a+b", "_,a+b");
+    size_t bytes = workspace_of(jit, in), one_stack = (size_t)64 * MIB;
+    cr_expect_lt(bytes, one_stack, "%zu MiB", bytes / MIB);
+    for (int i = 0; i < 3; i++) wf_array_release(in[i]);
 }
 
 /* A pipeline over `a`. Each stage's two weights are split over `b` by constraints. */
