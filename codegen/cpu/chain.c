@@ -1,5 +1,6 @@
 /* Which stages a CPU chains: those whose block of rows stays in a core's cache, while there are
  * still blocks enough for threads to share. */
+#include "codegen/cpu/nest.h"
 #include "codegen/cpu/tiling.h"
 
 #include "support/integer.h"
@@ -35,7 +36,10 @@ bool cpu_fits(const codegen_target *target, const launch *l, const stage *s, int
         /* A point of the first stage counts as a byte, as a reduction makes little of much. */
         int64_t size = max_i64(sum.made_bytes, stage_points(l->stages.at[0]));
         bool is_small = size <= costs->small_launch_bytes;
-        return row_bytes <= costs->row_bytes && (occupies_threads || is_small);
+        /* A row that outgrows L2 is still better read again from L3 than from memory. */
+        bool is_vast = size > costs->always_chained_bytes;
+        int64_t most_row_bytes = is_vast ? costs->always_chained_bytes / 2 : costs->row_bytes;
+        return row_bytes <= most_row_bytes && (occupies_threads || is_small);
     }
     bool packs_own_panels = l->stages.count == 1 && rows == sum.tiled_rows && rows_are_panels(s);
     if (packs_own_panels) return true;
@@ -46,4 +50,17 @@ bool cpu_fits(const codegen_target *target, const launch *l, const stage *s, int
     }
     if (passed_bytes > costs->always_chained_bytes) return true;
     return sum.panel_bytes + costs->fewest_tiled_rows * row_bytes <= costs->tiled_rows_bytes;
+}
+
+bool is_beside_long_rows(const codegen_target *target, const stage *s) {
+    enum { MOST_POINTS_IN_A_ROW = 64 };
+    const launch *l = s->launch;
+    if (!l->rows || stage_points(s) / l->rows > MOST_POINTS_IN_A_ROW) return false;
+    bool has_long_rows = false;
+    EACH (i, l->stages) {
+        if (!stage_is_light(l->stages.at[i])) return false;
+        int64_t row_bytes = stage_points(l->stages.at[i]) / l->rows * (int64_t)sizeof(float);
+        has_long_rows |= row_bytes > target->costs.block.block_bytes;
+    }
+    return has_long_rows;
 }

@@ -35,6 +35,10 @@ typedef struct {
     bool accumulates_in_memory; /* the vector loop is kept, yet runs inside the reduced ones */
 } nest;
 
+/* Whether the stage has a few points for each row of a launch whose rows each fill the L1 cache.
+ * Vectors across its rows would make every block that many rows. */
+bool is_beside_long_rows(const codegen_target *target, const stage *s);
+
 stage_kernel nest_emit(arena *memory, const fusion *fused, const stage *s, const nest *shape);
 
 /* Whether the stage runs long enough to pay for compiling its body several times. */

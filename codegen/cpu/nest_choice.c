@@ -420,6 +420,11 @@ static int narrowest_size(const stage *s) {
 stage_kernel cpu_loops(arena *memory, const fusion *fused, const stage *s) {
     contest c = {.memory = memory, .fused = fused, .stage = s, .narrowest = narrowest_size(s)};
     nest plain = plain_nest(s);
+    if (is_beside_long_rows(fused->target, s)) {
+        plain.vector = plain.count - 1;
+        enter(&c, plain, 1);
+        return c.best;
+    }
     int inner = innermost_loop(&plain);
     for (int i = 0; i < plain.count; i++) {
         int loop = (inner + plain.count - i) % plain.count;

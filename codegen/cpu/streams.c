@@ -160,6 +160,12 @@ static void prefetch_gathered_rows(evaluator *e, const nest *shape, int first) {
     }
 }
 
+static bool is_read_earlier(const stage *s, const ir_value *value) {
+    for (stage *const *other = s->launch->stages.at; *other != s; other++)
+        if (value_list_find((*other)->inputs, value) >= 0) return true;
+    return false;
+}
+
 void prefetch_ahead(evaluator *e, const nest *shape, int first) {
     enum { ROWS_AHEAD = 16, PAGES_OF_A_STREAM = 16 };
     kernel *k = e->k;
@@ -178,9 +184,17 @@ void prefetch_ahead(evaluator *e, const nest *shape, int first) {
         int64_t ahead = is_one_stream || run * size >= PAGE ? costs->fetch_ahead_bytes
                                                             : ROWS_AHEAD * step * size;
         if (is_one_stream && e->stage->launch->rows) ahead = costs->chained_fetch_ahead_bytes;
+        int level = is_one_stream ? 1 : 2;
+        int64_t chained_rows = is_one_stream ? e->stage->launch->rows : 0;
+        if (chained_rows && is_read_earlier(e->stage, value) &&
+            ir_bytes(value->type) / chained_rows > ahead) {
+            /* This row is in cache, so it is the next that is wanted. */
+            ahead = ir_bytes(value->type) / chained_rows;
+            level = 2;
+        }
         for (int64_t at = 0; ahead && at < shape->lanes * size; at += LINE) {
             k_value *here = k_add(byte, k_index(k, at));
-            k_prefetch(is_one_stream ? 1 : 2, WF_U8, evaluator_buffer(e, value),
+            k_prefetch(level, WF_U8, evaluator_buffer(e, value),
                        spreads ? across_pages(here, costs->pages_fetched_in_turn)
                                : k_add(here, k_index(k, ahead)));
         }

@@ -8,14 +8,19 @@
 
 #include <stdlib.h>
 
-enum { MOST_STAGES = 32 };
+enum { MOST_STAGES = 32, FAR_SMALLER = 8 /* points for each byte */ };
 
 typedef struct {
     fusion *fused;
     const ir_region *region;
     launch_list launches;
-    int clock; /* the next `position` */
+    int clock; /* the last `position` */
 } launch_builder;
+
+/* Positions are even, which leaves room before each for launches that move up. */
+static int next_position(launch_builder *c) {
+    return c->clock += 2;
+}
 
 static launch *launch_of(const launch_builder *c, const ir_value *value) {
     const stage *producer = c->fused->facts[value->id].producer;
@@ -59,6 +64,46 @@ static bool is_after_inputs(const launch_builder *c, const launch *l, const stag
     return true;
 }
 
+/* Whether a later launch could run just before `l`: it reads nothing as late, and overwrites
+ * nothing. */
+static bool can_go_before(const launch_builder *c, const launch *later, const launch *l) {
+    EACH (i, later->stages) {
+        const stage *s = later->stages.at[i];
+        if (s->kind != STAGE_LOOPS || s->node || s->comes_after.count) return false;
+        EACH (j, s->inputs) {
+            const launch *source = launch_of(c, s->inputs.at[j]);
+            if (source && source != later && source->position >= l->position - 1) return false;
+        }
+    }
+    return true;
+}
+
+/* Whether the stage's other inputs could be made before a launch that cannot move. Only small ones
+ * are worth having early. */
+static bool can_be_after_inputs(const launch_builder *c, const launch *l, const stage *s) {
+    EACH (i, s->inputs) {
+        const launch *source = launch_of(c, s->inputs.at[i]);
+        if (!source || source->position <= l->position) continue;
+        if (!can_go_before(c, source, l)) return false;
+        EACH (j, source->stages)
+            if (stage_output_bytes(source->stages.at[j]) > stage_points(s) / FAR_SMALLER)
+                return false;
+    }
+    return true;
+}
+
+static void put_after_inputs(launch_builder *c, launch *l, const stage *s) {
+    if (is_after_inputs(c, l, s)) return;
+    if (!l->is_read) {
+        l->position = next_position(c);
+        return;
+    }
+    EACH (i, s->inputs) {
+        launch *source = launch_of(c, s->inputs.at[i]);
+        if (source && source->position > l->position) source->position = l->position - 1;
+    }
+}
+
 static int64_t passed_bytes(const launch_builder *c, const launch *l, const stage *s) {
     int64_t bytes = 0;
     EACH (i, s->inputs)
@@ -75,7 +120,7 @@ static launch *join(launch_builder *c, const stage *s) {
     EACH (i, s->inputs) {
         launch *l = launch_of(c, s->inputs.at[i]);
         if (!l || !can_chain(c, l->stages.at[0]) || l->stages.count == MOST_STAGES) continue;
-        if (l->is_read && !is_after_inputs(c, l, s)) continue;
+        if (l->is_read && !can_be_after_inputs(c, l, s)) continue;
         int64_t bytes = passed_bytes(c, l, s);
         int64_t rows = bytes > best_bytes ? common_rows(c, l, s) : 0;
         if (!rows || !target->schedule->fits(target, l, s, rows, bytes)) continue;
@@ -84,7 +129,7 @@ static launch *join(launch_builder *c, const stage *s) {
         best_rows = rows;
     }
     if (!best) return NULL;
-    if (!is_after_inputs(c, best, s)) best->position = c->clock++;
+    put_after_inputs(c, best, s);
     best->rows = best_rows;
     return best;
 }
@@ -98,7 +143,7 @@ static void place(launch_builder *c, stage *s) {
     launch *l = can_chain(c, s) ? join(c, s) : NULL;
     if (!l) {
         l = NEW(memory, launch);
-        l->position = c->clock++;
+        l->position = next_position(c);
         PUSH(memory, c->launches, l);
     }
     PUSH(memory, l->stages, s);

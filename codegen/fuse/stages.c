@@ -191,6 +191,36 @@ static bool makes_too_many_early(const stage_builder *f, const stage *host, cons
            holds_too_much(temporaries + 1, ir_bytes(output->type));
 }
 
+/* Whether the stage reads a reduction of rows that have that many points. A long row is reduced in
+ * two `steps`. */
+static bool reads_reduced_rows(const fusion *fused, const stage *s, int64_t points, int steps) {
+    EACH (i, s->inputs) {
+        const stage *producer = facts_of(fused, s->inputs.at[i])->producer;
+        if (!producer || !producer->reductions.count || ir_elements(s->inputs.at[i]->type) == 1)
+            continue;
+        if (stage_points(producer) >= points) return true;
+        if (steps > 1 && reads_reduced_rows(fused, producer, points, steps - 1)) return true;
+    }
+    return false;
+}
+
+/* Whether the stage is small, and reads a reduction of rows that are too many for the caches. */
+static bool follows_vast_stage(const fusion *fused, const stage *s) {
+    enum { FAR_LARGER = 1024 }; /* times the points */
+    int64_t vast = fused->target->costs.chain.always_chained_bytes / (int64_t)sizeof(float);
+    if (!vast || stage_points(s) > INT64_MAX / FAR_LARGER) return false;
+    return reads_reduced_rows(fused, s, max_i64(vast, FAR_LARGER * stage_points(s)), 2);
+}
+
+/* Merged with a stage that follows a vast one, it would come too late for that one's launch. So a
+ * loss's labels stay apart from its sum, and its gradient can be chained to its softmax. */
+static bool would_come_late(const fusion *fused, const stage *s, const stage *other) {
+    if (!follows_vast_stage(fused, other) || follows_vast_stage(fused, s)) return false;
+    EACH (i, s->inputs)
+        if (facts_of(fused, s->inputs.at[i])->producer == other) return false;
+    return true;
+}
+
 static bool try_merge(stage_builder *f, stage *host, const stage *later) {
     if (host->node && !(host->kernel_op && host->kernel_op->takes_maps)) return false;
     int streams =
@@ -198,6 +228,8 @@ static bool try_merge(stage_builder *f, stage *host, const stage *later) {
     if (host->cost + later->cost > MOST_STAGE_COST || streams > MOST_STREAMS) return false;
     const stage *leader = leading_stage(host, later);
     if (!leader || !can_forward(f->fused, host, later)) return false;
+    if (would_come_late(f->fused, host, later) || would_come_late(f->fused, later, host))
+        return false;
     if (!is_after_inputs(f, host, later)) {
         if (host->is_read || host->frees_many) return false;
         host->position = f->clock++;

@@ -55,6 +55,9 @@ static int64_t block_along_rows(const ir_value *x, int64_t reduced) {
     enum { LONGEST = 16384, SHORTEST = 1024, BLOCKS_TO_SHARE = 64 };
     enum { BLOCK_COST = 1 << 19 }; /* over its elements; some 16,000 cycles with 16 lanes */
     int64_t elements = ir_elements(x->type);
+    /* Blocks of a vocabulary such as 50,257 would be padded, and so could not share a map's loop.
+     */
+    if (elements / reduced >= BLOCKS_TO_SHARE && reduced < (int64_t)4 * LONGEST) return reduced;
     if (reduced < (int64_t)8 * SHORTEST || elements / reduced >= BLOCKS_TO_SHARE) return LONGEST;
     int64_t cost = cost_of_making(x);
     int64_t length = LONGEST;
@@ -90,7 +93,9 @@ int64_t block_length(int64_t size, int64_t wanted) {
     enum { LONG = 1024, LANES = 16 }; /* a long block lies along vectors, and should fill them */
     int64_t fewest = ceil_divide(size, wanted);
     for (int64_t length = wanted; 2 * length > wanted; length--)
-        if (size % length == 0 && (length % LANES == 0 || wanted < LONG)) return length;
+        if (size % length == 0 && length % LANES == 0 && wanted >= LONG) return length;
+    for (int64_t length = wanted; 2 * length > wanted; length--)
+        if (size % length == 0) return length;
     return wanted < LONG ? ceil_divide(size, fewest) : wanted;
 }
 

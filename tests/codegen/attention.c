@@ -4,7 +4,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdio.h>
 
 typedef wf_value masking(wf_value scores);
 
@@ -75,24 +74,6 @@ static traced gradient_of(const traced *program) {
     both.user = (void *)program;
     both.results = 3;
     return both;
-}
-
-static void assert_near_interpreter(const traced *program, const char *target) {
-    char setting[40];
-    snprintf(setting, sizeof setting, "cpu_target=%s", target);
-    instance made[] = {instantiate(program, setting, NULL, false),
-                       instantiate(program, "backend=interpreter", NULL, false)};
-    for (int i = 0; i < 2; i++)
-        cr_assert_eq(wf_jit_call(made[i].jit, made[i].in, made[i].out), WF_OK, "%s",
-                     wf_last_error());
-    for (int i = 0; i < MOST_TRACED_ARRAYS && made[0].out[i]; i++) {
-        const float *got = wf_array_data(made[0].out[i]), *wanted = wf_array_data(made[1].out[i]);
-        size_t count = wf_array_bytes(made[0].out[i]) / sizeof *got, at = 0;
-        while (at < count && fabsf(got[at] - wanted[at]) <= 2e-5F * (1 + fabsf(wanted[at]))) at++;
-        cr_assert_eq(at, count, "result %d has %g at %zu, not %g", i, (double)got[at], at,
-                     (double)wanted[at]);
-    }
-    for (int i = 0; i < 2; i++) release_instance(&made[i]);
 }
 
 Test(attention, every_spelling_of_a_mask_is_found_and_keeps_its_results) {

@@ -3,6 +3,7 @@
 
 #include "support/dtype.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +89,24 @@ void assert_same_results(const traced *program, const char *setting, const char 
         cr_assert_arr_eq(wf_array_data(made[0].out[i]), wf_array_data(made[1].out[i]),
                          wf_array_bytes(made[0].out[i]), "result %d differs between %s and %s", i,
                          setting, other);
+    for (int i = 0; i < 2; i++) release_instance(&made[i]);
+}
+
+void assert_near_interpreter(const traced *program, const char *target) {
+    char setting[40];
+    snprintf(setting, sizeof setting, "cpu_target=%s", target);
+    instance made[] = {instantiate(program, setting, NULL, false),
+                       instantiate(program, "backend=interpreter", NULL, false)};
+    for (int i = 0; i < 2; i++)
+        cr_assert_eq(wf_jit_call(made[i].jit, made[i].in, made[i].out), WF_OK, "%s",
+                     wf_last_error());
+    for (int i = 0; i < MOST_TRACED_ARRAYS && made[0].out[i]; i++) {
+        const float *got = wf_array_data(made[0].out[i]), *wanted = wf_array_data(made[1].out[i]);
+        size_t count = wf_array_bytes(made[0].out[i]) / sizeof *got, at = 0;
+        while (at < count && fabsf(got[at] - wanted[at]) <= 2e-5F * (1 + fabsf(wanted[at]))) at++;
+        cr_assert_eq(at, count, "result %d has %g at %zu, not %g", i, (double)got[at], at,
+                     (double)wanted[at]);
+    }
     for (int i = 0; i < 2; i++) release_instance(&made[i]);
 }
 

@@ -40,6 +40,9 @@ int count_in_dump(const traced *program, const char *stage, const char *target, 
 /* Checks that the two settings give results with the same bits. */
 void assert_same_results(const traced *program, const char *setting, const char *other, bool exact);
 
+/* Checks that a CPU target gives the interpreter's f32 results on fractions, but for rounding. */
+void assert_near_interpreter(const traced *program, const char *target);
+
 /* Traced functions that several tests use. `user` is einsum's subscripts. */
 wf_fn trace_einsum, trace_softmax, trace_attention, trace_diffusion;
 

@@ -22,7 +22,7 @@ static const struct {
     {step_dot, 8},       {step_convolution, 3}, {step_loop, 5},
     {step_branch, 2},    {step_barrier, 1},     {step_rounded, 4},
     {step_run, 1},       {step_stencil, 3},     {step_chain, 3},
-    {step_attention, 1}, {step_quantised, 2},
+    {step_attention, 1}, {step_pick, 1},        {step_quantised, 2},
 };
 
 /* SplitMix64. */

@@ -103,7 +103,7 @@ step step_broadcast, step_reshape, step_transpose, step_slice, step_reverse, ste
 step step_concatenate, step_dynamic_slice, step_update, step_gather, step_scatter;
 step step_reduce, step_normalize, step_argmax, step_window, step_cumulative;
 step step_select_and_scatter, step_sort, step_top_k, step_random_bits;
-step step_attention, step_dot, step_chain, step_convolution, step_loop, step_branch, step_barrier,
-    step_rounded;
+step step_attention, step_pick, step_dot, step_chain, step_convolution, step_loop, step_branch,
+    step_barrier, step_rounded;
 
 #endif
