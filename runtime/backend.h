@@ -47,6 +47,9 @@ typedef struct backend {
     void *(*allocate)(wf_device *device, size_t bytes);
     void (*free)(wf_device *device, void *data, size_t bytes);
 
+    /* By all programs together, or -1 on failure. May be NULL. */
+    int64_t (*used_bytes)(wf_device *device);
+
     /* One side is this backend's. The other is too, or is host memory, with a NULL device. Host
      * memory has been read or written on return. A NULL `from` writes zeros. */
     wf_status (*copy)(wf_device *to_device, void *to, wf_device *from_device, const void *from,

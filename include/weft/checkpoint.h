@@ -15,6 +15,21 @@
 WF_API wf_status wf_checkpoint_save(wf_context *context, const char *folder, const char *groups,
                                     wf_array **const *arrays);
 
+typedef struct wf_saving wf_saving;
+
+/* The same save, written by a thread while the caller goes on. It returns once this process's
+ * blocks are copied to host memory, so the arrays may then be donated or released. NULL on failure.
+ * Every save that has started must be finished, before the next into that folder. */
+WF_API wf_saving *wf_checkpoint_start(wf_context *context, const char *folder, const char *groups,
+                                      wf_array **const *arrays);
+
+/* 1 if no process is still writing, so that finishing is quick; 0 if one is; -1 on failure. */
+WF_API int wf_checkpoint_is_written(const wf_saving *save);
+
+/* Waits for the save, frees it, and returns what wf_checkpoint_save would have. In a cluster, this
+ * is when it replaces the old checkpoint; it fails if the job has regrouped since the start. */
+WF_API wf_status wf_checkpoint_finish(wf_saving *save);
+
 /* Fills the lists with new references, or with NULL after a failure; groups that are not named are
  * not read. `specs` is as in wf_jit_set_shardings, and an array with none is replicated. If it and
  * `mesh` are both NULL the arrays are whole, on the default device. No checkpoint is WF_ERROR_IO,

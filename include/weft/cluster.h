@@ -29,6 +29,18 @@ WF_API const char *wf_device_host(const wf_device *device); /* borrowed */
 /* Waits for every process to call it, and brings wf_device_memory up to date for their devices. */
 WF_API wf_status wf_cluster_sync(wf_context *context);
 
+/* One user of a device. The figures are bytes, as wf_device_memory gives them. */
+typedef struct {
+    char name[64]; /* a context's `name` setting, if it is of this process */
+    int process;   /* the rank, or -1 for programs outside the job */
+    int64_t in_use, peak, pooled, limit;
+} wf_tenant;
+
+/* Lists who uses the hardware of one of this process's devices: its own context, the process's
+ * other contexts, the job's other processes as of the last wf_cluster_sync, and on a GPU a last one
+ * for all else. It fills in at most `capacity`, and returns how many there are, or -1. */
+WF_API int wf_device_tenants(wf_device *device, wf_tenant *tenants, int capacity);
+
 /* Where the job's processes may change; all call it, and no other thread uses the context
  * meanwhile. Those that wait to join are let in, and after a failure those that live form a job
  * again. `*step` is the caller's count of the steps that it has finished, and becomes the least

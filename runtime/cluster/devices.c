@@ -1,7 +1,6 @@
 /* A job's devices: dividing the GPUs, and learning of every process's. */
 #include "runtime/cluster/devices.h"
 
-#include "runtime/objects/fork.h"
 #include "support/integer.h"
 #include "support/text.h"
 #include "weft/cluster.h"
@@ -105,7 +104,7 @@ static void keep_own_gpus(arena *memory, cluster *link, device_table all) {
     LIST(gpu_uuid) chosen = {0};
     EACH (i, *own)
         if (is_chosen[i]) PUSH(memory, chosen, own->at[i]);
-    fork_hold_off(); /* a fork reads the list */
+    pthread_mutex_lock(&context->mutex); /* a fork reads the list, and so do other tenants */
     EACH (i, context->devices) {
         wf_device *device = context->devices.at[i];
         if (device->backend->on_host ||
@@ -117,7 +116,7 @@ static void keep_own_gpus(arena *memory, cluster *link, device_table all) {
         free(device);
     }
     context->devices.count = kept;
-    fork_allow();
+    pthread_mutex_unlock(&context->mutex);
     link->has_chosen_gpus = true;
     log_choice(memory, context, own->count, rivals);
 }

@@ -117,6 +117,14 @@ static void release(wf_device *device, void *data, size_t bytes) {
     gpu_leave(device->state, WF_OK);
 }
 
+static int64_t used_bytes(wf_device *device) {
+    size_t available = 0, total = 0;
+    if (gpu_enter(device->state) ||
+        gpu_leave(device->state, DRIVER(cuMemGetInfo_v2, &available, &total)))
+        return -1;
+    return (int64_t)(total - available);
+}
+
 static wf_status copy(wf_device *to_device, void *to, wf_device *from_device, const void *from,
                       size_t bytes) {
     if (to_device && from_device)
@@ -137,6 +145,7 @@ const backend cuda_backend = {
     .stop = stop,
     .allocate = allocate,
     .free = release,
+    .used_bytes = used_bytes,
     .copy = copy,
     .wait = wait_for_stream,
     .marks = &gpu_marks,

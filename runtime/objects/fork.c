@@ -127,6 +127,16 @@ void fork_watch(wf_context *context) {
     pthread_mutex_unlock(&watched_mutex);
 }
 
+void fork_visit_contexts(void (*visit)(const wf_context *context, void *data), void *data) {
+    pthread_mutex_lock(&watched_mutex);
+    for (wf_context *context = watched; context; context = context->next_watched) {
+        pthread_mutex_lock(&context->mutex);
+        visit(context, data);
+        pthread_mutex_unlock(&context->mutex);
+    }
+    pthread_mutex_unlock(&watched_mutex);
+}
+
 void fork_unwatch(wf_context *context) {
     pthread_mutex_lock(&watched_mutex);
     wf_context **link = &watched;

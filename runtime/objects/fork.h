@@ -12,6 +12,9 @@
 void fork_watch(wf_context *context);
 void fork_unwatch(wf_context *context);
 
+/* Calls `visit` for each, with its mutex held. */
+void fork_visit_contexts(void (*visit)(const wf_context *context, void *data), void *data);
+
 /* Forks wait between these, which surround work under locks that are not ours to take, such as
  * LLVM's. They nest. No lock of a context is held at the first, and no user's code runs inside. */
 void fork_hold_off(void);

@@ -73,6 +73,11 @@ static bool read_libraries(char *value, void *field) {
     return !strcmp(value, "none") || read_set(value, field, names, COUNT_OF(names));
 }
 
+static bool read_switch(char *value, void *field) {
+    *(bool *)field = !strcmp(value, "on");
+    return *(bool *)field || !strcmp(value, "off");
+}
+
 static bool read_overlap(char *value, void *field) {
     static const char *const names[] = {"auto", "on", "off"};
     int word = find_word(value, names, COUNT_OF(names));
@@ -168,6 +173,8 @@ static const setting table_of_settings[] = {
     SETTING("processes", processes, read_text, NULL, "a number"),
     SETTING("process", process, read_text, NULL, "a rank, or new"),
     SETTING("secret", secret, read_verbatim, NULL, "any text"),
+    SETTING("check_replicas", check_replicas, read_switch, "off", "on or off"),
+    SETTING("name", name, read_verbatim, NULL, "any text"),
     SETTING("dump", dump, read_verbatim, NULL, "a folder"),
     SETTING("log", log, read_topics, NULL,
             "a list of compile, cache, shard, transfer, cluster and perf"),

@@ -1,6 +1,7 @@
 /* Sharded arrays: making, moving and reading them. */
 #include "runtime/sharded/array.h"
 
+#include "runtime/cluster/replicas.h"
 #include "shard/shard.h"
 
 #include <stdlib.h>
@@ -106,7 +107,11 @@ wf_array *sharded_copy(const wf_array *array, const layout *laid_out) {
                     array->shards ? array->shards->laid_out->mesh->axes : array->device->name,
                     laid_out->spec, laid_out->mesh->axes);
     copying copy = {array, laid_out, NULL};
-    if (!transfer_run(context, array->type, describe_copy, &copy)) return copy.result;
+    wf_status status = transfer_run(context, array->type, describe_copy, &copy);
+    if (!status && array->shards) copy.result->shards->cut_from = array->shards->cut_from;
+    if (!status && !array->shards && context->settings.check_replicas)
+        status = replicas_hash(array, &copy.result->shards->cut_from);
+    if (!status) return copy.result;
     wf_array_release(copy.result);
     return NULL;
 }

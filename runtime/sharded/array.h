@@ -9,6 +9,8 @@
  * memory may be shared, through views. */
 typedef struct array_shards {
     const layout *laid_out;
+    /* Under check_replicas: the hash of the whole array from which this process cut its blocks. */
+    hash128 cut_from;
     wf_array *at[]; /* one for each of the mesh's `local` positions; NULL in a placeholder */
 } array_shards;
 

@@ -3,6 +3,7 @@
 #include "runtime/calls/call.h"
 
 #include "runtime/calls/donation.h"
+#include "runtime/cluster/replicas.h"
 #include "runtime/sharded/collectives.h"
 #include "runtime/sharded/program.h"
 
@@ -89,6 +90,34 @@ static wf_status prepare_wholes(mesh_call *call) {
             in[i] = call->arguments[i]->shards->at[call->sharded->arguments.slots[i][slot]];
         if (prepare_next_slot(call, in)) return wf_last_status();
     }
+    return WF_OK;
+}
+
+typedef struct {
+    const mesh_call *call;
+    int index;
+} argument_check;
+
+static void check_argument(arena *memory, void *data) {
+    const argument_check *asked = data;
+    const mesh_call *call = asked->call;
+    const wf_array *wanted = call->sharded->arguments.wholes[asked->index];
+    wf_array **blocks = NEW_ARRAY(memory, wf_array *, call->prepared);
+    for (int slot = 0; slot < call->prepared; slot++)
+        blocks[call->sharded->arguments.slots[asked->index][slot]] =
+            call->devices[slot].given[asked->index];
+    argument_text name = argument_name(call->executable->argument_groups, asked->index);
+    replicas held = {name.text, wanted->type, wanted->shards->laid_out, blocks};
+    if (!call->shards_in) held.cut_from = call->arguments[asked->index]->shards->cut_from;
+    if (replicas_check(call->executable->context, call->sharded->mesh->processes, held))
+        error_raise_last();
+}
+
+static wf_status check_replicas(const mesh_call *call) {
+    const wf_executable *executable = call->executable;
+    for (int i = 0; executable->context->settings.check_replicas && i < executable->argument_count;
+         i++)
+        if (with_arena(check_argument, &(argument_check){call, i})) return wf_last_status();
     return WF_OK;
 }
 
@@ -182,6 +211,7 @@ static wf_status make_call(mesh_call *call, wf_status (*prepare)(mesh_call *call
     /* If the processes have just refused to move an argument, they all know already. */
     if (refusals == cluster_refusals(link, processes))
         status = cluster_agree(link, processes, status, sharded->subject, sharded->what);
+    if (!status) status = check_replicas(call);
     if (!status) status = mark_donated(call);
     bool runs = !status;
     if (runs) status = run(call);

@@ -2,6 +2,7 @@
 #include "runtime/sharded/program.h"
 
 #include "ir/passes.h"
+#include "runtime/cluster/replicas.h"
 
 static const ir_mesh *named_mesh(const ir_module *module) {
     if (module->meshes.count) return module->meshes.at[0];
@@ -86,6 +87,7 @@ static void describe_for_others(const wf_executable *executable, sharded_program
                     ir_type_name(module->arguments[i].global_type).text);
     sharded->subject = hash_pair(ir_hash(ir_canonicalize(module)), sharded->mesh->identity);
     sharded->subject = hash_pair(sharded->subject, hash_collectives(executable->compiled));
+    sharded->subject = replicas_subject(executable->context, sharded->subject);
     text_format(&what, ") on \"%s\", program %08x", sharded->mesh->axes,
                 (unsigned)sharded->subject.low);
     sharded->what = text_string(&what);

@@ -146,6 +146,10 @@ class Launch(Case):
         options = {"WEFT_CPU_DEVICES": 2} | LEAKS
         self.finish(*[self.rank(i, 2, MEMBER, "collectives", **options) for i in (0, 1)])
 
+    def test_replicas_are_compared_tenants_listed_and_a_save_written_meanwhile(self):
+        saved = self.folder / "saved"
+        self.finish(*[self.rank(i, 2, MEMBER, "replicas", saved, **LEAKS) for i in (0, 1)])
+
     def test_variables_that_ask_for_no_job_leave_a_process_alone(self):
         self.finish(self.start(WEFT, "devices", NNODES=2, NODE_RANK=1))
 

@@ -183,6 +183,47 @@ static void churn(void) {
     }
 }
 
+static void scale_first(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_mul(in[0], wf_sum(in[1], WF_ALL));
+}
+
+static void differing_replicas(void) {
+    CHECK((context = wf_cluster_join((const char *[]){"check_replicas=on", NULL}, NULL)));
+    find_rank();
+    float own[] = {1, 2, 3, (float)rank};
+    wf_array *same = counting(context, WF_DIMS(5)), *y;
+    wf_array *whole = wf_array_from_host(context, WF_F32, WF_DIMS(4), own);
+    wf_array *blocks[2] = {0};
+    blocks[rank] = whole;
+    wf_array *different[] = {whole, wf_array_shard(whole, line(false), "x"),
+                             wf_array_from_shards(line(false), "_", WF_F32, WF_DIMS(4), blocks)};
+    wf_array *x = wf_array_shard(same, line(false), "x");
+    wf_jit *jit = wf_jit_create(context, scale_first, 2, 1, NULL);
+    for (int i = 0; i < 3; i++) {
+        CHECK_REFUSED(wf_jit_call(jit, (wf_array *[]){x, different[i]}, &y),
+                      "argument 1, f32[4], should be the same everywhere, but rank 0 and rank 1");
+        CHECK_REFUSED(wf_checkpoint_save(context, argument, "w", (wf_array * *[]){&different[i]}),
+                      "w[0], f32[4], should be the same");
+    }
+    wf_array *halves = wf_array_from_shards(line(false), "x", WF_F32, WF_DIMS(8), blocks);
+    CHECK(!wf_jit_call(jit, (wf_array *[]){x, halves}, &y) && counts_by(y, 13));
+
+    wf_tenant tenants[2];
+    CHECK(!wf_cluster_sync(context));
+    CHECK(wf_device_tenants(wf_device_default(context), tenants, 2) == 2);
+    CHECK(tenants[0].process == rank && tenants[1].process == !rank && tenants[1].in_use > 0);
+
+    wf_saving *save = wf_checkpoint_start(context, argument, "x,y", (wf_array * *[]){&x, &same});
+    wf_array_release(x);
+    int is_written;
+    while (!(is_written = wf_checkpoint_is_written(save))) usleep(1000);
+    CHECK(is_written == 1 && !wf_checkpoint_exists(context, argument));
+    CHECK(!wf_checkpoint_finish(save));
+    CHECK(!wf_checkpoint_load(context, argument, "x", (wf_array * *[]){&x}, NULL, NULL));
+    CHECK(counts_by(x, 1));
+}
+
 int main(int argc, char **argv) {
     static const struct {
         const char *name;
@@ -190,7 +231,7 @@ int main(int argc, char **argv) {
     } scenarios[] = {{"guest", guest},     {"collectives", all_collectives},
                      {"abort", abort_job}, {"survive", survive},
                      {"late", come_late},  {"churn", churn},
-                     {"stuck", stuck_gpu}};
+                     {"stuck", stuck_gpu}, {"replicas", differing_replicas}};
     setvbuf(stdout, NULL, _IOLBF, 0);
     argument = argv[argc - 1];
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++) {

@@ -225,3 +225,22 @@ Test(devices, an_event_waits_for_its_own_call_and_reports_a_late_fault) {
     wf_jit_release(jit);
     wf_context_release(context);
 }
+
+Test(devices, a_gpus_last_tenant_is_what_no_context_accounts_for) {
+    wf_context *context = GPUS(NULL), *other = GPUS("cuda_devices=0");
+    wf_array *held = ramp(other, 1024, 0);
+    wf_tenant before[3], after[3];
+    cr_assert_eq(wf_device_tenants(wf_device_at(context, 0), before, 3), 3);
+    cr_assert(before[1].in_use == 4096 && before[2].process == -1);
+    CUcontext primary;
+    CUdeviceptr foreign;
+    cr_assert(!cuDevicePrimaryCtxRetain(&primary, 0) && !cuCtxPushCurrent_v2(primary));
+    cr_assert(!cuMemAlloc_v2(&foreign, 1 << 20));
+    cr_assert_eq(wf_device_tenants(wf_device_at(context, 0), after, 3), 3);
+    cr_assert_eq(after[2].in_use - before[2].in_use, 1 << 20);
+    cr_assert(!cuMemFree_v2(foreign) && !cuCtxPopCurrent_v2(&primary));
+    cr_assert(!cuDevicePrimaryCtxRelease_v2(0));
+    wf_array_release(held);
+    wf_context_release(other);
+    wf_context_release(context);
+}

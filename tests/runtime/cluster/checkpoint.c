@@ -285,3 +285,29 @@ Test(checkpoint, none_is_told_from_unreadable) {
     ASSERT_REFUSED(wf_checkpoint_exists(context, scratch_path("disk/run")) == -1, WF_ERROR_IO,
                    "cannot follow the link");
 }
+
+Test(checkpoint, a_started_save_needs_the_arrays_no_more_and_commits_by_itself) {
+    ASSERT_OK(save(4));
+    make_arrays(9);
+    wf_saving *started = must_exist(wf_checkpoint_start(context, folder, "params=3,step", lists));
+    release_arrays();
+    make_arrays(5); /* in the same memory */
+    release_arrays();
+    while (!wf_checkpoint_is_written(started)) usleep(1000);
+    assert_loads(NULL, NULL, 9);
+    ASSERT_OK(wf_checkpoint_finish(started));
+}
+
+Test(checkpoint, a_started_save_that_fails_says_so_at_its_finish_and_leaves_the_old) {
+    ASSERT_OK(save(4));
+    make_arrays(900);
+    struct rlimit before;
+    cr_assert(!getrlimit(RLIMIT_FSIZE, &before) && signal(SIGXFSZ, SIG_IGN) != SIG_ERR);
+    cr_assert(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){1000, before.rlim_max}));
+    wf_saving *started = must_exist(wf_checkpoint_start(context, folder, "params=3,step", lists));
+    wf_status status = wf_checkpoint_finish(started);
+    cr_assert(!setrlimit(RLIMIT_FSIZE, &before));
+    ASSERT_REFUSED(status, WF_ERROR_IO, "params.0.0.npy");
+    release_arrays();
+    assert_loads(NULL, NULL, 4);
+}
