@@ -9,7 +9,7 @@
 enum { FULL_OBJECT_MICROSECONDS = 2000, QUICK_OBJECT_MICROSECONDS = 1000 };
 int64_t kernel_microseconds(const kernel *body, bool is_quick);
 
-/* Sets `is_brief` of the kernels, which are the functions of a CPU's program. Effort can change
+/* Sets `is_brief` of the kernels, which are the functions of a host's program. Effort can change
  * which NaN a kernel gives, so this depends on the program alone: not on threads, nor on any cache.
  */
 void mark_brief_kernels(arena *memory, const program *planned, kernel_list kernels);

@@ -6,6 +6,9 @@
 
 #define IR_MAX_TEXT_BYTES ((size_t)1 << 31)
 
+/* Of the meshes that are made up for GSPMD's annotations, which name none. */
+#define GSPMD_MESH_NAME "gspmd"
+
 /* Reads a module, or bare functions, and inlines every call into `main`. The source need not end
  * with a zero byte, and nothing in the result points into it or into `file`, which names it in
  * locations. Raises "file:line:column: message"; what Weft does not run is listed all at once, a

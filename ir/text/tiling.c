@@ -2,6 +2,7 @@
 #include "ir/text/tiling.h"
 
 #include "ir/text/spelling.h"
+#include "ir/text/text.h"
 
 #include <stdlib.h>
 
@@ -217,7 +218,7 @@ static int largest_first(const void *a, const void *b) {
 static const ir_mesh *lettered_mesh(scanner *in, ir_ints sizes, const int64_t *order) {
     static const char *const names[IR_MAX_AXES] = {"a", "b", "c", "d", "e", "f", "g", "h",
                                                    "i", "j", "k", "l", "m", "n", "o", "p"};
-    return ir_mesh_create(in->memory, "mesh", names, sizes, order);
+    return ir_mesh_create(in->memory, GSPMD_MESH_NAME, names, sizes, order);
 }
 
 const ir_mesh *mesh_of_tilings(scanner *in, tiling_list tilings, int64_t devices) {

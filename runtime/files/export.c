@@ -2,6 +2,7 @@
 #include "ir/expand/spectral.h"
 #include "runtime/files/replace.h"
 #include "runtime/jit/pipeline.h"
+#include "runtime/sharded/jit.h"
 #include "support/hash.h"
 
 #include <ctype.h>
@@ -154,6 +155,7 @@ static const char *export_to(pipeline *line, const void *path) {
     const char *name = c_name_of(path);
     line->options.target = line->key->jit->context->settings.cpu_target;
     line->options.export_symbol = arena_format(line->memory, "%s_program", name);
+    line->module = sharded_or_alone(line->module, line->key);
     pipeline_dump_if_asked(line);
     pipeline_run(line, PHASE_SPMD);
     const ir_module *module = line->module;

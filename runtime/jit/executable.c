@@ -4,6 +4,7 @@
 #include "rt/float_mode.h"
 #include "runtime/jit/pipeline.h"
 #include "runtime/objects/fork.h"
+#include "runtime/sharded/jit.h"
 #include "runtime/sharded/program.h"
 #include "support/stack.h"
 
@@ -78,7 +79,8 @@ static wf_status try_in_default_mode(void (*body)(void *data), void *data) {
 
 static void trace(void *data) {
     wf_executable *executable = data;
-    executable->module = pipeline_source(arena_child(executable->memory), &executable->key);
+    ir_module *source = pipeline_source(arena_child(executable->memory), &executable->key);
+    executable->module = sharded_or_alone(source, &executable->key);
     executable->state = EXECUTABLE_COMPILING;
 }
 

@@ -23,4 +23,10 @@ const layout *sharded_key_layout(const signature *key, int index);
 /* Gives the source module's ports the shardings that the jit and the arguments ask for. Raises. */
 void sharded_annotate(ir_module *module, const signature *key);
 
+/* hints.c */
+
+/* The source module as it is to be run or exported: without its GSPMD attributes, if they are its
+ * only shardings and the signature has no mesh for them. Raises. */
+ir_module *sharded_or_alone(ir_module *module, const signature *key);
+
 #endif

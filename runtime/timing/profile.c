@@ -1,4 +1,5 @@
 /* Where a call's time goes, beside what the device can do at best. */
+#include "runtime/sharded/program.h"
 #include "runtime/timing/ceilings.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -65,17 +66,24 @@ static void add_source(arena *memory, kernel_row *row, const char *source) {
 
 /* A kernel's bytes and operations are estimates, and the ceilings are measurements, so a kernel may
  * seem to pass even the best that could apply to it. It is then at that ceiling. */
-static void compare_with_ceilings(device_ceilings *ceilings, kernel_row *row) {
+static void compare_with_ceilings(device_ceilings *ceilings, int sharers, kernel_row *row) {
     double nanoseconds = 1e3 * row->microseconds;
     row->gbps = ratio(row->runs * (double)row->first->bytes, nanoseconds);
     row->gflops = ratio(row->runs * (double)row->first->flops, nanoseconds);
-    const storage_level *level = level_that_explains(ceilings, row->gbps, row->first->bytes);
+    const storage_level *level =
+        level_that_explains(ceilings, sharers * row->gbps, sharers * row->first->bytes);
     bool is_f64 = row->first->dtype == WF_F64;
-    double of_storage = ratio(row->gbps, level->gbps);
-    double of_arithmetic = ratio(row->gflops, ceilings->gflops[is_f64]);
+    double of_storage = ratio(sharers * row->gbps, level->gbps);
+    double of_arithmetic = ratio(sharers * row->gflops, ceilings->gflops[is_f64]);
     row->ceiling = level->name;
     if (of_arithmetic > of_storage) row->ceiling = is_f64 ? "f64" : "f32";
     row->of_ceiling = fmin(fmax(of_storage, of_arithmetic), 1);
+}
+
+/* CPU devices share the cores and the memory, and all run the kernel that the first is timed in. */
+static int count_sharers(const wf_executable *executable) {
+    bool shares = executable->sharded && executable->key.device->backend->on_host;
+    return shares ? executable->sharded->mesh->local.count : 1;
 }
 
 static void measure(arena *memory, profile *report) {
@@ -94,7 +102,8 @@ static void measure(arena *memory, profile *report) {
     }
     report->ceilings = measure_ceilings(report->benchmark->executable->key.device);
     EACH (i, report->rows) {
-        compare_with_ceilings(&report->ceilings, report->rows.at[i]);
+        compare_with_ceilings(&report->ceilings, count_sharers(report->benchmark->executable),
+                              report->rows.at[i]);
         report->microseconds += report->rows.at[i]->microseconds;
     }
     if (report->rows.count)

@@ -182,3 +182,29 @@ Test(sharded_jit, unpinning_forgets_both_the_mesh_and_the_device) {
     wf_array_release(sum);
     wf_array_release(x);
 }
+
+static const char with_gspmd_attributes[] =
+    "module attributes {mhlo.num_partitions = 2 : i32} {\n"
+    "  func.func @main(%x: tensor<4xf32> {mhlo.sharding = \"{devices=[2]<=[2]}\"})\n"
+    "      -> tensor<4xf32> {\n"
+    "    %y = stablehlo.add %x, %x {mhlo.sharding = \"{devices=[2]<=[2]}\"} : tensor<4xf32>\n"
+    "    return %y : tensor<4xf32>\n"
+    "  }\n"
+    "}\n";
+
+Test(gspmd_attributes, shard_where_there_are_devices_and_run_on_one_where_not) {
+    for (int devices = 1; devices <= 2; devices++) {
+        context = CONTEXT(devices == 1 ? "cpu_devices=1" : "cpu_devices=2");
+        jit = wf_jit_from_text(context, with_gspmd_attributes, strlen(with_gspmd_attributes), NULL);
+        wf_array *x = ramp(context, 4, 1), *y = NULL;
+        float doubled[4];
+        ASSERT_OK(wf_jit_call(jit, &x, &y));
+        ASSERT_OK(wf_array_to_host(y, doubled, sizeof doubled));
+        cr_assert(doubled[0] == 2 && doubled[3] == 8);
+        cr_assert_eq(wf_array_mesh(y) != NULL, devices == 2);
+        wf_array_release(x);
+        wf_array_release(y);
+        wf_jit_release(jit);
+        wf_context_release(context);
+    }
+}
