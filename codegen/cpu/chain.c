@@ -1,7 +1,7 @@
 /* Which stages a CPU chains: those whose block of rows stays in a core's cache, while there are
  * still blocks enough for threads to share. */
 #include "codegen/cpu/nest.h"
-#include "codegen/cpu/tiling.h"
+#include "codegen/cpu/products/tiling.h"
 
 #include "support/integer.h"
 

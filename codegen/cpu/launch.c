@@ -1,5 +1,5 @@
 /* Plans a CPU's launch: a function for each stage, and the blocks of rows that threads share. */
-#include "codegen/cpu/tiling.h"
+#include "codegen/cpu/products/tiling.h"
 
 #include "codegen/plan/planner.h"
 #include "support/integer.h"

@@ -3,6 +3,7 @@
 #include "codegen/lower/lower.h"
 
 #include "codegen/lower/operand.h"
+#include "codegen/lower/scaled_integers.h"
 #include "codegen/schedule.h"
 #include "support/integer.h"
 
@@ -269,9 +270,33 @@ static ir_value *mirrored(ir_builder *b, ir_value *x) {
     return ir_select(b, is_lower, x, ir_transpose(b, x, IR_INTS(0, 2, 1)));
 }
 
+/* Gives [batch, left free, right free], or another shape with the elements in that order. */
+static ir_value *multiply_sides(ir_rewriter *rewriter, contraction_operand sides[2],
+                                bool transposed_next, bool allow_tf32) {
+    enum { MOST_UNTILED_RESULTS = 16, MOST_UNTILED_DEPTH = 4 };
+    ir_builder *b = rewriter->builder;
+    const codegen_target *target = target_of(rewriter);
+    product_shape shape = shape_of_product(sides);
+    bool has_vector = sides[LEFT].free == 1 || sides[RIGHT].free == 1;
+    bool is_thin = (has_vector && !is_narrow_matrix_by_vector(sides, target)) ||
+                   sides[LEFT].depth <= MOST_UNTILED_DEPTH ||
+                   sides[LEFT].free <= MOST_UNTILED_RESULTS / sides[RIGHT].free;
+    if (is_thin && shape.count <= WF_MAX_RANK)
+        return multiply_and_sum(rewriter, sides, &shape, is_strided_matrix_by_vector(sides));
+
+    take_out_scales(b, sides, target);
+    if (sides[LEFT].scales) return target->schedule->tile(b, sides, target, transposed_next, false);
+    bool mirrors = should_mirror(sides, target);
+    sides[LEFT].wants_lower_triangle = sides[RIGHT].wants_lower_triangle = mirrors;
+    int64_t parts = depth_parts(sides, target);
+    ir_value *product = parts > 1
+                            ? contract_in_parts(rewriter, sides, parts, allow_tf32)
+                            : target->schedule->tile(b, sides, target, transposed_next, allow_tf32);
+    return mirrors ? mirrored(b, product) : product;
+}
+
 ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
                             const ir_ints *attrs, wf_dtype result, bool transposed_next) {
-    enum { MOST_UNTILED_RESULTS = 16, MOST_UNTILED_DEPTH = 4 };
     ir_builder *b = rewriter->builder;
     const codegen_target *target = target_of(rewriter);
     ir_value *factors[] = {lhs, rhs};
@@ -279,30 +304,14 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
     contraction_operand sides[2] = {
         describe_operand(b, factors[LEFT], attrs[DOT_LHS_BATCH], attrs[DOT_LHS_CONTRACT], target),
         describe_operand(b, factors[RIGHT], attrs[DOT_RHS_BATCH], attrs[DOT_RHS_CONTRACT], target)};
-    product_shape shape = shape_of_product(sides);
-    bool has_vector = sides[LEFT].free == 1 || sides[RIGHT].free == 1;
-    bool is_thin = (has_vector && !is_narrow_matrix_by_vector(sides, target)) ||
-                   sides[LEFT].depth <= MOST_UNTILED_DEPTH ||
-                   sides[LEFT].free <= MOST_UNTILED_RESULTS / sides[RIGHT].free;
-    bool allow_tf32 = attrs[DOT_ALLOW_TF32].at[0];
-    int64_t parts = depth_parts(sides, target);
-    bool mirrors = !is_thin && should_mirror(sides, target);
-    sides[LEFT].wants_lower_triangle = sides[RIGHT].wants_lower_triangle = mirrors;
-    ir_value *product;
-    if (is_thin && shape.count <= WF_MAX_RANK)
-        product = multiply_and_sum(rewriter, sides, &shape, is_strided_matrix_by_vector(sides));
-    else if (parts > 1)
-        product = contract_in_parts(rewriter, sides, parts, allow_tf32);
-    else
-        product = target->schedule->tile(b, sides, target, transposed_next, allow_tf32);
-    if (mirrors) product = mirrored(b, product);
-
     int64_t dims[2 * WF_MAX_RANK];
     int rank = 0;
     for (int d = 0; d < first_contracted(&sides[LEFT]); d++)
         dims[rank++] = sides[LEFT].value->type.dims[d];
     for (int d = 0; d < sides[RIGHT].free_rank; d++)
         dims[rank++] = sides[RIGHT].value->type.dims[sides[RIGHT].batch_rank + d];
+    ir_value *product =
+        multiply_sides(rewriter, sides, transposed_next, attrs[DOT_ALLOW_TF32].at[0]);
     return ir_convert(b, ir_reshape(b, product, (ir_ints){rank, dims}), result);
 }
 

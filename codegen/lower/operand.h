@@ -27,6 +27,9 @@ typedef struct {
     /* Both operands are the same, and no result above the diagonal is read. */
     bool wants_lower_triangle;
     bool may_be_banded; /* it comes from positions and constants alone, and looks to have zeros */
+    /* NULL, or f32 [batch, free, blocks], by which each block of the depth is multiplied. The other
+     * operand then has them too, and the contraction gives f32. */
+    ir_value *scales;
     int64_t strides[WF_MAX_RANK];
     /* The longest trailing runs of free and of contracted elements that have one stride. */
     int64_t free_run, free_stride, depth_run, depth_stride;

@@ -159,6 +159,40 @@ TEST_ON_EACH_CPU(narrow_products, words_of_neighbours_are_multiplied_exactly) {
     assert_built_right((built){build_product, &products[0], target, "kernels", "matrix_multiply"});
 }
 
+typedef struct {
+    format *weights;
+    int64_t m, n, blocks;
+    bool has_one_scale; /* for each row of both sides */
+} quantised_layer;
+
+static ir_value *build_quantised_layer(ir_builder *b, const void *user) {
+    const quantised_layer *given = user;
+    int64_t depth = given->blocks * BLOCK;
+    ir_value *sides[2];
+    for (int i = 0; i < 2; i++) {
+        int64_t rows = i ? given->n : given->m;
+        if (given->has_one_scale)
+            sides[i] = scaled(b, ir_parameter(b, ir_tensor(WF_I8, IR_INTS(rows, 1, depth))));
+        else
+            sides[i] = (i ? given->weights : bytes)(b, rows, given->blocks);
+        sides[i] = ir_reshape(b, sides[i], IR_INTS(rows, depth));
+    }
+    return ir_dot(b, sides[0], sides[1], IR_NO_INTS, IR_NO_INTS, IR_INTS(1), IR_INTS(1));
+}
+
+TEST_ON_EACH_CPU(narrow_products, two_quantised_sides_are_scaled_once_for_each_block) {
+    static const quantised_layer layers[] = {{halves_after_a_scale, 19, 43, 5},
+                                             {pairs, 16, 33, 2},
+                                             {bytes, 21, 9, 3},
+                                             {NULL, 17, 22, 3, true}};
+    for (int i = 0; i < COUNT_OF(layers); i++) {
+        built test = {build_quantised_layer, &layers[i], target, "kernels",
+                      layers[i].weights ? "// integer sums scaled" : "matrix_multiply"};
+        if (i % 2 == 0 && strcmp(target, "native") != 0) test.change = list_them_for_a_small_cache;
+        assert_built_right(test);
+    }
+}
+
 /* A window's row is nine elements, which do not fill their last word. */
 static ir_value *build_convolution(ir_builder *b, const void *user) {
     wf_dtype dtype = *(const wf_dtype *)user;

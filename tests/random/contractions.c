@@ -68,22 +68,34 @@ static ir_value *random_nibbles(generator *random, ir_ints shape) {
     return ir_reshape(b, ir_concatenate(b, (ir_values){2, parts}, 2 + below(random, 2)), shape);
 }
 
-/* A product with quantised weights, which have a scale for each block. */
-ir_value *step_quantised(generator *random) {
-    enum { MOST_CODE = 15, MOST_SCALE = 3 };
+/* From integers of [rows, blocks, block] to f32 of [rows, depth], with a scale for each block. */
+static ir_value *dequantised(generator *random, ir_value *codes, double most_code) {
+    enum { MOST_SCALE = 3 };
     ir_builder *b = random->builder;
+    ir_ints shape = ir_shape(codes->type);
+    ir_value *scales = pick_typed(random, (ir_type){WF_F32, 2, shape.at});
+    scales = ir_broadcast(b, tamed(random, scales, MOST_SCALE), shape, IR_INTS(0, 1));
+    ir_value *x = ir_binary(b, IR_MULTIPLY, ir_convert(b, codes, WF_F32), scales);
+    x = ir_reshape(b, x, IR_INTS(shape.at[0], shape.at[1] * shape.at[2]));
+    return bounded(random, x, most_code * MOST_SCALE);
+}
+
+/* A product with quantised weights, whose other side may be quantised too. */
+ir_value *step_quantised(generator *random) {
     int64_t block = ONE_OF(random, int64_t, 6, 8, 16, 32, 32, 64), blocks = between(random, 1, 4);
-    int64_t depth = block * blocks, most = clamp_i64(random->max_elements / depth, 1, 70);
-    ir_ints shape = IR_INTS(between(random, 1, most), blocks, block);
-    ir_value *w = ir_convert(b, random_nibbles(random, shape), WF_F32);
-    ir_value *scales =
-        tamed(random, pick_typed(random, (ir_type){WF_F32, 2, shape.at}), MOST_SCALE);
-    w = ir_binary(b, IR_MULTIPLY, w, ir_broadcast(b, scales, shape, IR_INTS(0, 1)));
-    w = bounded(random, ir_reshape(b, w, IR_INTS(shape.at[0], depth)), MOST_CODE * MOST_SCALE);
+    int64_t most = clamp_i64(random->max_elements / (block * blocks), 1, 70);
+    ir_value *codes = random_nibbles(random, IR_INTS(between(random, 1, most), blocks, block));
+    ir_value *w = dequantised(random, codes, 15), *x;
     bool sums_blocks = chance(random, 75); /* or else the rows */
-    int64_t terms = w->type.dims[sums_blocks],
-            rows = between(random, 1, chance(random, 60) ? 4 : most);
-    ir_value *x = pick_typed(random, ir_tensor(WF_F32, IR_INTS(rows, terms)));
+    int64_t terms = w->type.dims[sums_blocks];
+    int64_t rows = between(random, 1, chance(random, 40) ? 4 : most);
+    if (sums_blocks && chance(random, 50)) {
+        ir_type type =
+            ir_tensor(ONE_OF(random, wf_dtype, WF_I8, WF_U8), IR_INTS(rows, blocks, block));
+        x = dequantised(random, new_argument(random, type), UINT8_MAX);
+    } else {
+        x = pick_typed(random, ir_tensor(WF_F32, IR_INTS(rows, terms)));
+    }
     return contract(random, IR_DOT, x, w,
                     ATTRS(IR_NO_INTS, IR_NO_INTS, IR_INTS(1), IR_INTS(sums_blocks), IR_INTS(0)),
                     terms);

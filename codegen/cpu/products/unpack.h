@@ -1,6 +1,6 @@
 /* Reading a contraction's operand in vectors along its depth. */
-#ifndef WEFT_CODEGEN_CPU_UNPACK_H
-#define WEFT_CODEGEN_CPU_UNPACK_H
+#ifndef WEFT_CODEGEN_CPU_PRODUCTS_UNPACK_H
+#define WEFT_CODEGEN_CPU_PRODUCTS_UNPACK_H
 
 #include "codegen/element/evaluate.h"
 

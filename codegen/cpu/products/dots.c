@@ -3,9 +3,9 @@
  *
  * Each panel of the right side is one column. A group of as many columns as there are lanes is
  * taken a tile at a time, and the tiles' sums wait in scratch to be folded into one vector. */
-#include "codegen/cpu/tiling.h"
+#include "codegen/cpu/products/tiling.h"
 
-#include "codegen/cpu/unpack.h"
+#include "codegen/cpu/products/unpack.h"
 #include "codegen/element/point.h"
 #include "support/integer.h"
 

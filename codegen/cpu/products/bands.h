@@ -1,6 +1,6 @@
 /* The part of the depth outside which a tile's factors are zero. */
-#ifndef WEFT_CODEGEN_CPU_BANDS_H
-#define WEFT_CODEGEN_CPU_BANDS_H
+#ifndef WEFT_CODEGEN_CPU_PRODUCTS_BANDS_H
+#define WEFT_CODEGEN_CPU_PRODUCTS_BANDS_H
 
 #include "codegen/lower/operand.h"
 

@@ -1,5 +1,5 @@
 /* Finds, as the program runs, the part of the depth outside which a tile's factors are zero. */
-#include "codegen/cpu/bands.h"
+#include "codegen/cpu/products/bands.h"
 
 #include "codegen/lower/lower.h"
 #include "support/integer.h"

@@ -1,6 +1,6 @@
 /* How a CPU's contraction is tiled, and what its two kernels share. */
-#ifndef WEFT_CODEGEN_CPU_TILING_H
-#define WEFT_CODEGEN_CPU_TILING_H
+#ifndef WEFT_CODEGEN_CPU_PRODUCTS_TILING_H
+#define WEFT_CODEGEN_CPU_PRODUCTS_TILING_H
 
 #include "codegen/cpu/cpu.h"
 
@@ -19,15 +19,25 @@ enum {
     TILING_PERIOD,
     TILING_UNPACKS_LEFT, /* whether the ops that make that side are part of the kernel */
     TILING_UNPACKS_RIGHT,
+    TILING_BLOCK, /* elements of the depth whose integer sum is scaled and added to floats; or 0 */
     TILING_SKIPS, /* a skipped_terms */
     TILING_ITEMS,
+};
+
+/* The operands that may follow its two sides. */
+enum {
+    OPERAND_BAND = 2, /* and the next: the start and the end of the depth, for each tile */
+    /* With blocks: as [batch, m, block], and as panels of blocks. */
+    OPERAND_ROW_SCALES = 2,
+    OPERAND_COLUMN_SCALES,
+    OPERAND_STARTS, /* of the integer sums, if they are not zero */
+    MOST_CONTRACT_OPERANDS,
 };
 
 typedef enum {
     SKIPS_NOTHING,
     SKIPS_UPPER_TILES, /* which lie wholly above the diagonal, and are left zero */
-    /* Two more operands give the start and the end of the depth, for each tile of rows or panel. */
-    SKIPS_BY_ROWS,
+    SKIPS_BY_ROWS,     /* all outside a band, which each tile of rows has, or each panel */
     SKIPS_BY_PANEL,
 } skipped_terms;
 

@@ -2,7 +2,7 @@
  *
  * Whatever is computed from four bits of each lane, and from values that all lanes share, has only
  * sixteen results. Those are computed as one vector, from which a permutation picks. */
-#include "codegen/cpu/unpack.h"
+#include "codegen/cpu/products/unpack.h"
 
 #include "program/program.h"
 #include "support/integer.h"

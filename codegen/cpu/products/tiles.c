@@ -6,9 +6,8 @@
  *
  * If the instruction takes several neighbours along the depth at once, they are one word, and the
  * depth here counts words. */
-#include "codegen/cpu/tiling.h"
+#include "codegen/cpu/products/tile_writer.h"
 
-#include "codegen/cpu/unpack.h"
 #include "codegen/element/point.h"
 #include "codegen/fuse/analysis.h"
 #include "codegen/shared_ops.h"
@@ -25,45 +24,12 @@ enum {
     STREAMED_ROWS = 32, /* of a large unpacked right side, that are read side by side */
 };
 
-typedef struct {
-    evaluator *e;
-    kernel *k;
-    const ir_value *lhs, *rhs, *result;
-    const int64_t *tiling;
-    const matrix_instruction *instruction;
-    int64_t m, n, outer_depth, inner_depth, panels;
-    int64_t rows, width; /* of a tile, which is as wide as a panel */
-    int lanes, vectors;  /* that make up that width */
-    int64_t chunk; /* of the outer depth, or of the inner where there is no outer; 0 for none */
-    int64_t group_panels; /* that are used together while they stay in L2 */
-    affine batch, panel;
-    span block_rows, block_panels, depth;
-    k_value *first_row;   /* of the tile */
-    k_value *packed_rows; /* scratch, as [tile, depth, row]; NULL if rows are read where they lie */
-    int packed_lanes;
-    k_value *copied_rows; /* scratch for one tile, as [row, depth]; or NULL */
-    bool streams_columns;
-} contraction;
-
-static span whole(const contraction *c, int64_t size) {
-    return (span){k_index(c->k, 0), k_index(c->k, size)};
-}
-
-static affine index_below(const contraction *c, k_value *value, int64_t size) {
-    return affine_of(&c->e->space, value, (interval){0, size - 1});
-}
-
 /* Opens a loop over parts of `range`, which is at most `size` long, and narrows it to one. There is
  * no loop where one part is all. */
 static void open_parts(contraction *c, span *range, int64_t size, int64_t part) {
     if (part >= size) return;
     k_value *first = k_for_about(range->first, range->end, part, ceil_divide(size, part));
     *range = (span){first, k_min(k_add(first, k_index(c->k, part)), range->end)};
-}
-
-/* The length of the loop that `depth` is a span of: the outer depth, unless there is none. */
-static int64_t depth_steps(const contraction *c) {
-    return c->outer_depth > 1 ? c->outer_depth : c->inner_depth;
 }
 
 affine item_of_tile(index_space *space, span range, int64_t item, int64_t count, int64_t size) {
@@ -75,152 +41,8 @@ affine item_of_tile(index_space *space, span range, int64_t item, int64_t count,
     return affine_of(space, kept, (interval){0, size - 1});
 }
 
-static affine tile_row(contraction *c, int64_t row) {
-    span left = {c->first_row, c->m % c->rows ? c->block_rows.end : NULL};
-    return item_of_tile(&c->e->space, left, row, c->rows, c->m);
-}
-
 static affine panel_column(contraction *c, affine vector) {
     return affine_add_scaled(&c->e->space, affine_lane(&c->e->space, c->lanes), vector, c->lanes);
-}
-
-static int64_t packed_depth(const contraction *c) {
-    return (c->chunk ? c->chunk : c->inner_depth) + 2; /* staggers the tiles across cache sets */
-}
-
-static k_value *packed_offset(contraction *c, k_value *first_row, k_value *depth) {
-    k_value *tile = k_div(k_sub(first_row, c->block_rows.first), k_index(c->k, c->rows));
-    k_value *start = k_sub(k_mul(tile, k_index(c->k, packed_depth(c))), c->depth.first);
-    return k_add(k_mul(start, k_index(c->k, c->packed_lanes)),
-                 k_mul(depth, k_index(c->k, c->packed_lanes)));
-}
-
-/* Fetches what an access will touch after `steps` more of a counter, and `more` elements on. */
-static void fetch_from(contraction *c, memory_access access, affine lane, affine counter,
-                       int64_t steps, int64_t more) {
-    affine offset = affine_add_scaled(&c->e->space, access.offset, lane, -1);
-    offset.constant += steps * affine_step(offset, counter) + more;
-    if (!affine_varies_by_lane(offset))
-        k_prefetch(2, access.value->type.dtype, evaluator_buffer(c->e, access.value),
-                   affine_emit(&c->e->space, offset, WF_I64));
-}
-
-static void pack_rows(contraction *c, int64_t rows) {
-    enum { STEPS_AHEAD = 24 };
-    index_space *space = &c->e->space;
-    wf_dtype dtype = c->result->type.dtype;
-    k_note(c->k, "rows packed");
-    for (c->packed_lanes = 2; c->packed_lanes < c->rows;) c->packed_lanes *= 2;
-    c->packed_rows = k_scratch(c->k, ceil_divide(rows, c->rows) * packed_depth(c) *
-                                         c->packed_lanes * dtype_size(dtype));
-    const k_block *outside = c->k->current;
-    k_value *depth = k_for_about(c->depth.first, c->depth.end, 1, packed_depth(c));
-    k_value *first_row =
-        k_for_about(c->block_rows.first, c->block_rows.end, c->rows, ceil_divide(rows, c->rows));
-    affine lane = affine_lane(space, c->packed_lanes);
-    k_value *left = k_min(k_sub(c->block_rows.end, first_row), k_index(c->k, c->rows));
-    c->e->lane_mask = k_compare(IR_LT, affine_emit(space, lane, WF_I32), k_convert(left, WF_I32));
-    affine row = affine_add_scaled(space, index_below(c, first_row, c->m), lane, 1);
-    affine index[] = {c->batch, row, affine_constant(0), index_below(c, depth, c->inner_depth)};
-    k_store(
-        (k_address){c->packed_rows, packed_offset(c, first_row, depth), NULL, 1, c->packed_lanes},
-        evaluate(c->e, c->lhs, index, NULL));
-    fetch_from(c, c->e->accesses.at[c->e->accesses.count - 1], lane, index[3], STEPS_AHEAD, 0);
-    evaluator_use_all_lanes(c->e);
-    k_end_to(c->k, outside);
-}
-
-/* In words, before each copied row. Its last vector may start before the chunk does. */
-static int64_t copied_margin(const contraction *c) {
-    return PROGRAM_ALIGNMENT / dtype_size(c->result->type.dtype);
-}
-
-static int64_t copied_stride(const contraction *c) {
-    int64_t steps = c->chunk ? c->chunk : depth_steps(c);
-    int64_t words = steps * (c->outer_depth > 1 ? c->inner_depth : 1);
-    return (ceil_divide(words, copied_margin(c)) + 1) * copied_margin(c);
-}
-
-/* Of the word at which a run of the inner depth starts, in the first copied row. */
-static k_value *copied_run(contraction *c, affine outer) {
-    k_value *steps = k_sub(affine_emit(&c->e->space, outer, WF_I64), c->depth.first);
-    if (c->outer_depth > 1) steps = k_mul(steps, k_index(c->k, c->inner_depth));
-    return k_add(steps, k_index(c->k, copied_margin(c)));
-}
-
-static bool is_signed(const ir_value *side) {
-    return dtype_is(side->type.dtype, KIND_SIGNED);
-}
-
-/* Opens a loop over the periods of the current depth, and gives where one starts, in elements. The
- * last is moved back to end with the run. */
-static affine open_periods(contraction *c, affine *step) {
-    int64_t period = c->tiling[TILING_PERIOD], length = c->lhs->type.dims[3];
-    int64_t steps = ceil_divide(length, period), words = period / c->instruction->k;
-    span range = whole(c, steps);
-    bool is_chunked = c->chunk && c->outer_depth == 1;
-    if (is_chunked) {
-        k_value *end = k_add(c->depth.end, k_index(c->k, words - 1));
-        range =
-            (span){k_div(c->depth.first, k_index(c->k, words)), k_div(end, k_index(c->k, words))};
-    }
-    k_value *counter =
-        k_for_about(range.first, range.end, 1, is_chunked ? c->chunk / words : steps);
-    *step = index_below(c, counter, steps);
-    if (length % period == 0) return affine_scale(&c->e->space, *step, period, 0);
-    k_value *start = k_min(k_mul(counter, k_index(c->k, period)), k_index(c->k, length - period));
-    return index_below(c, start, length - period + 1);
-}
-
-static void copy_rows(contraction *c) {
-    index_space *space = &c->e->space;
-    wf_dtype word = c->result->type.dtype;
-    int lanes = (int)c->tiling[TILING_READ_LANES];
-    k_note(c->k, "rows copied");
-    c->copied_rows = k_scratch(c->k, c->rows * copied_stride(c) * dtype_size(word));
-    const k_block *outside = c->k->current;
-    k_value *r = k_for(k_index(c->k, 0), k_index(c->k, c->rows), 1);
-    k_value *last = k_sub(c->block_rows.end, k_index(c->k, 1));
-    affine row = index_below(c, k_min(k_add(c->first_row, r), last), c->m);
-    affine outer = affine_constant(0);
-    if (c->outer_depth > 1)
-        outer = index_below(
-            c, k_for_about(c->depth.first, c->depth.end, 1, c->chunk ? c->chunk : c->outer_depth),
-            c->outer_depth);
-    k_value *run = k_add(k_mul(r, k_index(c->k, copied_stride(c))), copied_run(c, outer));
-    if (c->lhs->type.dims[3] % c->instruction->k) { /* the last word is not filled */
-        k_value *end = c->outer_depth > 1 ? k_index(c->k, c->inner_depth) : c->depth.end;
-        k_value *offset = k_add(run, k_sub(end, k_index(c->k, 1)));
-        k_store((k_address){c->copied_rows, offset, NULL, 1, 1}, k_bits(c->k, word, 0));
-    }
-    run = k_mul(run, k_index(c->k, c->instruction->k));
-
-    affine step, start = open_periods(c, &step);
-    for (int64_t at = 0; at < c->tiling[TILING_PERIOD]; at += lanes) {
-        affine first = affine_scale(space, start, 1, at);
-        affine depth = affine_add_scaled(space, first, affine_lane(space, lanes), 1);
-        int first_access = c->e->accesses.count;
-        k_value *x = evaluate_unpacked(c->e, c->lhs, (affine[]){c->batch, row, outer, depth});
-        if (!at) fetch_later_rows(c->e, first_access, (row_walk){row, step, 1, 1, c->rows});
-        if (c->instruction->mixes_signs && is_signed(c->lhs) == is_signed(c->rhs))
-            x = k_xor(x, k_int(c->k, x->dtype, INT8_MIN));
-        k_value *offset = k_add(run, affine_emit(space, first, WF_I64));
-        k_store((k_address){c->copied_rows, offset, NULL, 1, lanes}, x);
-    }
-    k_end_to(c->k, outside);
-}
-
-static k_value *row_element(contraction *c, int row, affine outer, affine inner) {
-    if (c->copied_rows) {
-        k_value *offset = k_add(copied_run(c, outer), affine_emit(&c->e->space, inner, WF_I64));
-        offset = k_add(offset, k_index(c->k, row * copied_stride(c)));
-        return k_load(c->result->type.dtype, (k_address){c->copied_rows, offset, NULL, 1, 1});
-    }
-    if (!c->packed_rows)
-        return evaluate(c->e, c->lhs, (affine[]){c->batch, tile_row(c, row), outer, inner}, NULL);
-    k_value *offset = packed_offset(c, c->first_row, affine_emit(&c->e->space, inner, WF_I64));
-    return k_load(c->result->type.dtype,
-                  (k_address){c->packed_rows, k_add(offset, k_index(c->k, row)), NULL, 1, 1});
 }
 
 /* A large matrix that few rows read where it lies comes from memory in short runs. */
@@ -311,17 +133,42 @@ static span needed_depth(contraction *c) {
     if (skips == SKIPS_BY_ROWS)
         tile =
             index_below(c, k_div(c->first_row, k_index(c->k, c->rows)), ceil_divide(c->m, c->rows));
-    ir_value *const *bounds = c->e->stage->node->operands.at + 2;
+    ir_value *const *bounds = c->e->stage->node->operands.at + OPERAND_BAND;
     return (span){k_max(depth.first, k_convert(evaluate(c->e, bounds[0], &tile, NULL), WF_I64)),
                   k_min(depth.end, k_convert(evaluate(c->e, bounds[1], &tile, NULL), WF_I64))};
 }
 
-static void multiply_tile(contraction *c, k_value **sums) {
+/* Vector `v` of an operand that has a row of the panel for each block. */
+static k_value *of_block(contraction *c, int operand, affine block, int v) {
+    affine index[] = {c->batch, c->panel, block, panel_column(c, affine_constant(v))};
+    return evaluate(c->e, c->e->stage->node->operands.at[operand], index, NULL);
+}
+
+static void multiply_blocks(contraction *c, k_value **sums) {
+    k_note(c->k, "integer sums scaled a block at a time");
+    affine block = open_scaled_blocks(c);
+    k_value *integers[MOST_ACCUMULATORS];
+    bool has_starts = c->e->stage->node->operands.count > OPERAND_STARTS;
+    for (int i = 0; i < c->rows * c->vectors; i++) {
+        k_value *start = k_int(c->k, WF_I32, 0);
+        if (has_starts) start = of_block(c, OPERAND_STARTS, block, i % c->vectors);
+        integers[i] = k_variable(start, c->lanes);
+    }
+    affine step =
+        index_below(c, k_for(k_index(c->k, 0), k_index(c->k, block_steps(c)), 1), block_steps(c));
+    multiply_step(c, affine_constant(0),
+                  affine_add_scaled(&c->e->space, step, block, block_steps(c)), integers);
+    k_end(c->k);
+    for (int i = 0; i < c->rows * c->vectors; i++) {
+        k_value *scale = k_mul(row_scale(c, i / c->vectors, block),
+                               of_block(c, OPERAND_COLUMN_SCALES, block, i % c->vectors));
+        k_set(sums[i], k_fma(k_convert(k_get(integers[i]), WF_F32), scale, k_get(sums[i])));
+    }
+    k_end(c->k);
+}
+
+static void multiply_depth(contraction *c, k_value **sums) {
     enum { SHALLOWEST_FETCHING = 24 };
-    int count = (int)c->rows * c->vectors;
-    if (2 * count > c->k->target->vector_registers) k_free_registers(c->k);
-    for (int i = 0; i < count; i++)
-        sums[i] = k_variable(k_bits(c->k, c->result->type.dtype, 0), c->lanes);
     bool has_outer = c->outer_depth > 1;
     value_list arrays = arrays_to_fetch(c);
     bool fetches = arrays.count && !has_outer && !c->chunk &&
@@ -336,6 +183,17 @@ static void multiply_tile(contraction *c, k_value **sums) {
     if (has_outer) counter = k_for(k_index(c->k, 0), k_index(c->k, c->inner_depth), 1);
     multiply_step(c, outer, index_below(c, counter, c->inner_depth), sums);
     k_end_to(c->k, outside);
+}
+
+static void multiply_tile(contraction *c, k_value **sums) {
+    int count = (int)c->rows * c->vectors;
+    if (2 * count > c->k->target->vector_registers || block_steps(c)) k_free_registers(c->k);
+    for (int i = 0; i < count; i++)
+        sums[i] = k_variable(k_bits(c->k, c->result->type.dtype, 0), c->lanes);
+    if (block_steps(c))
+        multiply_blocks(c, sums);
+    else
+        multiply_depth(c, sums);
     for (int i = 0; i < count; i++) sums[i] = k_get(sums[i]);
 }
 
@@ -429,10 +287,10 @@ static void emit_tiles(contraction *c) {
     open_parts(c, &c->block_panels, c->panels, c->group_panels);
     open_parts(c, &c->block_rows, c->m, rows);
     if (c->chunk) open_parts(c, &c->depth, depth_steps(c), c->chunk);
-    if (packs) pack_rows(c, rows);
+    if (packs) pack_block_rows(c, rows);
     c->first_row =
         k_for_about(c->block_rows.first, c->block_rows.end, c->rows, ceil_divide(rows, c->rows));
-    if (c->tiling[TILING_READ_LANES]) copy_rows(c);
+    if (c->tiling[TILING_READ_LANES]) copy_tile_rows(c);
     c->panel = affine_constant(0);
     if (c->panels > 1) {
         k_value *panel =
@@ -464,6 +322,7 @@ static void choose_blocking(contraction *c) {
         c->chunk = ceil_divide(depth_steps(c), ceil_divide(depth, deepest));
         if (c->tiling[TILING_READ_LANES] && c->outer_depth == 1)
             c->chunk = round_up(c->chunk, c->tiling[TILING_PERIOD] / c->instruction->k);
+        if (block_steps(c)) c->chunk = round_up(c->chunk, block_steps(c));
         depth = c->chunk * (c->outer_depth > 1 ? c->inner_depth : 1);
     }
     c->streams_columns =
@@ -562,7 +421,8 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
 }
 
 static demand wants(const ir_node *node, int position) {
-    if (position > 1) return WANTED_STORED; /* a bound of the depth */
+    if (position == OPERAND_ROW_SCALES && tiling_of(node)[TILING_BLOCK]) return WANTED_UNROLLED;
+    if (position > 1) return WANTED_STORED;
     bool is_unpacked = tiling_of(node)[position ? TILING_UNPACKS_RIGHT : TILING_UNPACKS_LEFT];
     return is_unpacked ? WANTED_UNROLLED : contraction_wants(node, position);
 }
@@ -570,8 +430,10 @@ static demand wants(const ir_node *node, int position) {
 static void analyze_tiles(evaluator *e, access_analysis *found) {
     ir_values operands = e->stage->node->operands;
     for (int i = 2; i < operands.count; i++) {
-        affine tile = analysis_counter(found, operands.at[i]->type.dims[0]);
-        evaluate(e, operands.at[i], &tile, NULL);
+        affine anywhere[WF_MAX_RANK];
+        EACH (d, ir_shape(operands.at[i]->type))
+            anywhere[d] = analysis_counter(found, operands.at[i]->type.dims[d]);
+        evaluate(e, operands.at[i], anywhere, NULL);
     }
     contraction_analyze(e, found, rows_are_panels(e->stage));
 }

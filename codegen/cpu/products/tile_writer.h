@@ -1,0 +1,71 @@
+/* The state of the kernel of register tiles, as it is written. */
+#ifndef WEFT_CODEGEN_CPU_PRODUCTS_TILE_WRITER_H
+#define WEFT_CODEGEN_CPU_PRODUCTS_TILE_WRITER_H
+
+#include "codegen/cpu/products/tiling.h"
+
+typedef struct {
+    evaluator *e;
+    kernel *k;
+    const ir_value *lhs, *rhs, *result;
+    const int64_t *tiling;
+    const matrix_instruction *instruction;
+    int64_t m, n, outer_depth, inner_depth, panels;
+    int64_t rows, width; /* of a tile, which is as wide as a panel */
+    int lanes, vectors;  /* that make up that width */
+    int64_t chunk; /* of the outer depth, or of the inner where there is no outer; 0 for none */
+    int64_t group_panels; /* that are used together while they stay in L2 */
+    affine batch, panel;
+    span block_rows, block_panels, depth;
+    k_value *first_row;   /* of the tile */
+    k_value *packed_rows; /* scratch, as [tile, depth, row]; NULL if rows are read where they lie */
+    int packed_lanes;
+    k_value *copied_rows; /* scratch for one tile, as [row, depth]; or NULL */
+    k_value *row_scales;  /* likewise, as [row, block] */
+    bool streams_columns;
+} contraction;
+
+static inline span whole(const contraction *c, int64_t size) {
+    return (span){k_index(c->k, 0), k_index(c->k, size)};
+}
+
+static inline affine index_below(const contraction *c, k_value *value, int64_t size) {
+    return affine_of(&c->e->space, value, (interval){0, size - 1});
+}
+
+/* The length of the loop that `depth` is a span of: the outer depth, unless there is none. */
+static inline int64_t depth_steps(const contraction *c) {
+    return c->outer_depth > 1 ? c->outer_depth : c->inner_depth;
+}
+
+static inline affine tile_row(contraction *c, int64_t row) {
+    span left = {c->first_row, c->m % c->rows ? c->block_rows.end : NULL};
+    return item_of_tile(&c->e->space, left, row, c->rows, c->m);
+}
+
+static inline bool is_signed(const ir_value *side) {
+    return dtype_is(side->type.dtype, KIND_SIGNED);
+}
+
+/* Steps of the depth whose sum is scaled together, or 0. */
+static inline int64_t block_steps(const contraction *c) {
+    return c->tiling[TILING_BLOCK] / c->instruction->k;
+}
+
+/* Opens a loop over the blocks of the current depth. */
+affine open_scaled_blocks(contraction *c);
+
+/* Fetches what an access will touch after `steps` more of a counter, and `more` elements on. */
+void fetch_from(contraction *c, memory_access access, affine lane, affine counter, int64_t steps,
+                int64_t more);
+
+/* The two ways to put the current depth of the left side in scratch: of a block of that many rows,
+ * which lie along m; and of the tile, whose rows lie along the depth. */
+void pack_block_rows(contraction *c, int64_t rows);
+void copy_tile_rows(contraction *c);
+
+/* Of a row of the tile, from wherever it is. */
+k_value *row_element(contraction *c, int row, affine outer, affine inner);
+k_value *row_scale(contraction *c, int row, affine block);
+
+#endif
