@@ -30,7 +30,7 @@ static ir_value *join_columns(ir_builder *b, ir_values parts, int64_t along, ir_
     return ir_reshape(b, joined, ir_shape(type));
 }
 
-static ir_value *write_each_part(ir_builder *b, ir_values parts, int64_t along, ir_type type) {
+ir_value *write_each_part(ir_builder *b, ir_values parts, int64_t along, ir_type type) {
     ir_type scalar = {.dtype = WF_I64};
     ir_value *starts[WF_MAX_RANK];
     for (int d = 0; d < type.rank; d++) starts[d] = ir_fill_int(b, scalar, 0);

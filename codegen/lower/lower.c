@@ -92,5 +92,5 @@ ir_module *lower(const ir_module *module, const codegen_target *target) {
     const int *uses = ir_count_uses(expanded);
     find_transposed(expanded->main, uses, is_transposed_next);
     lowering state = {target, uses, is_transposed_next};
-    return ir_simplify(ir_rewrite(expanded, lower_node, &state));
+    return put_batches_last(ir_simplify(ir_rewrite(expanded, lower_node, &state)), target);
 }

@@ -72,6 +72,9 @@ ir_value *swap_sorted_dimension(ir_builder *b, const ir_node *sort, ir_value *x)
 ir_value *build_lowered(ir_builder *builder, ir_op op, ir_values operands, const ir_ints *attrs,
                         ir_type type);
 
+/* A concatenation of that type, as an update for each part. */
+ir_value *write_each_part(ir_builder *b, ir_values parts, int64_t along, ir_type type);
+
 /* The same value, which fusion must put in memory. */
 ir_value *build_store(ir_builder *builder, ir_value *x);
 

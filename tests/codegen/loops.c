@@ -279,3 +279,32 @@ Test(loops, a_long_step_does_not_transpose_all_its_input) {
         cr_assert_eq(count_of(stages, "transpose"), 0, "%s", stages);
     }
 }
+
+/* Of one member of a batch: a 2x3 state, and a row of inputs. */
+TRACED(stir) {
+    wf_value x = in[0], row = wf_cast(wf_greater(wf_index(in[1], "0"), wf_float(0)), WF_I32);
+    for (int i = 0; i < 3; i++) {
+        wf_value sums = wf_expand_dims(wf_sum(wf_mul(x, in[1]), WF_AXES(1)), 1);
+        wf_value rest = wf_flip(wf_index(x, ":, 1:"), WF_AXES(1));
+        x = wf_add(wf_concatenate(2, (wf_value[]){sums, rest}, 1),
+                   wf_pad(wf_index(x, ":1"), WF_AXES(0), 1, 0, wf_float(0.5)));
+        x = wf_mul(wf_update_at(x, 0, row, wf_expand_dims(in[1], 0)), wf_float(0.25));
+    }
+    out[0] = out[1] = x;
+}
+
+TRACED(stir_one) {
+    wf_scan(stir, NULL, 2, in, 2, out, 1, -1);
+}
+
+TRACED(stir_all) {
+    wf_vmap(stir_one, NULL, 2, in, 2, out, NULL, NULL);
+}
+
+Test(loops, a_batch_of_small_states_has_its_vectors_along_the_batch) {
+    traced program = {stir_all, {{40, 2, 3}, {40, 12, 3}}, .results = 2};
+    const char *stages = fused_stages(&program);
+    cr_assert_geq(count_of(stages, ":f32[2,3,40]"), 3, "%s", stages);
+    cr_assert_geq(count_of(stages, ":f32[12,2,3,40]"), 1, "%s", stages);
+    assert_agrees(&program, "native");
+}

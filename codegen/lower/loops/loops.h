@@ -15,4 +15,8 @@ const ir_module *skip_overwritten_fills(const ir_module *module);
  * numbers, are done for many trips at once, before those trips. */
 const ir_module *work_ahead(const ir_module *module);
 
+/* Where the program often takes apart the items of a batch of small arrays, the batch becomes their
+ * last dimension. The module has been lowered. */
+ir_module *put_batches_last(ir_module *module, const codegen_target *target);
+
 #endif
