@@ -4,8 +4,6 @@
 #include "codegen/cpu/streams.h"
 #include "support/integer.h"
 
-#include <stdlib.h>
-
 void current_point(nest_writer *w, affine *point) {
     ir_ints domain = w->stage->domain;
     EACH (d, domain) point[d] = affine_constant(0);
@@ -73,13 +71,27 @@ static bool has_own_part(const nest *shape, int loop) {
            loop == shape->jammed || loop == shape->folded || loop == shape->inside;
 }
 
+static void scalar_loops_from(nest_writer *w, int loop, bool reduced, nest_body *body) {
+    const nest *shape = w->shape;
+    while (loop < shape->count &&
+           (shape->at[loop].is_reduced != reduced || has_own_part(shape, loop)))
+        loop++;
+    if (loop == shape->count) {
+        body(w);
+        return;
+    }
+    for (int64_t first = 0, end; first < shape->at[loop].size; first = end) {
+        end = shape->at[loop].size;
+        if (shape->splits_all) end = nest_next_border(w->stage, shape->at[loop], 1, first, end);
+        const k_block *outside = w->k->current;
+        open_steps(w, loop, first, end, 1, &w->counters[loop]);
+        scalar_loops_from(w, loop + 1, reduced, body);
+        k_end_to(w->k, outside);
+    }
+}
+
 void scalar_loops(nest_writer *w, bool reduced, nest_body *body) {
-    const k_block *outside = w->k->current;
-    EACH (i, *w->shape)
-        if (w->shape->at[i].is_reduced == reduced && !has_own_part(w->shape, i))
-            open_steps(w, i, 0, w->shape->at[i].size, 1, &w->counters[i]);
-    body(w);
-    k_end_to(w->k, outside);
+    scalar_loops_from(w, 0, reduced, body);
 }
 
 void lay_lanes_along(nest_writer *w, int loop, affine start) {
@@ -88,61 +100,13 @@ void lay_lanes_along(nest_writer *w, int loop, affine start) {
     evaluator_limit_lanes(w->e, w->counters[loop], w->shape->at[loop].size);
 }
 
-/* A test of a quotient's sign, as one of its dividend's. */
-static affine undivided(index_space *space, affine border) {
-    if (border.count != 1 || llabs(border.at[0].scale) != 1) return border;
-    const atom *whole = border.at[0].atom;
-    if (!whole->divisor || whole->quotient) return border;
-    int64_t plus = border.constant * whole->divisor;
-    if (border.at[0].scale < 0) plus += whole->divisor - 1;
-    return affine_scale(space, whole->dividend, border.at[0].scale, plus);
-}
-
-/* The steps of the loop between which a pad's or a concatenation's test changes its outcome,
- * whatever the other loops' counters are. Both are 0 if that is not a small part of it. */
-static interval crossing(const stage *s, nest_loop loop, affine border) {
-    enum { SMALL_PART = 4 };
-    if (!loop.dimensions) return (interval){0};
-    border = undivided(s->analysis->space, border);
-    int outermost = __builtin_ctz(loop.dimensions);
-    int64_t count = s->domain.at[outermost];
-    int64_t step = affine_step(border, s->analysis->index[outermost]);
-    if (!step) return (interval){0};
-    if (nest_step(s, loop, border) * (loop.size / count) == step) {
-        step /= loop.size / count;
-        count = loop.size;
-    }
-    interval rest = affine_range(border);
-    rest.low -= min_i64(0, step * (count - 1));
-    rest.high -= max_i64(0, step * (count - 1));
-    interval at = {floor_divide(rest.low, llabs(step)) + 1,
-                   floor_divide(rest.high, llabs(step)) + 1};
-    if (step > 0) at = (interval){ceil_divide(-rest.high, step), ceil_divide(-rest.low, step)};
-    if (at.high - at.low > count / SMALL_PART) return (interval){0};
-    return (interval){clamp_i64(at.low, 0, count) * (loop.size / count),
-                      clamp_i64(at.high, 0, count) * (loop.size / count)};
-}
-
-/* The next pass of the vector loop after `from` at which a test starts or stops changing. */
-static int64_t next_border(const nest_writer *w, int64_t from, int64_t end) {
-    int64_t width = nest_width(w->shape);
-    EACH (i, w->stage->analysis->borders) {
-        interval at =
-            crossing(w->stage, w->shape->at[w->shape->vector], w->stage->analysis->borders.at[i]);
-        int64_t cuts[] = {floor_divide(at.low, width), ceil_divide(at.high, width)};
-        for (int j = 0; j < 2; j++)
-            if (cuts[j] > from && cuts[j] < end) end = cuts[j];
-    }
-    return end;
-}
-
-static bool splits_at_borders(const nest_writer *w, int64_t passes) {
+static bool splits_at_borders(const nest_writer *w) {
     enum { MOST_COST_OF_PIECES = 160, LOOP_COST = 8 }; /* which bounds LLVM's time */
     if (!is_worth_copies(w->stage)) return false;
-    int pieces = 0;
-    for (int64_t at = 0; at < passes; at = next_border(w, at, passes)) pieces++;
+    int pieces = nest_pieces(w->stage, w->shape->at[w->shape->vector], nest_width(w->shape));
     int64_t cost = w->stage->cost * nest_width(w->shape) / w->shape->lanes;
-    return pieces > 1 && pieces * (cost + LOOP_COST) <= MOST_COST_OF_PIECES;
+    return pieces > 1 &&
+           (w->shape->splits_all || pieces * (cost + LOOP_COST) <= MOST_COST_OF_PIECES);
 }
 
 static void vector_piece(nest_writer *w, nest_body *body, int64_t first, int64_t end) {
@@ -175,12 +139,14 @@ void vector_loop(nest_writer *w, nest_body *body) {
     int64_t size = w->shape->at[w->shape->vector].size;
     int64_t passes = ceil_divide(size, nest_width(w->shape));
     int64_t whole = size / nest_width(w->shape);
-    bool splits = splits_at_borders(w, passes);
+    bool splits = splits_at_borders(w);
     if (splits) k_note(w->k, "split at borders");
     bool parts_tail = splits || has_own_tail(w);
     for (int64_t first = 0, end; first < passes; first = end) {
         end = first < whole && parts_tail ? whole : passes;
-        if (splits) end = next_border(w, first, end);
+        if (splits)
+            end = nest_next_border(w->stage, w->shape->at[w->shape->vector], nest_width(w->shape),
+                                   first, end);
         vector_piece(w, body, first, end);
     }
 }
@@ -267,6 +233,10 @@ static void map_row_and_narrow_tail(nest_writer *w) {
     w->shape = wide;
 }
 
+static void map_tiles(nest_writer *w) {
+    tile_loops(w, NULL, map_body);
+}
+
 static nest_body *body_for(const nest_writer *w) {
     if (w->running.values.count) return running_body(w);
     if (w->shape->tile != NO_LOOP) return map_tiles;
@@ -291,6 +261,7 @@ static void note_strategy(const evaluator *e, const nest *shape) {
     if (shape->jammed != NO_LOOP) k_note(e->k, "several rows at once");
     if (shape->folded != NO_LOOP) k_note(e->k, "rows folded together");
     if (shape->inside != NO_LOOP) k_note(e->k, "planes in one pass");
+    if (shape->splits_all) k_note(e->k, "every loop split");
     if (shape->period > 1) k_note(e->k, "whole periods");
     if (shape->accumulates_in_memory) k_note(e->k, "accumulated in memory");
     if (shape->tail_lanes) k_note(e->k, "narrow tail");

@@ -31,6 +31,7 @@ typedef struct {
     int inside; /* a short loop of a map that runs inside the vector loop; or NO_LOOP */
     int folded; /* a kept loop whose rows have their lanes folded together; or NO_LOOP */
     int folded_rows;
+    bool splits_all;            /* every loop is cut at its borders, whatever the body costs */
     bool is_strided;            /* so that a mask would turn its loads into gathers */
     bool accumulates_in_memory; /* the vector loop is kept, yet runs inside the reduced ones */
 } nest;
@@ -53,13 +54,20 @@ int64_t nest_width(const nest *shape);
 /* How many steps of a loop are taken together. */
 int64_t nest_granule(const nest *shape, int loop);
 
+/* Of a loop that goes `width` steps at a time: the next pass after `from` at which the test of a
+ * pad or a concatenation starts or stops changing, or else `end`; and into how many pieces that
+ * cuts it. */
+int64_t nest_next_border(const stage *s, nest_loop loop, int64_t width, int64_t from, int64_t end);
+int nest_pieces(const stage *s, nest_loop loop, int64_t width);
+
 /* How far an index moves for one step of a loop. */
 int64_t nest_step(const stage *s, nest_loop loop, affine index);
 
 /* Whether one counter can serve both loops with no division. */
 bool nest_runs_together(const stage *s, nest_loop outer, nest_loop inner);
 
-/* Whether the access lies along the tile loop and across the vector loop, under a layout op. */
-bool nest_transposes(const stage *s, const nest *shape, const memory_access *access);
+/* If the access lies along the tile loop and across the vector loop, the value to transpose for it:
+ * its outermost layout op, or what a reduction reads as it lies. Or else NULL. */
+const ir_value *nest_transposed(const stage *s, const nest *shape, const memory_access *access);
 
 #endif

@@ -7,6 +7,7 @@
 #include "codegen/shared_ops.h"
 #include "support/integer.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,10 +23,16 @@ int64_t nest_step(const stage *s, nest_loop loop, affine index) {
     return affine_step(index, s->analysis->index[31 - __builtin_clz(loop.dimensions)]);
 }
 
-bool nest_transposes(const stage *s, const nest *shape, const memory_access *access) {
+const ir_value *nest_transposed(const stage *s, const nest *shape, const memory_access *access) {
+    enum { LONG_ROW = 32 }; /* shorter ones do better with their lanes folded */
     int64_t across = nest_step(s, shape->at[shape->vector], access->offset);
     int64_t along = nest_step(s, shape->at[shape->tile], access->offset);
-    return access->layout && access->layout->type.rank && llabs(along) == 1 && llabs(across) > 1;
+    if (llabs(along) != 1 || llabs(across) <= 1) return NULL;
+    if (access->layout) return access->layout->type.rank ? access->layout : NULL;
+    bool is_reduced_row = s->reductions.count && !access->writes &&
+                          shape->at[shape->tile].size >= LONG_ROW &&
+                          ir_elements(access->value->type) == stage_points(s);
+    return is_reduced_row ? access->value : NULL;
 }
 
 bool nest_runs_together(const stage *s, nest_loop outer, nest_loop inner) {
@@ -243,26 +250,41 @@ typedef struct {
     stage_kernel best;
 } contest;
 
-/* It wins if it takes no more than `factor` of the best one's time. */
-static void enter(contest *c, nest shape, double factor) {
+/* It wins if it takes no more than `factor` of the best one's time, and has no more than that many
+ * values, which bounds LLVM's time. Returns how many it has. */
+static int enter(contest *c, nest shape, double factor, int most_values) {
     choose_row_loop(c->stage, &shape);
     stage_kernel next = nest_emit(c->memory, c->fused, c->stage, &shape);
-    enum { MOST_UNROLLED_VALUES = 1000 }; /* which bounds LLVM's time */
-    if (shape.unrolled != NO_LOOP && next.body->value_count > MOST_UNROLLED_VALUES && c->best.body)
-        return;
     if (shape.tile != NO_LOOP) { /* the estimate takes the last block to be whole */
         int64_t vector = shape.at[shape.vector].size, tile = shape.at[shape.tile].size;
         next.rows.cycles *=
             (double)round_up(vector, shape.lanes) / (double)round_up(vector, shape.vector_side) *
             (double)round_up(tile, shape.lanes) / (double)round_up(tile, shape.tile_side);
     }
-    if (!c->best.body || next.rows.cycles < c->best.rows.cycles * factor) c->best = next;
+    int values = next.body->value_count;
+    if (!c->best.body || (values <= most_values && next.rows.cycles < c->best.rows.cycles * factor))
+        c->best = next;
+    return values;
+}
+
+/* Each piece of a loop then has only its own part of a concatenation, and no masks. */
+static bool may_split_all(const stage *s, const nest *shape) {
+    enum { MOST_PIECES = 9, FEWEST_POINTS = 1 << 15 };
+    if (!s->analysis->borders.count || stage_points(s) < FEWEST_POINTS || shape->lanes == 1 ||
+        shape->tile != NO_LOOP || is_op(s, IR_CUMULATIVE))
+        return false;
+    int pieces = 1;
+    for (int i = 0; i < shape->count && pieces <= MOST_PIECES; i++)
+        if (i != shape->unrolled)
+            pieces *= nest_pieces(s, shape->at[i], i == shape->vector ? nest_width(shape) : 1);
+    return pieces > 1 && pieces <= MOST_PIECES;
 }
 
 /* Long enough to use whole lines and several of them, unless it would coarsen a launch's rows. */
 static int64_t block_side(const contest *c, const nest *shape, int loop) {
     enum { LINE = 64 /* bytes */, SIDE_LINES = 2 };
-    if (c->stage->launch->rows && loop == 0) return shape->lanes;
+    bool holds_results = c->stage->reductions.count && !shape->at[loop].is_reduced;
+    if (holds_results || (c->stage->launch->rows && loop == 0)) return shape->lanes;
     int64_t longest = max_i64(c->fused->target->costs.nest.transposed_side_elements, shape->lanes);
     if (c->narrowest < 4) longest = max_i64(longest, (int64_t)SIDE_LINES * LINE / c->narrowest);
     return min_i64(longest, round_up(shape->at[loop].size, shape->lanes));
@@ -271,6 +293,7 @@ static int64_t block_side(const contest *c, const nest *shape, int loop) {
 /* Completes a nest whose lanes are chosen, and tries it unless its code would be too long. */
 static void try_lanes(contest *c, nest shape, double factor) {
     enum { MOST_COPIES = 9, MOST_COPIED_COST = 120, FEWEST_PASSES = 2 };
+    enum { MOST_UNROLLED_VALUES = 1200, LOOP_VALUES = 40 };
     int64_t copies = nest_width(&shape) / shape.lanes;
     if (copies > 1 && (copies > MOST_COPIES || copies * c->stage->cost > MOST_COPIED_COST ||
                        shape.at[shape.vector].size < FEWEST_PASSES * nest_width(&shape)))
@@ -279,7 +302,10 @@ static void try_lanes(contest *c, nest shape, double factor) {
         shape.vector_side = block_side(c, &shape, shape.vector);
         shape.tile_side = block_side(c, &shape, shape.tile);
     }
-    enter(c, shape, factor);
+    int values =
+        enter(c, shape, factor, shape.unrolled == NO_LOOP ? INT_MAX : MOST_UNROLLED_VALUES);
+    shape.splits_all = may_split_all(c->stage, &shape);
+    if (shape.splits_all) enter(c, shape, factor * factor, 2 * values + LOOP_VALUES);
 }
 
 /* Narrow elements are also tried with lanes enough to fill 16 bytes, within which they are quick to
@@ -303,14 +329,15 @@ static void try_nest(contest *c, nest shape) {
 
 static void try_tiles(contest *c, nest shape) {
     const stage *s = c->stage;
-    if (s->reduced || s->reductions.count) return;
+    if (is_op(s, IR_CUMULATIVE) || !running_commutes(s)) return;
     shape.lanes = register_lanes(c->fused, s);
     shape.inside = NO_LOOP;
     for (shape.tile = 0; shape.tile < shape.count; shape.tile++) {
+        if (s->reductions.count && !shape.at[shape.tile].is_reduced) continue;
         bool helps = false;
         EACH (i, s->analysis->accesses)
             helps |= shape.tile != shape.vector &&
-                     nest_transposes(s, &shape, &s->analysis->accesses.at[i]);
+                     nest_transposed(s, &shape, &s->analysis->accesses.at[i]);
         if (helps) try_nest(c, shape);
     }
 }
@@ -320,11 +347,10 @@ static void try_unrolling(contest *c, nest shape, int inner) {
     const stage *s = c->stage;
     int64_t size = shape.at[inner].size;
     /* The cost counts every part of a concatenation along the loop, and each step has just one. */
-    int64_t copies = size;
+    bool is_short = size * s->cost <= MOST_UNROLLED_COST;
     EACH (i, s->analysis->borders)
-        if (nest_step(s, shape.at[inner], s->analysis->borders.at[i])) copies = 1;
-    if (s->node || s->reductions.count || size > LONGEST || copies * s->cost > MOST_UNROLLED_COST)
-        return;
+        is_short |= nest_step(s, shape.at[inner], s->analysis->borders.at[i]) != 0;
+    if (s->node || s->reductions.count || size > LONGEST || !is_short) return;
 
     shape.unrolled = inner;
     try_nest(c, with_vector_loop(c->fused, s, shape, inner - 1, false));
@@ -422,7 +448,7 @@ stage_kernel cpu_loops(arena *memory, const fusion *fused, const stage *s) {
     nest plain = plain_nest(s);
     if (is_beside_long_rows(fused->target, s)) {
         plain.vector = plain.count - 1;
-        enter(&c, plain, 1);
+        enter(&c, plain, 1, INT_MAX);
         return c.best;
     }
     int inner = innermost_loop(&plain);

@@ -18,6 +18,7 @@ struct nest_writer {
     k_value **variables, **values; /* one of each for each running value */
     affine jammed[JAMMED_STEPS];   /* the steps of that loop which are under way */
     int jammed_count;
+    affine columns; /* the first of those that a transposing reduction has under way */
 };
 
 static inline bool is_op(const nest_writer *w, ir_op op) {
@@ -47,7 +48,10 @@ void lay_lanes_along(nest_writer *w, int loop, affine start);
 void vector_loop(nest_writer *w, nest_body *body);
 
 void map_body(nest_writer *w);
-void map_tiles(nest_writer *w);
+
+/* The tile loop and the vector loop, or just the one block of that which begins at `vector_start`.
+ */
+void tile_loops(nest_writer *w, const affine *vector_start, nest_body *body);
 
 /* What goes inside the kept loops of a reduction or a scan. */
 nest_body *running_body(const nest_writer *w);

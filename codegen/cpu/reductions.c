@@ -37,7 +37,10 @@ static void accumulate(nest_writer *w) {
 }
 
 static void accumulate_row(nest_writer *w) {
-    vector_loop(w, accumulate);
+    if (w->shape->tile == NO_LOOP)
+        vector_loop(w, accumulate);
+    else
+        tile_loops(w, NULL, accumulate);
 }
 
 /* Each lane has a result of its own, or there is one lane. */
@@ -53,6 +56,27 @@ static void reduce_in_order(nest_writer *w) {
 
 static void reduce_columns(nest_writer *w) {
     vector_loop(w, reduce_in_order);
+}
+
+static void accumulate_tiles(nest_writer *w) {
+    tile_loops(w, &w->columns, accumulate);
+}
+
+/* Each lane has a result of its own, and some inputs lie along a reduced loop. */
+static void reduce_transposed_columns(nest_writer *w) {
+    const nest *shape = w->shape;
+    const k_block *outside = w->k->current;
+    open_steps(w, shape->vector, 0, ceil_divide(shape->at[shape->vector].size, shape->lanes),
+               shape->lanes, &w->columns);
+    running_init(w->e, w->running, w->values);
+    declare_variables(w, shape->lanes);
+    scalar_loops(w, true, accumulate_tiles);
+    lay_lanes_along(w, shape->vector, w->columns);
+    forget_reduced_counters(w);
+    read_variables(w);
+    store_running(w);
+    evaluator_use_all_lanes(w->e);
+    k_end_to(w->k, outside);
 }
 
 static void start_lanes(nest_writer *w) {
@@ -261,6 +285,8 @@ static void scan_across_lanes(nest_writer *w) {
 
 nest_body *running_body(const nest_writer *w) {
     const nest *shape = w->shape;
+    if (!shape->at[shape->vector].is_reduced && shape->tile != NO_LOOP)
+        return reduce_transposed_columns;
     if (!shape->at[shape->vector].is_reduced)
         return shape->accumulates_in_memory ? reduce_rows_in_memory : reduce_columns;
     if (shape->jammed != NO_LOOP) return reduce_jammed_rows;

@@ -1,4 +1,4 @@
-/* Maps that read some inputs across their rows: a block at a time, transposed in scratch. */
+/* Stages that read some inputs across their rows: a block at a time, transposed in scratch. */
 #include "codegen/cpu/nest_writer.h"
 
 #include "codegen/cpu/streams.h"
@@ -107,28 +107,36 @@ static void open_blocks(nest_writer *w, stretch *along) {
     open_steps(w, along->loop, 0, blocks, along->length, &along->start);
 }
 
-void map_tiles(nest_writer *w) {
-    const nest *shape = w->shape;
-    stretch tile = {shape->tile, .length = shape->tile_side};
-    stretch vector = {shape->vector, .length = shape->vector_side};
-    const k_block *outside = w->k->current;
-    open_blocks(w, &tile);
-    open_blocks(w, &vector);
+/* Runs the body at each vector of a block, with the transposed inputs at hand. */
+static void each_vector_of_block(nest_writer *w, stretch tile, stretch vector, nest_body *body) {
     value_list staged = {0};
     LIST(staged_block) blocks = {0};
     EACH (i, w->stage->analysis->accesses) {
-        const memory_access *access = &w->stage->analysis->accesses.at[i];
-        if (!nest_transposes(w->stage, shape, access) ||
-            value_list_find(staged, access->layout) >= 0)
-            continue;
-        PUSH(w->k->memory, staged, access->layout);
-        PUSH(w->k->memory, blocks, stage_block(w, access->layout, vector, tile));
+        const ir_value *value =
+            nest_transposed(w->stage, w->shape, &w->stage->analysis->accesses.at[i]);
+        if (!value || value_list_find(staged, value) >= 0) continue;
+        PUSH(w->k->memory, staged, value);
+        PUSH(w->k->memory, blocks, stage_block(w, value, vector, tile));
     }
     block_position at = open_block(w, tile, vector);
     EACH (i, blocks)
         evaluator_hold(w->e, staged.at[i], staged_vector(w, blocks.at[i], at.row, at.column));
     int first_access = w->e->accesses.count;
-    map_body(w);
-    prefetch_next_tile(w->e, shape, first_access);
+    body(w);
+    prefetch_next_tile(w->e, w->shape, first_access);
+    evaluator_drop_held(w->e);
+    evaluator_use_all_lanes(w->e);
+}
+
+void tile_loops(nest_writer *w, const affine *vector_start, nest_body *body) {
+    stretch tile = {w->shape->tile, .length = w->shape->tile_side};
+    stretch vector = {w->shape->vector, .length = w->shape->vector_side};
+    const k_block *outside = w->k->current;
+    open_blocks(w, &tile);
+    if (vector_start)
+        vector.start = *vector_start;
+    else
+        open_blocks(w, &vector);
+    each_vector_of_block(w, tile, vector, body);
     k_end_to(w->k, outside);
 }

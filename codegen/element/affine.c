@@ -254,6 +254,13 @@ void affine_reshape(index_space *space, ir_ints from, const affine *index, ir_in
     }
 }
 
+static k_value *emit_term(kernel *k, affine_term term, wf_dtype dtype) {
+    int64_t values[K_MAX_LANES];
+    int lanes = constant_lanes((affine){0, 1, &term}, values);
+    if (lanes) return k_lane_constants(k, dtype, lanes, values);
+    return k_mul(k_convert(term.atom->value, dtype), k_int(k, dtype, term.scale));
+}
+
 /* Terms from outer loops are summed first, so that the partial sums leave the inner ones. */
 static k_value *emit_sum(index_space *space, affine x, wf_dtype dtype) {
     kernel *k = space->k;
@@ -262,8 +269,7 @@ static k_value *emit_sum(index_space *space, affine x, wf_dtype dtype) {
         EACH (i, x) {
             k_value *value = x.at[i].atom->value;
             ENSURE(value->block->open);
-            if (value->block->depth == depth)
-                sum = k_add(sum, k_mul(k_convert(value, dtype), k_int(k, dtype, x.at[i].scale)));
+            if (value->block->depth == depth) sum = k_add(sum, emit_term(k, x.at[i], dtype));
         }
     return k_add(sum, k_int(k, dtype, x.constant));
 }

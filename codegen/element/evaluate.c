@@ -198,7 +198,7 @@ static k_value *evaluate_iota(evaluator *e, const ir_value *value, const affine 
 static k_value *evaluate_within_layout(evaluator *e, const ir_value *value, const affine *index,
                                        k_value *guard) {
     const ir_value *outer = e->layout;
-    if (!outer) e->layout = value;
+    if (!outer && !ir_is(value, IR_RESHAPE)) e->layout = value; /* which keeps the position */
     k_value *x =
         (ir_is(value, IR_REDUCE) ? evaluate_reduce : evaluate_layout)(e, value->node, index, guard);
     e->layout = outer;

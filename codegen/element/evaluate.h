@@ -25,7 +25,7 @@ typedef struct evaluator {
     LIST(held_element) placed; /* buffers that the kernel has made for itself */
     const ir_region *called;   /* the region of scalars being evaluated, or NULL */
     int call, call_count;   /* each call of one has a number, as its values differ between calls */
-    const ir_value *layout; /* the outermost layout op being evaluated, or NULL */
+    const ir_value *layout; /* the outermost op being evaluated that moves elements, or NULL */
     bool spans_launch; /* the kernel has all of a launch's stages, and `stage` moves along them */
     bool skips_arithmetic; /* only the accesses are wanted, and the kernel is thrown away */
     /* If set, it is asked first for each element, and may give NULL. `supplier` is its own. */

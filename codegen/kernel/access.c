@@ -199,6 +199,23 @@ k_value *k_load(wf_dtype dtype, k_address address) {
     return place_load(dtype, gathered(dtype, address));
 }
 
+/* A strided store under a constant mask, as masked vectors that cover its span. */
+static void shuffle_and_store(k_address address, mask_parts wanted, k_value *x) {
+    int64_t stride = address.stride;
+    address.stride = 1;
+    for (int64_t start = 0; start < stride * wanted.lanes; start += wanted.lanes) {
+        mask_parts own = {.lanes = wanted.lanes};
+        int64_t picks[K_MAX_LANES];
+        for (int i = 0; i < wanted.lanes; i++) {
+            picks[i] = (start + i) / stride;
+            if ((start + i) % stride == 0) own.constant |= (wanted.constant >> picks[i] & 1) << i;
+        }
+        if (!own.constant) continue;
+        address.mask = mask_join(x->owner, own);
+        k_store(moved(address, start), x->lanes > 1 ? k_shuffle(x, NULL, x->lanes, picks) : x);
+    }
+}
+
 void k_store(k_address address, k_value *x) {
     kernel *k = x->owner;
     if (k_is_int(address.mask, 0)) return;
@@ -215,6 +232,14 @@ void k_store(k_address address, k_value *x) {
         address = forwards(address);
         x = reversed(x);
     } else if (lanes > 1 && address.offset->lanes == 1 && address.stride != 1) {
+        mask_parts mask = mask_split(address.mask, lanes);
+        bool is_near =
+            address.stride > 1 && address.stride <= min_i64(MOST_SHUFFLED_LOADS, lanes / 2);
+        if (is_near && target_has(k->target, HAS_MASK_REGISTERS) && !mask.varying &&
+            !mask.uniform) {
+            shuffle_and_store(address, mask, x);
+            return;
+        }
         address = gathered(x->dtype, address);
     }
     if (address.mask && address.offset->lanes == 1 && target_has(k->target, HAS_SIMD) &&

@@ -55,8 +55,33 @@ k_value *k_lane_steps(kernel *k, wf_dtype dtype, int lanes, int64_t step) {
     return k_lane_constants(k, dtype, lanes, steps);
 }
 
+/* A test at a border compares constants with a bound, so their extreme decides for all lanes. Gives
+ * whether any lane has that `outcome`, or NULL for another kind of test. */
+static k_value *any_at_border(k_value *test, bool outcome) {
+    if (test->op == K_AND && !outcome) {
+        k_value *first = any_at_border(test->operands[0], false);
+        k_value *second = any_at_border(test->operands[1], false);
+        return first && second ? k_or(first, second) : NULL;
+    }
+    if (test->op == K_SPLAT) return outcome ? test->operands[0] : k_not(test->operands[0]);
+    if (test->op != K_COMPARE || test->number != IR_GE) return NULL;
+    const k_value *constants = test->operands[0], *bound = test->operands[1];
+    if (constants->op != K_LANE_CONSTANTS || bound->op != K_SPLAT ||
+        !dtype_is(constants->dtype, KIND_SIGNED))
+        return NULL;
+    int64_t extreme = constants->list[0];
+    for (int i = 1; i < constants->lanes; i++)
+        extreme = (outcome ? max_i64 : min_i64)(extreme, constants->list[i]);
+    return k_compare(outcome ? IR_GE : IR_LT, k_int(test->owner, constants->dtype, extreme),
+                     bound->operands[0]);
+}
+
 k_value *k_any(k_value *condition) {
     if (condition->lanes == 1) return condition;
+    bool is_negated = condition->op == K_XOR && condition->operands[1]->op == K_SPLAT &&
+                      k_is_int(condition->operands[1]->operands[0], 1);
+    k_value *known = any_at_border(is_negated ? condition->operands[0] : condition, !is_negated);
+    if (known) return known;
     return k_place_pure(
         condition->owner,
         (k_value){.op = K_ANY, .dtype = WF_BOOL, .lanes = 1, .operands = {condition}});

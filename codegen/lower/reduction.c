@@ -192,10 +192,31 @@ static bool unroll_search(ir_rewriter *rewriter, const ir_node *node, ir_values 
     return true;
 }
 
+/* Reducing the dimension along which arrays were stacked combines them, with no stack. */
+static bool combine_stacked(const combiner *how, const ir_node *node, ir_values operands,
+                            ir_value **results) {
+    enum { MOST_PARTS = 64 };
+    const ir_value *stack = node->operands.at[0];
+    if (how->op == IR_OP_COUNT || !ir_is(stack, IR_CONCATENATE)) return false;
+    int64_t along = ir_attr(stack->node, CONCATENATE_DIMENSION);
+    ir_values parts = stack->node->operands;
+    if (!ir_ints_equal(node->attrs[REDUCE_DIMENSIONS], IR_INTS(along)) || parts.count > MOST_PARTS)
+        return false;
+    EACH (i, parts)
+        if (parts.at[i]->type.dims[along] != 1) return false;
+    ir_builder *b = how->rewriter->builder;
+    ir_ints shape = ir_shape(node->results.at[0]->type);
+    parts = widen_for_combining(how, ir_rewrite_values(how->rewriter, parts));
+    ir_value *all = ir_broadcast(b, widen_for_combining(how, operands).at[1], shape, IR_NO_INTS);
+    EACH (i, parts) all = ir_binary(b, how->op, all, ir_reshape(b, parts.at[i], shape));
+    return give_narrowed(b, node, IR_VALUES(all), results);
+}
+
 bool lower_reduce(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                   ir_value **results) {
     if (unroll_search(rewriter, node, operands, results)) return true;
     combiner how = combiner_for(rewriter, node);
+    if (combine_stacked(&how, node, operands, results)) return true;
     ir_values wide = reduce_in_blocks(&how, widen_for_combining(&how, operands),
                                       node->attrs[REDUCE_DIMENSIONS], reduction_commutes(node));
     return give_narrowed(rewriter->builder, node, wide, results);

@@ -58,7 +58,7 @@ TEST_ON_EACH_LEVEL(moves, padded_pixels_are_split_at_their_borders) {
 
 static void padded_far(const wf_value *in, wf_value *out, void *user) {
     (void)user;
-    out[0] = wf_pad(in[0], WF_AXES(0), 300, 300, wf_float(1));
+    out[0] = wf_pad(in[0], WF_AXES(0), 100, 100, wf_float(1));
 }
 
 TEST_ON_EACH_LEVEL(moves, rows_of_padding_read_nothing_outside_the_array) {
@@ -125,8 +125,8 @@ static void pooled(const wf_value *in, wf_value *out, void *options) {
 }
 
 Test(moves, overlapping_windows_share_partial_results) {
-    static const char *const options[] = {"window=7x5, stride=1, padding=same",
-                                          "window=1x59, stride=1x2, padding=same"};
+    static const char *const options[] = {"size=7x5, stride=1, padding=same",
+                                          "size=1x59, stride=1x2, padding=same"};
     for (int i = 0; i < COUNT_OF(options); i++) {
         traced program = {pooled, {{1, 20, 130, 1}}, .user = (void *)options[i]};
         cr_assert_geq(count_of(fused_stages(&program), " over "), 2);
@@ -143,4 +143,59 @@ static void differences_of_eye(const wf_value *in, wf_value *out, void *user) {
 Test(moves, a_large_array_made_of_broadcasts_is_not_stored) {
     cr_assert_eq(count_of(fused_stages(&(traced){differences_of_eye, .shapes = {{600}}}), " over "),
                  1);
+}
+
+static void reduced_with_transposed(const wf_value *in, wf_value *out, void *along_rows) {
+    wf_value products = wf_mul(in[0], wf_swapaxes(in[1], 0, 1));
+    out[0] = wf_sum(products, along_rows ? WF_AXES(1) : WF_AXES(0, 1));
+}
+
+TEST_ON_EACH_LEVEL(moves, a_reduction_transposes_an_input_in_blocks) {
+    traced program = {reduced_with_transposed, .shapes = {{93, 157}, {157, 93}}};
+    assert_right_by(program, target, "// transposed in blocks");
+    program.user = &program;
+    assert_right_by(program, target, "// transposed in blocks");
+}
+
+/* `axis` points to an int. */
+static void joined_chains(const wf_value *in, wf_value *out, void *axis) {
+    wf_value parts[3];
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        parts[i] = in[0];
+        for (int step = 0; step < 12; step++)
+            parts[i] = wf_xor(wf_mul(parts[i], wf_int(2 * step + 3)), wf_int(i + 1));
+    }
+    out[0] = wf_concatenate(COUNT_OF(parts), parts, *(const int *)axis);
+}
+
+TEST_ON_EACH_LEVEL(moves, each_part_of_a_concatenation_is_computed_only_where_it_lies) {
+    for (int axis = 0; axis < 2; axis++)
+        assert_right_by((traced){joined_chains, {{43, 256}}, .user = &axis, .integers = &types[3]},
+                        target, "// every loop split");
+}
+
+static void one_channel_set(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_update(in[0], wf_index(in[1], ":, :1"), ":, 1:2");
+}
+
+TEST_ON_EACH_LEVEL(moves, a_channel_is_stored_without_a_scatter) {
+    traced program = {one_channel_set, {{333, 3}, {333, 2}}, .integers = &types[1]};
+    if (!strcmp(target, "x86-64-v4")) /* the others have no masks for bytes */
+        cr_assert_eq(count_in_dump(&program, "llvm", target, "llvm.masked.scatter"), 0);
+    assert_right(&program, target);
+}
+
+static void stack_reduced(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value parts[6];
+    for (int i = 0; i < COUNT_OF(parts); i++) parts[i] = wf_mul(in[i % 2], wf_float(i - 2));
+    out[0] = wf_sum(wf_stack(COUNT_OF(parts), parts, 0), WF_AXES(0));
+    out[1] = wf_argmax(wf_stack(3, parts, 0), WF_AXES(0));
+}
+
+Test(moves, a_stack_that_is_reduced_is_never_made) {
+    traced program = {stack_reduced, {{99}, {99}}, .results = 2};
+    cr_assert_eq(count_of(fused_stages(&program), " over "), 1);
+    assert_same_results(&program, "backend=cpu", "backend=interpreter", true);
 }
