@@ -25,6 +25,10 @@ WF_API wf_value wf_eye(wf_dtype dtype, int64_t size);
 WF_API wf_value wf_cast(wf_value x, wf_dtype dtype);
 /* The same bits as another type. A smaller type adds a last axis, and a larger one removes it. */
 WF_API wf_value wf_bitcast(wf_value x, wf_dtype dtype);
+/* The f32 numbers that an array of wf_weights_array stands for. "Q4_0", "Q4_1", "Q5_0", "Q5_1",
+ * "Q8_0", "Q4_K", "Q5_K" and "Q6_K" turn u8[..., blocks, bytes of a block] into [..., numbers];
+ * "F16", "BF16", "F32" and "F64" only cast. A product that is the one use never stores them. */
+WF_API wf_value wf_dequantize(wf_value x, const char *format);
 
 /* ---- Elementwise ---- */
 

@@ -22,6 +22,7 @@
 #include "weft/random.h"
 #include "weft/trace.h"
 #include "weft/transform.h"
+#include "weft/weights.h"
 
 /* Last, as its macros have the names of the functions above. */
 #include "weft/locations.h"

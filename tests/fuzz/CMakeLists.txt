@@ -1,7 +1,8 @@
 # Under the fuzz preset these are libFuzzer programs. Otherwise each replays its seeds as a test.
 add_custom_target(fuzzers)
-foreach(name program bytecode npy spec checkpoint)
-  add_executable(fuzz_${name} ${name}.c)
+foreach(name program bytecode npy spec checkpoint gguf safetensors)
+  string(REGEX REPLACE "gguf|safetensors" weights source ${name})
+  add_executable(fuzz_${name} ${source}.c)
   target_link_libraries(fuzz_${name} PRIVATE weft_internal)
   set_target_properties(fuzz_${name} PROPERTIES OUTPUT_NAME ${name})
   add_dependencies(fuzzers fuzz_${name})
