@@ -209,7 +209,7 @@ static fact follow_absorbing(supposition *s, const term *t, fact x, fact y) {
 }
 
 static fact follow_select(supposition *s, fact choice, fact yes, fact no) {
-    if (!isnan(constant_of(choice))) return constant_of(choice) ? yes : no;
+    if (!isnan(constant_of(choice))) return constant_of(choice) != 0 ? yes : no;
     if (constant_of(yes) == constant_of(no)) return yes;
     if (!yes.is_low || !no.is_low) return (fact){0};
     return (fact){.high = ir_binary(s->b, IR_MAXIMUM, yes.high, no.high), .is_low = true};

@@ -83,7 +83,8 @@ static double product_depth(const ir_node *node) {
         depth += node->operands.at[2 * i]->type.dims[2];
     EACH (i, node->results) {
         ir_type type = node->results.at[i]->type;
-        if (!sink_reduces(node->attrs[ATTENTION_SINKS].at[i])) depth += type.dims[type.rank - 1];
+        if (!sink_reduces((sink_kind)node->attrs[ATTENTION_SINKS].at[i]))
+            depth += type.dims[type.rank - 1];
     }
     return (double)depth;
 }

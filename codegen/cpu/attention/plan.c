@@ -101,8 +101,10 @@ static bool sums_over_rows(const attention *op) {
  * at least two, for threads to share. */
 static int64_t rows_for_a_block(const attention *op) {
     enum { SHORT_ROW = 256, LONG_ROW = 2048 }; /* columns; Zen 5, causal, at a depth of 64 */
+    enum { MOST_SCORES = 1 << 22 };            /* which bounds a thread's scratch */
     int64_t rows = op->columns <= LONG_ROW ? 48 : 96;
     if (op->columns <= SHORT_ROW && op->first) rows = 24;
+    while (rows > TALLEST_TILE && rows * op->columns > MOST_SCORES) rows /= 2;
     return min_i64(rows, op->batch == 1 ? ceil_divide(op->rows, 2) : op->rows);
 }
 
