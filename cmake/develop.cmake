@@ -52,11 +52,12 @@ foreach(example ${programs})
   weft_add_test(${example} ${example})
 endforeach()
 
-file(GLOB own_lists CONFIGURE_DEPENDS bench/*/CMakeLists.txt examples/*/CMakeLists.txt)
+file(GLOB own_lists CONFIGURE_DEPENDS bench/*/CMakeLists.txt)
 foreach(list ${own_lists})
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+add_subdirectory(examples/llama examples/llama.dir) # the program takes the folder's own name
 
 find_library(WEFT_CRITERION criterion)
 if(NOT WEFT_CRITERION)

@@ -1,4 +1,4 @@
-"""Writes blocks.gguf and the fuzzers' seeds with the formats' own packages, gguf and safetensors."""
+"""Writes blocks.gguf and the fuzzers' seeds with the packages gguf and safetensors."""
 
 from pathlib import Path
 

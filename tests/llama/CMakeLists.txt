@@ -1,0 +1,5 @@
+if(TARGET examples_llama)
+  weft_add_test(llama python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/llama.py $<TARGET_FILE:examples_llama>)
+else()
+  weft_skip_test(llama "the example needs PCRE2")
+endif()
