@@ -154,5 +154,7 @@ int elementwise_cost(const ir_node *node) {
         bool is_slow = node->op == IR_DIVIDE || node->op == IR_REMAINDER || node->op == IR_POWER;
         return is_slow ? INTEGER_DIVISION_COST : 1;
     }
-    return (rule->cost ? rule->cost : 1) + (dtype_size(dtype) == 2 ? ROUNDING_COST : 0);
+    bool widens = node->op == IR_CONVERT && node->results.at[0]->type.dtype == WF_F32;
+    bool rounds = dtype_size(dtype) == 2 && !widens;
+    return (rule->cost ? rule->cost : 1) + (rounds ? ROUNDING_COST : 0);
 }

@@ -147,6 +147,22 @@ Test(attention, what_lies_past_the_length_is_left_out) {
     }
 }
 
+/* Halves that are read as they lie: each f32 of the arguments is two of them. */
+static void over_a_narrow_cache(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value length = wf_cast(wf_index(in[0], "0, 0, 0"), WF_I32), cache[2];
+    for (int i = 0; i < 2; i++)
+        cache[i] = wf_reshape(wf_bitcast(in[1 + i], WF_F16), WF_DIMS(300, 2, 16));
+    out[0] = wf_attention(in[0], cache[0], cache[1], length, 0, "causal");
+}
+
+Test(attention, a_narrow_cache_is_not_widened_as_a_whole) {
+    traced program = {over_a_narrow_cache, {{1, 4, 16}, {300, 2, 8}, {300, 2, 8}}};
+    const char *stages = fused_stages(&program);
+    cr_assert_eq(count_of(stages, "attention over"), 1);
+    cr_assert_eq(count_of(stages, "convert over"), 0, "%s", stages);
+}
+
 Test(attention, a_gradient_takes_memory_linear_in_the_length) {
     enum { LENGTH = 16384, MOST_BYTES_A_POSITION = 8192 }; /* the scores would take 65,536 */
     traced program = {library, {{LENGTH, 1, 32}, {LENGTH, 1, 32}, {LENGTH, 1, 32}}, "causal"};
