@@ -373,9 +373,9 @@ static bool has_unknown_steps(const stage *s) {
 
 /* Results need not go through memory where the inputs are broadcasts, with no rows to stream. */
 static void try_registers(contest *c, nest shape) {
-    enum { MOST_READS = 8 /* of an element */, REGISTERS = 4, MOST_COPIED_COST = 64 };
+    enum { MOST_READS = 8 /* of an element */, REGISTERS = 4 };
     const stage *s = c->stage;
-    if (!shape.accumulates_in_memory || s->maps.count || s->cost > MOST_COPIED_COST) return;
+    if (!shape.accumulates_in_memory || s->maps.count || s->cost >= CHAIN_BODY) return;
     EACH (i, s->inputs)
         if (ir_elements(s->inputs.at[i]->type) >= stage_points(s) / MOST_READS) return;
     shape.accumulates_in_memory = false;

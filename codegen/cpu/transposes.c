@@ -33,11 +33,16 @@ typedef struct {
     k_value *scratch;
 } staged_block;
 
-/* Where the squares that lie side by side at `column` keep their row `row`. */
-static affine staged_offset(nest_writer *w, affine column, affine row) {
+/* Where element `across` of the transposed block's row `row` lies. The first is a multiple of the
+ * side. A vector holds the same row of several squares. */
+static affine staged_offset(nest_writer *w, int side, affine row, affine across) {
     index_space *space = &w->e->space;
-    return affine_add_scaled(space, affine_scale(space, column, w->shape->vector_side, 0), row,
-                             w->shape->lanes);
+    int64_t squares = w->shape->lanes / side;
+    int64_t dims[] = {w->shape->tile_side / w->shape->lanes, side, w->shape->vector_side / side,
+                      squares, side};
+    affine index[] = {{0}, {0}, affine_divide(space, across, side, NULL), {0}, {0}};
+    index[0] = affine_divide(space, affine_divide(space, row, side, &index[1]), squares, &index[3]);
+    return affine_flatten(space, (ir_ints){COUNT_OF(dims), dims}, index);
 }
 
 /* Reads a block of the value along the tile loop, a strip of squares at a time. */
@@ -68,9 +73,10 @@ static staged_block stage_block(nest_writer *w, const ir_value *value, stretch v
     for (int i = 0; i < block.side; i++)
         rows[i] = k_load(block.dtype, in_scratch(w, strip, column, i * tile.length));
     k_transpose(rows, block.side);
-    affine corner = staged_offset(w, column, across);
-    for (int i = 0; i < block.side; i++)
-        k_store(in_scratch(w, block.scratch, corner, (int64_t)i * lanes), rows[i]);
+    for (int i = 0; i < block.side; i++, column.constant++) {
+        offset = staged_offset(w, block.side, column, across);
+        k_store(in_scratch(w, block.scratch, offset, 0), rows[i]);
+    }
     k_end_to(w->k, outside);
     return block;
 }
@@ -85,16 +91,11 @@ static k_value *joined_runs(k_value *const *runs, int count) {
 
 /* The vector of the transposed block that starts at `across` in its row `row`. */
 static k_value *staged_vector(nest_writer *w, staged_block block, affine row, affine across) {
-    index_space *space = &w->e->space;
     int lanes = w->shape->lanes;
-    affine in_vector, in_square;
-    affine column = affine_scale(space, affine_divide(space, row, lanes, &in_vector), lanes, 0);
-    affine square = affine_divide(space, in_vector, block.side, &in_square);
-    affine offset = staged_offset(w, column, affine_add_scaled(space, across, in_square, 1));
-    offset = affine_add_scaled(space, offset, square, block.side);
+    affine offset = staged_offset(w, block.side, row, across);
     k_value *runs[K_MAX_LANES];
     for (int i = 0; i < lanes / block.side; i++) {
-        k_address run = in_scratch(w, block.scratch, offset, (int64_t)i * block.side * lanes);
+        k_address run = in_scratch(w, block.scratch, offset, (int64_t)i * lanes);
         run.lanes = block.side;
         runs[i] = k_load(block.dtype, run);
     }

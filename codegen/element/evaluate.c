@@ -2,9 +2,11 @@
  * bounds. */
 #include "codegen/element/evaluate.h"
 
+#include "codegen/element/fields.h"
 #include "codegen/element/layout.h"
 #include "codegen/math/elementwise.h"
 #include "ir/query.h"
+#include "support/integer.h"
 
 #include <string.h>
 
@@ -38,15 +40,20 @@ static k_address address_of(evaluator *e, const ir_value *value, affine offset, 
     return address;
 }
 
-/* Whether a vector may lie wholly outside the array, where there may be no memory. */
+/* Whether vectors may often lie wholly outside the array, where there may be no memory. */
 static bool strays(const ir_value *value, affine offset, int lanes) {
+    enum { STRAY_COST = 256 }; /* in tests of whether to skip a load; on Zen 5, for pads */
+    int64_t elements = ir_elements(value->type);
+    int64_t margin = max_i64(lanes, elements / STRAY_COST);
     interval range = affine_range(offset);
-    return range.low <= -lanes || range.high >= ir_elements(value->type) + lanes - 1;
+    return range.low <= -margin || range.high >= elements + margin - 1;
 }
 
 k_value *load_element(evaluator *e, const ir_value *value, affine offset, k_value *guard) {
     k_address address = address_of(e, value, offset, false);
     address.mask = k_and(address.mask, guard);
+    k_value *field = address.stride > 1 && !address.mask ? load_field(e, value, offset) : NULL;
+    if (field) return field;
     /* A CPU is quick to skip a load only if it is told that no lane wants it. */
     if (guard && address.stride == 1 && target_has(e->k->target, HAS_WORD_MASKS) &&
         strays(value, offset, address.lanes))

@@ -49,10 +49,16 @@ static int64_t reduced_count(const ir_node *node) {
 }
 
 static bool is_short_reduce(const ir_node *node) {
-    enum { MOST_ELEMENTS = 4, MOST_OF_A_WINDOW = 9 };
+    enum {
+        MOST_ELEMENTS = 4,
+        MOST_INTEGERS = 8 /* as the bits of a byte are */,
+        MOST_OF_A_WINDOW = 9
+    };
     if (node->op != IR_REDUCE || node->results.count != 1) return false;
-    return reduced_count(node) <=
-           (ir_is(node->operands.at[0], IR_VIEW) ? MOST_OF_A_WINDOW : MOST_ELEMENTS);
+    const ir_value *operand = node->operands.at[0];
+    if (ir_is(operand, IR_VIEW)) return reduced_count(node) <= MOST_OF_A_WINDOW;
+    bool is_float = dtype_is(operand->type.dtype, KIND_FLOAT);
+    return reduced_count(node) <= (is_float ? MOST_ELEMENTS : MOST_INTEGERS);
 }
 
 /* Writing the whole array again costs little more, and lets the window be made from the old one. */

@@ -44,6 +44,9 @@ static double shuffle_cycles(const k_value *value) {
     int64_t bytes = (int64_t)value->lanes * size;
     bool moves_freely = size >= (target_has(target, HAS_FULL_SHUFFLES) ? 2 : 4) ||
                         target_has(target, HAS_BYTE_SHUFFLES);
+    bool is_first_lanes = true; /* which are in their register already */
+    for (int i = 0; i < value->lanes; i++) is_first_lanes &= value->list[i] == i;
+    if (is_first_lanes && value->lanes < value->operands[0]->lanes) return 0;
     double count = registers_of(value);
     if (!moves_freely && bytes > LOCAL_SHUFFLE_BYTES &&
         !stays_within(value, LOCAL_SHUFFLE_BYTES / size))

@@ -33,6 +33,7 @@ static bool lower_for_any_target(ir_rewriter *rewriter, const ir_node *node, ir_
     case IR_SORT: return lower_sort(rewriter, node, operands, results);
     case IR_TOP_K: return lower_top_k(rewriter, node, operands, results);
     case IR_CONCATENATE: return lower_concatenate(rewriter, node, operands, results);
+    case IR_CONVERT: return lower_convert(rewriter, node, operands, results);
     case IR_CONSTRAINT: results[0] = operands.at[0]; return true;
     default: return false;
     }

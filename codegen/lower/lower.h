@@ -26,8 +26,8 @@ ir_rule prepare_for_kernel;
 const ir_module *sweep_pairs_by_rows(const ir_module *module);
 
 /* Rules, one for each op. */
-ir_rule lower_concatenate, lower_dot, lower_convolution, lower_reduce, lower_reduce_window,
-    lower_scatter, lower_sort, lower_top_k;
+ir_rule lower_concatenate, lower_convert, lower_dot, lower_convolution, lower_reduce,
+    lower_reduce_window, lower_scatter, lower_sort, lower_top_k;
 
 /* For a slice, a gather or a select that reads a part of a dot. */
 ir_rule lower_sampled_product;

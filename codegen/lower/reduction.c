@@ -221,3 +221,27 @@ bool lower_reduce(ir_rewriter *rewriter, const ir_node *node, ir_values operands
                                       node->attrs[REDUCE_DIMENSIONS], reduction_commutes(node));
     return give_narrowed(rewriter->builder, node, wide, results);
 }
+
+/* JAX sums narrow integers in 32 bits. Where the sum is narrowed again, the upper bits are lost
+ * anyway. */
+bool lower_convert(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                   ir_value **results) {
+    (void)operands;
+    const ir_value *sum = node->operands.at[0];
+    wf_dtype narrow = node->results.at[0]->type.dtype;
+    const lowering *state = rewriter->user;
+    if (!ir_is(sum, IR_REDUCE) || ir_combiner_op(sum->node->regions[0]) != IR_ADD ||
+        state->uses[sum->id] != 1 || !dtype_is(narrow, KIND_INTEGER) ||
+        !dtype_is(sum->type.dtype, KIND_INTEGER) ||
+        dtype_size(narrow) >= dtype_size(sum->type.dtype))
+        return false;
+    const ir_value *terms = sum->node->operands.at[0];
+    if (!ir_is(terms, IR_CONVERT) || terms->node->operands.at[0]->type.dtype != narrow)
+        return false;
+    ir_values old = IR_VALUES(terms->node->operands.at[0], sum->node->operands.at[1]);
+    ir_values own = ir_rewrite_values(rewriter, old);
+    combiner how = {rewriter, IR_ADD, NULL};
+    own = IR_VALUES(own.at[0], ir_convert(rewriter->builder, own.at[1], narrow));
+    results[0] = reduce_in_blocks(&how, own, sum->node->attrs[REDUCE_DIMENSIONS], true).at[0];
+    return true;
+}

@@ -96,7 +96,10 @@ static void row_results(const wf_value *in, wf_value *out, void *user) {
 
 TEST_ON_EACH_LEVEL(moves, short_rows_are_folded_together) {
     static const char note[] = "// rows folded together";
-    assert_right_by((traced){row_results, {{203, 21}}, .results = 2}, target, note);
+    traced program = {row_results, {{203, 21}}, .results = 2};
+    if (!strcmp(target, "x86-64-v4")) /* fewer lanes are soon folded alone */
+        cr_assert_gt(count_in_dump(&program, "kernels", target, note), 0);
+    assert_right(&program, target);
     for (int i = 0; i < COUNT_OF(types); i++)
         assert_right(&(traced){row_results, {{203, 21}}, .results = 2, .integers = &types[i]},
                      target);
@@ -197,5 +200,28 @@ static void stack_reduced(const wf_value *in, wf_value *out, void *user) {
 Test(moves, a_stack_that_is_reduced_is_never_made) {
     traced program = {stack_reduced, {{99}, {99}}, .results = 2};
     cr_assert_eq(count_of(fused_stages(&program), " over "), 1);
+    assert_same_results(&program, "backend=cpu", "backend=interpreter", true);
+}
+
+static void channels_summed(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_sum(in[0], WF_AXES(1));
+}
+
+TEST_ON_EACH_LEVEL(moves, the_fields_of_records_share_their_loads) {
+    for (int fields = 2; fields <= 8; fields++)
+        assert_right(&(traced){channels_summed, {{131, fields}}, .integers = &types[1]}, target);
+    traced program = {channels_summed, {{128, 4}}, .integers = &types[3]};
+    cr_assert_eq(count_in_dump(&program, "kernels", target, "= load i32x"), 4);
+}
+
+static void summed_as_bytes(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_cast(wf_sum(wf_cast(in[0], WF_U32), WF_AXES(1)), WF_U8);
+}
+
+Test(moves, a_sum_that_is_narrowed_again_is_never_widened) {
+    traced program = {summed_as_bytes, {{70, 45}}, .integers = &types[1]};
+    cr_assert_eq(count_in_dump(&program, "fused", NULL, "ui32"), 0);
     assert_same_results(&program, "backend=cpu", "backend=interpreter", true);
 }
