@@ -9,6 +9,7 @@
 #include "codegen/fuse/passes.h"
 #include "codegen/registers/order.h"
 #include "ir/query.h"
+#include "program/program.h"
 #include "support/integer.h"
 
 /* Sizes of values. Past these, the loops of ordinary stages are as quick, and less code. */
@@ -248,6 +249,7 @@ static void visit_while(surveyor *s, const ir_node *loop) {
         visit_region(s, loop->regions[r], r ? loop : NULL);
     }
     EACH (i, loop->results) visit_passed(s, loop->results.at[i]);
+    add_cost(s, loop->results.count, loop->results.count);
 
     int64_t trips = ir_trip_count(loop);
     int64_t cost = s->found->cost - before.cost;
@@ -333,7 +335,8 @@ static void visit_version(surveyor *s, const ir_node *node) {
     entry_for(s, node->results.at[0])->generation = generation;
 }
 
-static void visit_small(surveyor *s, const ir_node *node) {
+/* If `shares_code`, an op before it has paid for a vector that has room for this one. */
+static void visit_small(surveyor *s, const ir_node *node, bool shares_code) {
     const ir_value *result = node->results.at[0];
     int64_t elements = ir_elements(result->type);
     bool is_indexing = node->op == IR_DYNAMIC_SLICE || node->op == IR_GATHER;
@@ -353,12 +356,12 @@ static void visit_small(surveyor *s, const ir_node *node) {
     if (node->op == IR_GATHER)
         add_cost(s, INDEXING_COST * elements, INDEXING_COST * elements);
     else if (ir_class_of(node) != CLASS_LAYOUT)
-        add_cost_for_each(s, result, node_cost(node));
+        add_cost_for_each(s, result, shares_code ? 2 : node_cost(node));
     else if (node->op != IR_RESHAPE && elements > 1)
         add_cost(s, registers_for(s, result), 0);
 }
 
-static void visit_turn(surveyor *s, const turn *next) {
+static void visit_turn(surveyor *s, const turn *next, bool shares_code) {
     const ir_node *node = next->node;
     ir_class op_class = ir_class_of(node);
     bool is_plain = op_class == CLASS_ELEMENTWISE || op_class == CLASS_LAYOUT ||
@@ -381,7 +384,7 @@ static void visit_turn(surveyor *s, const turn *next) {
     else if (!are_small)
         s->is_refused |= node->op == IR_STORE || node->op == IR_BARRIER;
     else if (!surveyed(s->found, node->results.at[0]).is_absorbed)
-        visit_small(s, node);
+        visit_small(s, node, shares_code);
 }
 
 /* `receiver` has the results that the region's become, or is NULL for a condition. */
@@ -395,7 +398,17 @@ static void visit_region(surveyor *s, const ir_region *region, const ir_node *re
         if (side >= 0) entry_for(s, node->operands.at[side])->is_absorbed = true;
     }
     turn_list turns = order_turns(s->found, region, false);
-    for (int i = 0; i < turns.count && !s->is_refused; i++) visit_turn(s, &turns.at[i]);
+    int spare_lanes = 0; /* of the vector that like costly ops on scalars are filling */
+    for (int i = 0; i < turns.count && !s->is_refused; i++) {
+        const turn *next = &turns.at[i];
+        if (!i || !share_a_turn(next, next - 1)) spare_lanes = 0;
+        const ir_value *result = next->kind ? next->node->results.at[0] : NULL;
+        bool is_packed =
+            result && ir_elements(result->type) == 1 && dtype_is(result->type.dtype, KIND_FLOAT);
+        visit_turn(s, next, is_packed && spare_lanes);
+        if (is_packed && !spare_lanes) spare_lanes = lanes_of_type(s->target, result->type.dtype);
+        spare_lanes -= is_packed;
+    }
     EACH (i, region->results) {
         if (receiver && is_array(s, receiver->results.at[i])) continue;
         s->is_refused |= !fits_registers(s->target, region->results.at[i]);
@@ -425,13 +438,23 @@ static int count_true(const bool *flags, int count) {
     return found;
 }
 
+/* What a kernel takes in may be a few ops on a few arrays, which fusion has yet to decide. */
+static bool has_too_many_buffers(arena *memory, const fusion *fused, const ir_node *loop) {
+    enum { ARRAYS_FOR_AN_INPUT = 2 };
+    if (target_has(fused->target, HAS_MANY_BUFFERS)) return false;
+    int64_t inputs = ir_captures(memory, loop).count;
+    EACH (i, loop->operands) inputs += !is_state_in_memory(loop, i);
+    return loop->results.count + ARRAYS_FOR_AN_INPUT * inputs > MOST_KERNEL_BUFFERS;
+}
+
 loop_survey *survey_loop(arena *memory, const fusion *fused, const ir_node *loop) {
     int count = loop->results.count;
     bool *is_read_whole = NEW_ARRAY(memory, bool, count);
     for (;;) {
         int known = count_true(is_read_whole, count);
         loop_survey *found = try_survey(memory, fused, loop, is_read_whole);
-        if (count_true(is_read_whole, count) == known) return found;
+        if (count_true(is_read_whole, count) != known) continue;
+        return found && !has_too_many_buffers(memory, fused, loop) ? found : NULL;
     }
 }
 

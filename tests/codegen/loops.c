@@ -98,28 +98,37 @@ Test(loops, only_the_costly_branch_is_jumped_over) {
     assert_agrees(&program, "native");
 }
 
-enum { POOLS = 32 };
+enum { MOST_POOLS = 300 };
 
 TRACED(drain) {
-    wf_value inflow = in[POOLS];
-    for (int i = 0; i < POOLS; i++) {
+    int count = *(const int *)user;
+    wf_value inflow = in[count];
+    for (int i = 0; i < count; i++) {
         wf_value outflow = wf_mul(wf_tanh(in[i]), wf_float(0.25));
         out[i] = wf_add(wf_sub(in[i], outflow), inflow);
         inflow = outflow;
     }
-    out[POOLS] = inflow;
+    out[count] = inflow;
 }
 
 TRACED(cascade) {
-    wf_value pools[POOLS + 1];
-    for (int i = 0; i < POOLS; i++) pools[i] = element(in[0], wf_int(i));
-    pools[POOLS] = in[0];
-    wf_scan(drain, NULL, POOLS + 1, pools, POOLS + 1, pools, POOLS, -1);
-    out[0] = pools[POOLS];
+    int count = *(const int *)user;
+    wf_value pools[MOST_POOLS + 1];
+    for (int i = 0; i < count; i++) pools[i] = wf_sum(wf_slice_at(in[0], 0, wf_int(i), 9), WF_ALL);
+    pools[count] = in[0];
+    wf_scan(drain, user, count + 1, pools, count + 1, pools, count, -1);
+    out[0] = pools[count];
+}
+
+/* A GPU's kernel could not be given the arrays that so many states start and end in. */
+Test(loops, hundreds_of_states_are_in_registers_where_they_can_be) {
+    traced program = {cascade, {{400}}, &(int){MOST_POOLS}};
+    cr_assert_eq(count_in_dump(&program, "fused", "x86-64-v4", "in registers"), 1);
+    cr_assert_eq(count_in_dump(&program, "fused", "sm_80", "in registers"), 0);
 }
 
 TEST_ON_EACH_LEVEL(loops, like_scalars_share_vectors) {
-    traced program = {cascade, {{300}}};
+    traced program = {cascade, {{300}}, &(int){32}};
     cr_assert_eq(count_in_dump(&program, "kernels", target, "like scalars in vectors"), 1);
     cr_assert_eq(count_in_dump(&program, "kernels", target, "div f32 "), 0);
     assert_agrees(&program, target);
