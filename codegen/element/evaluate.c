@@ -263,9 +263,9 @@ void evaluator_use_all_lanes(evaluator *e) {
 }
 
 k_value *evaluate(evaluator *e, const ir_value *value, const affine *index, k_value *guard) {
+    bool is_own_result = value->node && value->node == e->stage->node;
     for (int i = e->held.count - 1; i >= 0; i--)
-        if (e->held.at[i].value == value && (!e->layout || value->node == e->stage->node))
-            return e->held.at[i].x;
+        if (e->held.at[i].value == value && (!e->layout || is_own_result)) return e->held.at[i].x;
     if (guard && is_in_range(value->type, index)) guard = NULL;
     affine offset = affine_flatten(&e->space, ir_shape(value->type), index);
     element_key key = key_of(e, value, offset, guard);

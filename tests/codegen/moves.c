@@ -160,6 +160,16 @@ TEST_ON_EACH_LEVEL(moves, a_reduction_transposes_an_input_in_blocks) {
     assert_right_by(program, target, "// transposed in blocks");
 }
 
+static void reduced_with_own_transpose(const wf_value *in, wf_value *out, void *along_rows) {
+    reduced_with_transposed((wf_value[]){in[0], in[0]}, out, along_rows);
+}
+
+TEST_ON_EACH_LEVEL(moves, an_argument_that_is_read_both_ways_is_transposed_for_one) {
+    traced program = {reduced_with_own_transpose, .shapes = {{93, 93}}};
+    program.user = &program;
+    assert_right_by(program, target, "// transposed in blocks");
+}
+
 /* `axis` points to an int. */
 static void joined_chains(const wf_value *in, wf_value *out, void *axis) {
     wf_value parts[3];
