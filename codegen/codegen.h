@@ -26,7 +26,8 @@ typedef struct {
 
 typedef struct {
     codegen_target target;
-    codegen_cache *cache; /* may be NULL */
+    const codegen_target *host; /* for the parts that are pinned there; NULL refuses them */
+    codegen_cache *cache;       /* may be NULL */
     /* Runs task(data, i) for every i below `count`, on up to `threads` threads, and returns when
      * all have ended. NULL means on the calling thread. */
     void (*run_tasks)(void *pool, int count, void (*task)(void *data, int index), void *data);

@@ -1,6 +1,7 @@
 /* The code generator's pipeline. */
 #include "codegen/codegen.h"
 
+#include "codegen/host/host.h"
 #include "codegen/llvm/cache.h"
 #include "codegen/llvm/effort.h"
 #include "codegen/llvm/jobs.h"
@@ -9,6 +10,7 @@
 #include "codegen/plan/families.h"
 #include "codegen/plan/plan.h"
 #include "codegen/plan/whole_rows.h"
+#include "ir/placement.h"
 #include "ir/text/text.h"
 #include "program/image.h"
 #include "support/integer.h"
@@ -99,6 +101,8 @@ static int64_t bytes_of_a_run(const program *planned) {
 }
 
 static planned_module plan_within_limit(const ir_module *module, const codegen_options *options) {
+    if (target_has(&options->target, HAS_OWN_MEMORY) && ir_has_placements(module))
+        module = outline_host_parts(module, options);
     overlap_options overlap = options->overlap;
     if (overlap.is_wanted && module->partitions > 1) {
         planned_module made = plan_module(module, &options->target, overlap);

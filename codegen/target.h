@@ -29,6 +29,7 @@ typedef enum {
     HAS_ALIGNED_BUFFERS = 1 << 11, /* each starts at a multiple of vector_bytes */
     HAS_MANY_OBJECTS = 1 << 12,    /* a program's functions may be spread over several */
     HAS_BYTE_SHUFFLES = 1 << 13,   /* full shuffles of bytes too */
+    HAS_OWN_MEMORY = 1 << 30,      /* apart from the host's, which its kernels reach more slowly */
 } target_capability;
 
 /* Adds the product of [m, k] and [k, n] factors of type `in` to [m, n] sums of type `out`. */

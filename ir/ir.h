@@ -16,6 +16,8 @@ typedef struct ir_region ir_region;
 typedef struct {
     const char *file;
     int line, column;
+    /* That code is pinned to the host. Kept here, it passes to all that is derived from a node. */
+    bool on_host;
 } ir_location;
 
 typedef struct {
@@ -58,6 +60,8 @@ struct ir_region {
     ir_values results;
 };
 
+typedef enum { IR_ANY_MEMORY, IR_DEVICE_MEMORY, IR_HOST_MEMORY } ir_memory;
+
 /* What is known of one of a program's arguments or results besides its type. */
 typedef struct {
     const char *name;            /* such as "params[3]", or NULL; for messages, and never hashed */
@@ -65,6 +69,7 @@ typedef struct {
     bool is_even;                /* a sharding that is chosen for it must give equal blocks */
     const ir_sharding *sharding; /* NULL if not given */
     ir_type global_type;         /* in a partitioned module: the whole array's type */
+    ir_memory memory;
 } ir_port;
 
 typedef struct {

@@ -62,7 +62,7 @@ static void put_data(writer *out, const void *data, size_t size) {
 static void put_region(writer *out, const ir_region *region);
 
 static void put_node(writer *out, const ir_node *node) {
-    put_int(out, (int)node->op);
+    put_int(out, (int)node->op + (node->location.on_host ? IR_OP_COUNT : 0));
     put_uses(out, node->operands);
     for (int i = 0; i < ir_ops[node->op].attrs; i++) put_ints(out, node->attrs[i]);
     put_data(out, node->data, node->data_size);
@@ -86,6 +86,7 @@ void ir_node_key(text *key, const ir_node *node) {
 static void put_ports(writer *out, const ir_port *ports, int count) {
     for (int i = 0; i < count; i++) {
         put_int(out, ports[i].donated);
+        put_int(out, (int)ports[i].memory);
         put_type(out, ports[i].global_type);
         ir_sharding_key(out->key, ports[i].sharding);
     }

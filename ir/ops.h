@@ -24,6 +24,7 @@ typedef enum {
     CLASS_EFFECT, /* never removed, repeated or reordered among its kind */
     CLASS_SHARDING,
     CLASS_COLLECTIVE, /* depends on the device that runs it */
+    CLASS_MOVE, /* between memories; merged or lifted from a loop, it would hold memory longer */
 } ir_class;
 
 /* Each element of the result is made on its own, from at most one element of each operand. */

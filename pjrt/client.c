@@ -22,8 +22,7 @@ static void add_memories(pjrt_client *client, pjrt_device *device) {
     for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
         pjrt_memory *memory = &device->memories[kind];
         *memory = (pjrt_memory){.device = device, .place = device->device, .kind = kind};
-        if (kind > 0 && !is_cpu(memory->place))
-            memory->place = wf_device_find(client->context, "cpu:0");
+        if (kind > 0) memory->place = wf_device_host_memory(device->device);
         memory->is_on_host = is_cpu(memory->place);
         snprintf(memory->name, sizeof memory->name, "WeftMemory(device=%d, kind=%s)", device->id,
                  memory_kind_names[kind]);

@@ -72,8 +72,7 @@ static pjrt_error *claim_donated(execution *call) {
             pjrt_error *error = refuse_if_given_twice(call, i);
             if (error) return error;
         }
-        wf_device *device = call->executable->local_devices[i / call->argument_count]->device;
-        wf_array *copy = wf_array_put(call->arguments[i], device);
+        wf_array *copy = wf_array_put(call->arguments[i], buffer->memory->place);
         if (!copy) return error_from_weft();
         call->arguments[i] = copy;
     }
@@ -88,9 +87,9 @@ static void drop_arguments(const execution *call) {
     }
 }
 
-/* Takes the array. Only a GPU has a memory in another place than its own. */
+/* Takes the array. A program that names the result's memory has left it there. */
 static wf_array *moved_to(wf_array *array, const pjrt_memory *memory) {
-    if (memory->place == memory->device->device) return array;
+    if (memory->place == wf_array_device(array)) return array;
     wf_array *moved = wf_array_put(array, memory->place);
     wf_array_release(array);
     return moved;

@@ -54,7 +54,7 @@ static wf_array *copy_strided(const pjrt_memory *memory, const array_type *type,
     if (!dense) return NULL;
     gather((char *)wf_array_data(dense), data, type->rank, type->dims, strides,
            wf_dtype_size(type->dtype));
-    if (memory->is_on_host) return dense;
+    if (memory->place == host->place) return dense;
     wf_array *moved = wf_array_put(dense, memory->place);
     wf_array_release(dense);
     return moved;

@@ -31,6 +31,9 @@ typedef enum {
      * given that address less `row_bytes` times the block's first row, and indexes it as a whole
      * array. */
     BUFFER_BLOCK = 4,
+    /* Only a GPU's programs have these, which are in pinned host memory. */
+    BUFFER_HOST_WORKSPACE = 5, /* `position` is an offset in the run's second workspace */
+    BUFFER_HOST_RESULT = 6,    /* `position` is which one */
 } program_buffer_kind;
 
 typedef struct {
@@ -61,6 +64,10 @@ typedef struct {
 
 /* Starts the names of the runtime's own functions, which rt/builtins.def lists. */
 #define BUILTIN_PREFIX "weft."
+
+/* A GPU's call of a program for the host, whose image is the attribute. Its buffers are all in
+ * pinned host memory. */
+#define HOST_PART_CALL BUILTIN_PREFIX "host_part"
 
 typedef enum {
     /* Cuts `rows` into blocks of `block_rows`, and for each block runs the `kernels` in order.

@@ -11,6 +11,7 @@ void walker_bind(walker *run, void *const *arguments, void *const *results, void
         void **address = &run->addresses[i];
         switch (buffer->kind) {
         case BUFFER_ARGUMENT: *address = arguments[position]; break;
+        case BUFFER_HOST_RESULT:
         case BUFFER_RESULT: *address = results[position]; break;
         case BUFFER_CONSTANT: *address = address_plus(constants, position); break;
         case BUFFER_WORKSPACE: *address = address_plus(workspace, position); break;

@@ -10,7 +10,8 @@
 
 /* A program that is ready to run. A backend embeds it at the start of a larger struct. */
 typedef struct {
-    int64_t workspace_bytes; /* the program's, and whatever else a run needs on the device */
+    int64_t workspace_bytes;      /* the program's, and whatever else a run needs on the device */
+    int64_t host_workspace_bytes; /* the same, in a GPU's host memory */
 } loaded_program;
 
 /* One run on one device. The lists are on the host, and what they point to is on the device. */
@@ -18,7 +19,7 @@ typedef struct {
     wf_device *device;
     loaded_program *loaded;
     void *const *arguments, *const *results;
-    void *workspace;
+    void *workspace, *host_workspace;
     communicator *peers;  /* NULL unless the call is sharded */
     int local_peers;      /* with `peers`: how many of this process's devices take part */
     step_timing *timings; /* NULL, or one for each step */

@@ -71,7 +71,7 @@ op_rule rule_of_node(arena *memory, const ir_node *node) {
         rule.work = fmax(rule.work, (double)ir_elements(rule_type(&rule, t)));
         empty |= !ir_elements(rule_type(&rule, t));
     }
-    if (ir_class_of(node) == CLASS_ELEMENTWISE) {
+    if (ir_class_of(node) == CLASS_ELEMENTWISE || ir_class_of(node) == CLASS_MOVE) {
         rule_for_elementwise(&rule);
     } else if (writers[node->op] && (!empty || node->op == IR_CONCATENATE)) {
         writers[node->op](&rule);

@@ -142,6 +142,7 @@ static flow_marks varying_after(const flow *analysis, const ir_node *node, flow_
     switch (ir_class_of(node)) {
     case CLASS_COLLECTIVE: return (marks & VARYING_BITS) | marks_of_axes(node->spmd->axes);
     case CLASS_ELEMENTWISE:
+    case CLASS_MOVE:
     case CLASS_LAYOUT: return marks;
     default: return marks & VARYING_BITS;
     }

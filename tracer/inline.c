@@ -39,6 +39,12 @@ static ir_value *annotated(ir_value *value, const ir_sharding *sharding) {
     return sharding ? constrained(value, own_sharding(sharding)) : value;
 }
 
+static ir_value *as_port(ir_value *value, const ir_port *port) {
+    value = annotated(value, port->sharding);
+    if (port->memory == IR_ANY_MEMORY) return value;
+    return ir_unary(builder(), port->memory == IR_HOST_MEMORY ? IR_TO_HOST : IR_TO_DEVICE, value);
+}
+
 static ir_values copy_node(walk *replay, const ir_node *node, ir_values operands) {
     builder()->location.file = lasting_file_name(node->location.file);
     ir_request request = walk_request(replay, node, operands);
@@ -65,9 +71,9 @@ void trace_inline_module(const ir_module *module, const wf_value *in, wf_value *
         ir_value *value = weak_as(unwrap_weak(in[i]), type.dtype);
         check_same_type(value, type,
                         position_name((group_list){0}, "the inlined jit's argument", i));
-        values_push(&arguments, annotated(value, module->arguments[i].sharding));
+        values_push(&arguments, as_port(value, &module->arguments[i]));
     }
     walk replay = walk_create(copy_node);
     ir_values results = walk_inline(&replay, module->main, VALUES_OF(arguments));
-    EACH (i, results) out[i] = wrap(annotated(results.at[i], module->results[i].sharding));
+    EACH (i, results) out[i] = wrap(as_port(results.at[i], &module->results[i]));
 }

@@ -28,6 +28,9 @@ ir_module *trace_to_module(arena *memory, const trace_function *function, const 
 void trace_inline_function(const trace_function *function, const wf_value *in, wf_value *out);
 void trace_inline_module(const ir_module *module, const wf_value *in, wf_value *out);
 
+/* Runs `body`, which traces ops, and pins those to the host. */
+void trace_on_host(wf_fn *body, void *user, const wf_value *in, wf_value *out);
+
 /* A constant whose bytes `read` writes. It returns WF_OK, or a status with the error set. */
 typedef wf_status trace_reader(const void *source, void *data, size_t size);
 wf_value trace_constant(ir_type type, trace_reader *read, const void *source);

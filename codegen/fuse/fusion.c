@@ -1,6 +1,8 @@
 /* Fusion's steps in order, and small questions about stages. */
 #include "codegen/fuse/passes.h"
 
+#include "codegen/host/host.h"
+#include "ir/placement.h"
 #include "ir/query.h"
 
 #include <string.h>
@@ -10,6 +12,9 @@ launch_list fuse_region(fusion *fused, const ir_region *region) {
 }
 
 fusion *fuse(const ir_module *module, const codegen_target *target) {
+    bool *on_host = NULL;
+    if (target_has(target, HAS_OWN_MEMORY) && ir_has_placements(module))
+        module = lower_moves(module, &on_host);
     fusion *fused = NEW(module->memory, fusion);
     *fused = (fusion){.memory = module->memory, .module = module, .target = target};
     fused->facts = NEW_ARRAY(module->memory, value_facts, module->value_count);
@@ -18,6 +23,10 @@ fusion *fuse(const ir_module *module, const codegen_target *target) {
     fused->analysis_space = NEW(module->memory, index_space);
     fused->analysis_space->k = k_create(module->memory, target);
     choose_stored(fused);
+    for (int id = 0; on_host && id < module->value_count; id++) {
+        fused->facts[id].on_host = on_host[id];
+        fused->facts[id].frees_many |= on_host[id];
+    }
     fused->main = fuse_region(fused, module->main);
     return fused;
 }
@@ -32,6 +41,12 @@ bool updates_in_place(const stage *s, int index) {
     if (s->kind == STAGE_SCALAR_WHILE) return is_state_in_memory(s->node, index);
     if (s->kernel_op) return s->kernel_op->updates_in_place;
     return s->node && s->node->op == IR_DYNAMIC_UPDATE_SLICE;
+}
+
+bool reads_host_memory(const fusion *fused, const stage *s) {
+    EACH (i, s->inputs)
+        if (fused->facts[s->inputs.at[i]->id].on_host) return true;
+    return false;
 }
 
 int64_t stage_output_bytes(const stage *s) {

@@ -90,6 +90,7 @@ struct launch {
 typedef struct {
     int uses;
     bool stored;
+    bool on_host;         /* if it is stored, then in the host's memory, and not the target's own */
     bool frees_many;      /* it is stored, and not put off, so that what it is made of can go */
     bool in_block;        /* only its own launch reads it, a block of rows at a time */
     stage *producer;      /* of a stored value; NULL for a parameter or a constant */
@@ -118,6 +119,9 @@ bool updates_in_place(const stage *s, int index);
 
 /* Whether it touches about one element of each array at each point. */
 bool stage_is_light(const stage *s);
+
+/* Such a stage joins no earlier one, which would bring an offloaded value back too soon. */
+bool reads_host_memory(const fusion *fused, const stage *s);
 
 int64_t stage_output_bytes(const stage *s);
 

@@ -140,7 +140,7 @@ static void place(launch_builder *c, stage *s) {
         launch *reader = launch_of(c, s->comes_after.at[i]);
         if (reader) reader->is_read = true;
     }
-    launch *l = can_chain(c, s) ? join(c, s) : NULL;
+    launch *l = can_chain(c, s) && !reads_host_memory(c->fused, s) ? join(c, s) : NULL;
     if (!l) {
         l = NEW(memory, launch);
         l->position = next_position(c);

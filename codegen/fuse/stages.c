@@ -266,7 +266,7 @@ static stage *merge_with_other_reader(stage_builder *f, const stage *s) {
 
 /* Returns the stage that took it in, or else itself. */
 static stage *merge(stage_builder *f, stage *s) {
-    if (s->kind != STAGE_LOOPS || s->node) return s;
+    if (s->kind != STAGE_LOOPS || s->node || reads_host_memory(f->fused, s)) return s;
     stage *host = merge_with_producer(f, s);
     if (!host) host = merge_with_other_reader(f, s);
     return host ? host : s;

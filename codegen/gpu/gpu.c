@@ -52,7 +52,7 @@ static const kernel_op *const kernel_ops[] = {
 };
 
 void gpu_complete_target(codegen_target *target) {
-    target->capabilities |= HAS_LANE_DIVISION | HAS_ALIGNED_BUFFERS;
+    target->capabilities |= HAS_LANE_DIVISION | HAS_ALIGNED_BUFFERS | HAS_OWN_MEMORY;
     target->costs = costs;
     target->schedule = &schedule;
     target->kernel_ops = kernel_ops;

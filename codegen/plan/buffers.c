@@ -11,7 +11,14 @@ storage *new_storage(planner *p, int64_t bytes, const ir_value *first_value) {
     storage *s = NEW(p->memory, storage);
     *s = (storage){
         {BUFFER_WORKSPACE, 0, bytes, 0}, p->time, p->time, first_value, .is_writable = true};
+    s->on_host = first_value && p->fused->facts[first_value->id].on_host;
     PUSH(p->memory, p->storages, s);
+    return s;
+}
+
+storage *new_storage_like(planner *p, const ir_value *value) {
+    storage *s = new_storage(p, ir_bytes(value->type), NULL);
+    s->on_host = p->fused->facts[value->id].on_host;
     return s;
 }
 
@@ -40,15 +47,17 @@ bool is_last_reader(const planner *p, const stage *s, const ir_value *value) {
     return p->values[value->id].last_reader == s->launch;
 }
 
-storage *writable_copy(planner *p, const stage *s, const ir_value *operand, bool may_take) {
+storage *writable_copy(planner *p, const stage *s, const ir_value *operand, const ir_value *result,
+                       bool may_take) {
     operand = stored_origin(operand);
-    if (ir_is(operand, IR_UNDEFINED)) return new_storage(p, ir_bytes(operand->type), NULL);
+    if (ir_is(operand, IR_UNDEFINED)) return new_storage_like(p, result);
     storage *old = storage_of(p, operand);
-    if (may_take && old->is_writable && is_last_reader(p, s, operand)) {
+    bool is_in_place = old->on_host == p->fused->facts[result->id].on_host;
+    if (may_take && is_in_place && old->is_writable && is_last_reader(p, s, operand)) {
         p->values[operand->id].last_reader = NULL;
         return old;
     }
-    storage *copy = new_storage(p, old->buffer.bytes, NULL);
+    storage *copy = new_storage_like(p, result);
     add_copy(p, old, copy);
     return copy;
 }
@@ -75,7 +84,7 @@ static bool is_read_in_time(const planner *p, const storage *earlier, const stag
 }
 
 bool can_follow(const planner *p, const storage *earlier, const storage *later) {
-    if (earlier->is_claimed || !earlier->is_writable ||
+    if (earlier->is_claimed || !earlier->is_writable || earlier->on_host != later->on_host ||
         earlier->buffer.bytes != later->buffer.bytes)
         return false;
     if (later->is_swapped && earlier->buffer.kind != BUFFER_WORKSPACE) return false;

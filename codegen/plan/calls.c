@@ -1,6 +1,7 @@
 /* Plans calls out of the program. */
 #include "codegen/plan/planner.h"
 
+#include "codegen/host/host.h"
 #include "ir/call.h"
 
 static program_span add_attribute(planner *p, const void *bytes, size_t size) {
@@ -30,8 +31,7 @@ int add_call_step(planner *p, const call_request *request) {
 void plan_call(planner *p, const stage *s) {
     const ir_node *node = s->node;
     EACH (i, node->results)
-        p->values[node->results.at[i]->id].storage =
-            new_storage(p, ir_bytes(node->results.at[i]->type), NULL);
+        p->values[node->results.at[i]->id].storage = new_storage_like(p, node->results.at[i]);
     ir_call call = {BUILTIN_PREFIX "print", node->data, node->data_size};
     if (ir_is_call(node)) call = ir_call_of(node);
     call_request request = {.name = call.name,
@@ -40,6 +40,10 @@ void plan_call(planner *p, const stage *s) {
                             .attribute = call.attribute,
                             .attribute_size = call.attribute_size};
     if (ir_is_call(node)) request.signature = ir_call_signature(p->memory, node);
+    for (int i = 0; is_host_part(node) && i < node->operands.count; i++) {
+        const storage *operand = storage_of(p, node->operands.at[i]);
+        ENSURE(operand->on_host || !operand->buffer.bytes);
+    }
     int step = add_call_step(p, &request);
     describe_step(p, step, s->launch);
     p->out->steps.at[step].name = p->out->calls.at[p->out->steps.at[step].call].name;

@@ -27,8 +27,9 @@ static bool can_swap(const carried_state *carried, int i) {
     enum { MOST_COPIED_BYTES = 256 };
     const storage *state = carried->state[i];
     const storage *next = carried->next[i];
-    return next != state && state->buffer.kind == BUFFER_WORKSPACE &&
-           next->buffer.kind == BUFFER_WORKSPACE && state->buffer.bytes > MOST_COPIED_BYTES &&
+    return next != state && next->on_host == state->on_host &&
+           state->buffer.kind == BUFFER_WORKSPACE && next->buffer.kind == BUFFER_WORKSPACE &&
+           state->buffer.bytes > MOST_COPIED_BYTES &&
            (is_local(next, carried->start) || count_of(next, carried->state, carried->count)) &&
            count_of(next, carried->next, carried->count) == 1;
 }
@@ -65,6 +66,7 @@ static void advance_state(planner *p, const ir_region *region, const carried_sta
         storage *next = carried->next[i];
         if (swaps[i] || next == carried->state[i] || !is_replaced(carried, next)) continue;
         carried->next[i] = new_storage(p, next->buffer.bytes, NULL);
+        carried->next[i]->on_host = next->on_host;
         add_copy(p, next, carried->next[i]);
     }
     for (int i = 0; i < carried->count; i++)
@@ -126,7 +128,8 @@ void plan_while(planner *p, const stage *s) {
                           NEW_ARRAY(p->memory, storage *, count)};
     value_list captures = find_captures(p, s);
     for (int i = 0; i < count; i++)
-        loop.state[i] = writable_copy(p, s, node->operands.at[i], may_take(p, s, i));
+        loop.state[i] =
+            writable_copy(p, s, node->operands.at[i], node->results.at[i], may_take(p, s, i));
 
     int64_t trips = runs_steps(s->bodies[0]) ? -1 : ir_trip_count(node);
     int step = add_step(p, trips < 0 ? STEP_WHILE : STEP_REPEAT, 0, NULL);
@@ -157,9 +160,9 @@ static storage *result_storage(planner *p, const stage *s, int index) {
     for (int r = 0; r < s->node->region_count; r++) {
         const ir_value *source = region_result_source(p->fused, s->node->regions[r], index);
         if (source && is_last_reader(p, s, source) && storage_of(p, source)->is_writable)
-            return writable_copy(p, s, source, true);
+            return writable_copy(p, s, source, s->node->results.at[index], true);
     }
-    return new_storage(p, ir_bytes(s->node->results.at[index]->type), NULL);
+    return new_storage_like(p, s->node->results.at[index]);
 }
 
 void plan_case(planner *p, const stage *s) {

@@ -30,7 +30,8 @@ void plan_outputs(planner *p, const stage *s, const planned_kernel *planned) {
         storage **own = &p->values[output->id].storage;
         if (updates_in_place(s, i)) {
             const ir_value *old = stored_origin(s->node->operands.at[i]);
-            *own = writable_copy(p, s, old, value_list_find(planned->shape.buffers, old) < 0);
+            *own =
+                writable_copy(p, s, old, output, value_list_find(planned->shape.buffers, old) < 0);
         } else {
             *own = new_storage(p, ir_bytes(output->type), output);
         }

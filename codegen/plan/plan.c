@@ -98,26 +98,40 @@ static void plan_results(planner *p, storage_list donated) {
     EACH (i, results) reuse_argument(p, storage_of(p, results.at[i]), donated, false);
     EACH (i, results) {
         storage *s = storage_of(p, results.at[i]);
-        bool is_alias = s->buffer.kind == BUFFER_ARGUMENT && s->is_writable && !s->is_claimed;
+        bool on_host = target_has(p->fused->target, HAS_OWN_MEMORY) &&
+                       p->fused->module->results[i].memory == IR_HOST_MEMORY;
+        bool is_placed = s->on_host == on_host;
+        bool is_alias =
+            is_placed && s->buffer.kind == BUFFER_ARGUMENT && s->is_writable && !s->is_claimed;
         PUSH(p->memory, p->out->result_aliases, is_alias ? (int32_t)s->buffer.position : -1);
         PUSH(p->memory, p->out->result_bytes, ir_bytes(results.at[i]->type));
         s->is_claimed |= is_alias;
         if (is_alias) continue;
-        storage *own = s->buffer.kind == BUFFER_WORKSPACE && !s->is_swapped
+        storage *own = is_placed && s->buffer.kind == BUFFER_WORKSPACE && !s->is_swapped
                            ? s
                            : new_storage(p, s->buffer.bytes, NULL);
-        own->buffer.kind = BUFFER_RESULT;
+        own->buffer.kind = on_host ? BUFFER_HOST_RESULT : BUFFER_RESULT;
         own->buffer.position = i;
         if (own != s) add_copy(p, s, own);
     }
 }
 
-static void number_buffers(planner *p) {
+static int64_t lay_out(planner *p, program_buffer_kind kind) {
     storage_list workspace = {0};
     EACH (i, p->storages)
-        if (!p->storages.at[i]->merged && p->storages.at[i]->buffer.kind == BUFFER_WORKSPACE)
+        if (!p->storages.at[i]->merged && p->storages.at[i]->buffer.kind == kind)
             PUSH(p->memory, workspace, p->storages.at[i]);
-    p->out->workspace_bytes = storage_lay_out(p->memory, workspace, 0);
+    return storage_lay_out(p->memory, workspace, 0);
+}
+
+static void number_buffers(planner *p) {
+    EACH (i, p->storages) {
+        storage *s = p->storages.at[i];
+        if (s->on_host && s->buffer.kind == BUFFER_WORKSPACE)
+            s->buffer.kind = BUFFER_HOST_WORKSPACE;
+    }
+    p->out->workspace_bytes = lay_out(p, BUFFER_WORKSPACE);
+    lay_out(p, BUFFER_HOST_WORKSPACE); /* whose size a GPU finds from the buffers */
     EACH (i, p->storages) {
         if (p->storages.at[i]->merged) continue;
         p->storages.at[i]->number = p->out->buffers.count;
@@ -143,8 +157,7 @@ program *plan(const fusion *fused, kernel_list *kernels) {
     storage_list donated = {0};
     EACH (i, module->main->parameters) {
         const ir_value *parameter = module->main->parameters.at[i];
-        storage *argument = p.values[parameter->id].storage =
-            new_storage(&p, ir_bytes(parameter->type), NULL);
+        storage *argument = p.values[parameter->id].storage = new_storage_like(&p, parameter);
         argument->buffer.kind = BUFFER_ARGUMENT;
         argument->buffer.position = i;
         argument->is_writable = module->arguments[i].donated;

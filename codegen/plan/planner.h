@@ -35,6 +35,7 @@ typedef struct planner {
 
 /* Buffers. Each of these counts as a use at the current time. */
 storage *new_storage(planner *p, int64_t bytes, const ir_value *first_value);
+storage *new_storage_like(planner *p, const ir_value *value); /* of its size, in its memory */
 storage *storage_of(planner *p, const ir_value *value);
 storage *touch(planner *p, storage *s);
 
@@ -45,9 +46,10 @@ bool can_follow(const planner *p, const storage *earlier, const storage *later);
 /* Whether nothing needs the value after this stage. */
 bool is_last_reader(const planner *p, const stage *s, const ir_value *value);
 
-/* Storage that starts with the operand's contents and may be changed: its own if this stage is
+/* Storage for `result` that starts with the operand's contents: the operand's own if this stage is
  * the last to need it and `may_take` allows, and otherwise a copy. */
-storage *writable_copy(planner *p, const stage *s, const ir_value *operand, bool may_take);
+storage *writable_copy(planner *p, const stage *s, const ir_value *operand, const ir_value *result,
+                       bool may_take);
 
 /* Steps. add_step returns the step's number, and end_step closes one that holds others. */
 int add_step(planner *p, program_step_kind kind, int buffer_count, storage *const *buffers);

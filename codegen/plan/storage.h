@@ -11,6 +11,7 @@ typedef struct storage {
     int first, last;             /* the times of its first and last use; a launch takes one tick */
     const ir_value *first_value; /* what is first written to it */
     bool is_writable;
+    bool on_host;            /* of a target that has a memory of its own */
     bool is_claimed;         /* something else has already been placed in it */
     struct storage *merged;  /* the storage that took its place */
     struct storage *partner; /* towards the first of those that it swaps addresses with */

@@ -40,6 +40,11 @@ WF_API const char *wf_device_name(const wf_device *device);
 WF_API const char *wf_device_description(const wf_device *device); /* the hardware, in words */
 WF_API int wf_device_process(const wf_device *device);             /* 0 outside a cluster */
 
+/* A GPU's pinned host memory, which is outside its memory_limit; for a CPU, the device itself. It
+ * stands for a device where arrays are created or put, and is their wf_array_device. Calls on them
+ * run on the GPU. */
+WF_API wf_device *wf_device_host_memory(wf_device *device);
+
 typedef enum {
     WF_MEMORY_IN_USE = 0,  /* by this context's arrays and running calls */
     WF_MEMORY_PEAK = 1,    /* the most that has been in use */

@@ -58,7 +58,9 @@ WF_API wf_status wf_jit_call_static(wf_jit *jit, wf_array *const *in, wf_array *
  * The other results go to `out`, in order. After a failure the lists are as they were. */
 WF_API wf_status wf_jit_update(wf_jit *jit, wf_array **const *groups, wf_array **out);
 
-/* Calls a jit inside a trace, where it is inlined. It is a wf_fn whose `user` is the wf_jit. */
+/* Calls a jit inside a trace, where it is inlined. It is a wf_fn whose `user` is the wf_jit. If
+ * that is pinned to a CPU, its part runs there; a pin to other GPUs than the caller's is refused.
+ */
 WF_API void wf_jit_inline(const wf_value *in, wf_value *out, void *jit);
 
 /* How many signatures have missed the memory cache. */

@@ -244,6 +244,8 @@
 #define wf_jvp(...) WF_LOCATED(wf_jvp(__VA_ARGS__))
 #define wf_vjp(...) WF_LOCATED(wf_vjp(__VA_ARGS__))
 #define wf_pullback(...) WF_LOCATED(wf_pullback(__VA_ARGS__))
+#define wf_to_host_memory(...) WF_LOCATED(wf_to_host_memory(__VA_ARGS__))
+#define wf_to_device_memory(...) WF_LOCATED(wf_to_device_memory(__VA_ARGS__))
 #define wf_stop_gradient(...) WF_LOCATED(wf_stop_gradient(__VA_ARGS__))
 #define wf_custom_jvp(...) WF_LOCATED(wf_custom_jvp(__VA_ARGS__))
 #define wf_custom_vjp(...) WF_LOCATED(wf_custom_vjp(__VA_ARGS__))

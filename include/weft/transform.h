@@ -31,6 +31,11 @@ WF_API void wf_pullback(wf_value pullback, const wf_value *cotangents, wf_value 
 WF_API void wf_remat(wf_fn *function, void *user, int n_in, const wf_value *in, int n_out,
                      wf_value *out);
 
+/* The same value, kept in the GPU's pinned host memory or in its own. Reverse mode moves the
+ * cotangent the other way. On a CPU these do nothing. */
+WF_API wf_value wf_to_host_memory(wf_value x);
+WF_API wf_value wf_to_device_memory(wf_value x);
+
 WF_API wf_value wf_stop_gradient(wf_value x);
 
 /* Calls `function`, and has derivatives use `rule`, which takes the n_in arguments, then the n_out

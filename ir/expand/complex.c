@@ -278,6 +278,8 @@ static bool is_separable(const ir_node *node) {
     case IR_NEGATE:
     case IR_SELECT:
     case IR_DYNAMIC_UPDATE_SLICE:
+    case IR_TO_HOST:
+    case IR_TO_DEVICE:
     case IR_CONSTRAINT: return true;
     case IR_REDUCE:
     case IR_REDUCE_WINDOW:

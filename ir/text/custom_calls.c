@@ -1,6 +1,7 @@
 /* Reads stablehlo.custom_call, which is whatever its target's name makes it. */
 #include "ir/call.h"
 #include "ir/expand/library_calls.h"
+#include "ir/text/placements.h"
 #include "ir/text/spelling.h"
 #include "support/integer.h"
 
@@ -218,6 +219,7 @@ void read_custom_call(syntax_module *source, syntax_op *op, ir_request *request)
         if (!span_is(target, known_targets[i].name)) continue;
         op->kind = known_targets[i].kind;
         if (known_targets[i].read) known_targets[i].read(in, op, request);
+        if (op->kind == IMPORT_HINT) read_move(in, op);
         return;
     }
     const char *name = arena_format(in->scratch, "%.*s", target.size, target.at);

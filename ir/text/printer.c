@@ -94,12 +94,26 @@ static const ir_sharding *open_sharding(arena *memory, const ir_mesh *mesh, int 
 }
 
 static bool is_custom_call(const ir_node *node) {
-    return node->op == IR_PRINT || ir_is_call(node);
+    return node->op == IR_PRINT || ir_is_call(node) || ir_class_of(node) == CLASS_MOVE;
 }
 
 static ir_call custom_call_of(const ir_node *node) {
     if (ir_is_call(node)) return ir_call_of(node);
+    if (ir_class_of(node) == CLASS_MOVE) return (ir_call){"annotate_device_placement", ""};
     return (ir_call){"weft.print", node->data, node->data_size, .is_ordered = true};
+}
+
+static const char *memory_kind(bool is_host) {
+    return is_host ? "pinned_host" : "device";
+}
+
+static void print_placement(text *items, const ir_node *node) {
+    static const char opening[] = ", mhlo.frontend_attributes = {";
+    if (ir_class_of(node) == CLASS_MOVE)
+        text_format(items, "%s_xla_buffer_placement = \"%s\"}", opening,
+                    memory_kind(node->op == IR_TO_HOST));
+    else if (node->location.on_host && ir_class_of(node) != CLASS_SHARDING)
+        text_format(items, "%s_xla_compute_type = \"host\"}", opening);
 }
 
 /* The attributes that any op may have, as items. Shardy wants a sharding for all results or none.
@@ -113,6 +127,7 @@ static text extra_attributes(printer *state, const ir_node *node) {
         print_string(&items, call.attribute, call.attribute_size);
         if (call.is_ordered) text_format(&items, ", has_side_effect = true");
     }
+    print_placement(&items, node);
     const ir_mesh *mesh = NULL;
     EACH (i, node->results)
         if (node->results.at[i]->sharding) mesh = node->results.at[i]->sharding->mesh;
@@ -276,7 +291,7 @@ static void print_pretty(printer *state, const ir_node *node) {
 
 static void print_custom_call(printer *state, const ir_node *node) {
     const char *target = symbol_name(state->out.memory, custom_call_of(node).name);
-    text_format(&state->out, "%s %s", ir_ops[node->op].name, target);
+    text_format(&state->out, "%s %s", ir_ops[IR_CALL].name, target);
     print_values(state, "(", node->operands, ")");
     print_extra_attributes(state, node, " {");
     print_signature(state, node);
@@ -315,6 +330,11 @@ static void print_port(printer *state, const ir_port *port, const ir_sharding *k
         text_format(&state->out, "%sjax.buffer_donor = true", separator);
         separator = ", ";
     }
+    if (port->memory) {
+        text_format(&state->out, "%smhlo.memory_kind = \"%s\"", separator,
+                    memory_kind(port->memory == IR_HOST_MEMORY));
+        separator = ", ";
+    }
     if (partitioned) {
         text_format(&state->out, "%sweft.global_type = ", separator);
         print_type(state, port->global_type);
@@ -325,7 +345,7 @@ static void print_port(printer *state, const ir_port *port, const ir_sharding *k
                     partitioned ? "weft" : "sdy");
         print_sharding(&state->out, &state->meshes, sharding);
     }
-    if (port->donated || partitioned || sharding) put(state, "}");
+    if (port->donated || port->memory || partitioned || sharding) put(state, "}");
 }
 
 static void print_main(printer *state) {

@@ -1,8 +1,10 @@
 /* Builds a module from its syntax, inlining calls on the way. */
+#include "ir/placement.h"
 #include "ir/query.h"
 #include "ir/text/dense.h"
 #include "ir/text/exchanges.h"
 #include "ir/text/gspmd.h"
+#include "ir/text/placements.h"
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
 #include "ir/text/text.h"
@@ -330,7 +332,10 @@ typedef struct {
 
 static void try_to_build(void *data) {
     const op_build *build = data;
+    const ir_region *region = build->state->builder.region;
+    int first_node = region->nodes.count;
     build_op(build->state, build->op);
+    if (is_pinned_to_host(&build->state->source.in, build->op)) ir_pin_to_host(region, first_node);
 }
 
 /* Returns whether it was built. If Weft lacks it, that is noted for the op. */
@@ -397,12 +402,21 @@ static void pass_value(reader *state, const syntax_op *call, const syntax_port *
     constrain(state, call, to, port_sharding(state, port, "sdy.sharding"));
 }
 
+static void pin_call(reader *state, const syntax_op *call, int first_node) {
+    if (is_pinned_to_host(&state->source.in, call))
+        ir_pin_to_host(state->builder.region, first_node);
+}
+
 /* Calls do not recurse here, so that a long chain of them needs no stack. */
 static ir_values build_block(reader *state, const syntax_block *block) {
     syntax_function *inlining = NULL;
     for (int next = 0;;) {
         syntax_op *op = block->ops.at[next++];
-        if (build_as_named(state, op)) continue;
+        int first_node = state->builder.region->nodes.count;
+        if (build_as_named(state, op)) {
+            pin_call(state, op, first_node);
+            continue;
+        }
         if (op->callee) {
             syntax_function *callee = op->callee;
             EACH (i, op->operands)
@@ -410,6 +424,7 @@ static ir_values build_block(reader *state, const syntax_block *block) {
                            callee->body->parameters.at[i]);
             callee->caller = inlining;
             callee->calling_block = block;
+            callee->first_node = first_node;
             callee->calling_location = state->fallback;
             callee->calling_own_line = state->own_line;
             callee->next = next;
@@ -435,6 +450,7 @@ static ir_values build_block(reader *state, const syntax_block *block) {
                 pass_value(state, call, &inlining->results.at[i], op->operands.at[i],
                            &call->results[i]);
             apply_result_shardings(state, call, state->builder.module->value_count);
+            pin_call(state, call, inlining->first_node);
             inlining = inlining->caller;
         } else {
             return (ir_values){op->operands.count, built_operands(state, op)};
@@ -459,6 +475,7 @@ static const char *port_name(scanner *in, const syntax_port *port) {
 static void read_port(reader *state, const syntax_port *written, ir_port *port) {
     scanner *in = &state->source.in;
     port->name = port_name(in, written);
+    port->memory = read_port_memory(in, written);
     port->donated =
         seek_attribute(in, &written->attributes, "tf.aliasing_output") ||
         (seek_attribute(in, &written->attributes, "jax.buffer_donor") && !scan_accept(in, "false"));

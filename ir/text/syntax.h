@@ -97,6 +97,7 @@ struct syntax_function {
     syntax_function *caller;
     int next; /* its next call while measuring, and its caller's next op while inlining */
     const syntax_block *calling_block;
+    int first_node; /* of the copy that is being inlined, in the open region */
     ir_location calling_location, calling_own_line, calling_traced_from;
     ir_location first_call; /* the user's line in the location of the first call of it */
 };

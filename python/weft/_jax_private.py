@@ -4,6 +4,7 @@ JAX lowers for Weft just as it does for its own CPU, so every rule and library t
 serves, and Weft's reader knows the custom calls that those rules make.
 """
 
+import contextvars
 import copy
 import functools
 import inspect
@@ -23,6 +24,7 @@ try:
     from jax._src import (
         array,
         compiler,
+        dispatch,
         distributed,
         dlpack,
         mesh,
@@ -40,11 +42,25 @@ except ImportError as error:
     raise ImportError(f"{UNKNOWN_JAX}: {error}") from error
 
 
+is_lowering_for_gpu = contextvars.ContextVar("is_lowering_for_gpu", default=False)
+
+
 def lower_as_for_cpu(original: Callable, *args: Any, **options: Any) -> Any:
+    is_for_gpu = False
     if "weft" in options.get("platforms", ()):
         platforms = tuple("cpu" if name == "weft" else name for name in options["platforms"])
         options |= {"platforms": platforms, "backend": None}
-    return original(*args, **options)
+        is_for_gpu = jax.local_devices(backend="weft")[0].device_kind != "cpu"
+    token = is_lowering_for_gpu.set(is_for_gpu)
+    try:
+        return original(*args, **options)
+    finally:
+        is_lowering_for_gpu.reset(token)
+
+
+def lower_device_put(for_gpus: Callable, context: Any, *values: Any, **options: Any) -> Any:
+    """JAX's rule for its CPU leaves out the moves between memories."""
+    return for_gpus(context, *values, **options) if is_lowering_for_gpu.get() else values
 
 
 def export_as_for_cpu(original: Callable) -> str:
@@ -166,10 +182,12 @@ def install_wrappers() -> None:
         originals = [getattr(owner, name) for owner, name, _ in WRAPPERS]
         inspect.signature(mlir.lower_jaxpr_to_module).bind_partial(platforms=(), backend=None)
         inspect.signature(compiler.backend_compile_and_load).bind(*range(5))
+        device_put = functools.partial(lower_device_put, dispatch._tpu_gpu_device_put_lowering)
     except (AttributeError, TypeError) as error:
         raise RuntimeError(f"{UNKNOWN_JAX}: {error}") from error
     for (owner, name, wrapper), original in zip(WRAPPERS, originals, strict=True):
         setattr(owner, name, wrap(original, wrapper))
+    mlir.register_lowering(dispatch.device_put_p, device_put, platform="cpu")
 
 
 def job_options() -> dict[str, str]:

@@ -18,8 +18,9 @@ void room_give(call_room *room) {
 static wf_status bring_arguments(device_call *call, int count, void **addresses) {
     for (int i = 0; i < count; i++) {
         wf_array *array = call->given[i];
-        if (array->device != call->run.device) {
-            array = array_copy(array, call->run.device);
+        bool is_offloaded = call->executable->arguments[i]->is_offloaded;
+        if (array->device != call->run.device || array->is_offloaded != is_offloaded) {
+            array = array_copy(array, device_memory_for(call->run.device, is_offloaded));
             if (!array) return wf_last_status();
         }
         call->arguments[call->argument_count++] = array;
@@ -30,9 +31,10 @@ static wf_status bring_arguments(device_call *call, int count, void **addresses)
 
 static wf_status make_results(device_call *call, int count, void **addresses) {
     for (int i = 0; i < count; i++) {
-        ir_type type = call->executable->results[i]->type;
-        int64_t bytes = executable_alias(call->executable, i) < 0 ? ir_bytes(type) : 0;
-        wf_array *array = array_take(call->run.device, type, bytes);
+        const wf_array *like = call->executable->results[i];
+        int64_t bytes = executable_alias(call->executable, i) < 0 ? ir_bytes(like->type) : 0;
+        wf_array *array =
+            array_take(device_memory_for(call->run.device, like->is_offloaded), like->type, bytes);
         if (!array) return wf_last_status();
         call->results[call->result_count++] = array;
         addresses[i] = array->buffer.data;
@@ -47,6 +49,7 @@ wf_status device_call_prepare(device_call *call, const wf_executable *executable
     call->given = in;
     call->argument_count = call->result_count = 0;
     call->workspace.borrowed = NULL;
+    call->host_workspace = NULL;
     void **addresses =
         room_take(&call->lists, device->context->host, 2 * (int64_t)sizeof(void *) * ports);
     if (!addresses) return wf_last_status();
@@ -58,6 +61,11 @@ wf_status device_call_prepare(device_call *call, const wf_executable *executable
     bool may_harm_another = executable->donated && donation_may_be_seen(call);
     if (may_harm_another && donation_separate(call, addresses)) return wf_last_status();
     if (make_results(call, n_out, addresses + n_in)) return wf_last_status();
+    if (loaded->host_workspace_bytes) {
+        call->host_workspace = heap_take(device->host_memory, loaded->host_workspace_bytes);
+        if (!call->host_workspace) return wf_last_status();
+        call->run.host_workspace = call->host_workspace->buffer.data;
+    }
     call->run.workspace = room_take(&call->workspace, device, loaded->workspace_bytes);
     return call->run.workspace ? WF_OK : wf_last_status();
 }
@@ -86,6 +94,7 @@ void device_call_take_results(device_call *call, wf_array **out, bool committed)
 
 void device_call_end(device_call *call) {
     room_give(&call->workspace);
+    if (call->host_workspace) heap_give(call->host_workspace);
     if (call->result_count) arrays_release(call->results, call->result_count);
     drop_arguments(call);
     room_give(&call->lists);

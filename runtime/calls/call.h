@@ -22,7 +22,8 @@ void room_give(call_room *room);
 
 typedef struct {
     call_room lists, workspace;
-    device_run run; /* the caller may add peers or timings */
+    wf_array *host_workspace; /* NULL if the program needs none */
+    device_run run;           /* the caller may add peers or timings */
     const wf_executable *executable;
     wf_array *const *given;
     wf_array **arguments, **results;  /* an argument is the given one, or a copy on the device */

@@ -52,7 +52,7 @@ bool donation_is_in_the_way(const wf_executable *executable, void *const *argume
 
 /* An argument that was brought from another device is a copy already, and so never comes here. */
 static wf_status replace_with_copy(device_call *call, int index, void **addresses) {
-    wf_array *copy = array_copy(call->arguments[index], call->run.device);
+    wf_array *copy = array_copy(call->arguments[index], call->arguments[index]->home);
     if (!copy) return wf_last_status();
     call->arguments[index] = copy;
     addresses[index] = copy->buffer.data;

@@ -5,8 +5,13 @@
 static wf_status check_buffers(const wf_device *device, wf_array *const *types, int count,
                                void *const *buffers, const char *what) {
     if (count && !buffers) return error_set(WF_ERROR_ARGUMENT, "the list of %ss is NULL", what);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        if (types[i]->is_offloaded)
+            return error_set(WF_ERROR_UNSUPPORTED,
+                             "%s %d is in host memory, so the program runs only on arrays", what,
+                             i);
         if (buffer_check(device, types[i]->type, buffers[i], what, i)) return wf_last_status();
+    }
     return WF_OK;
 }
 
@@ -57,6 +62,16 @@ static wf_status run_in_workspace(const wf_executable *executable, const device_
     return run_and_wait(executable, run);
 }
 
+static wf_status run_with_host_workspace(const wf_executable *executable, device_run *run) {
+    if (!run->loaded->host_workspace_bytes) return run_in_workspace(executable, run);
+    wf_array *borrowed = heap_take(run->device->host_memory, run->loaded->host_workspace_bytes);
+    if (!borrowed) return wf_last_status();
+    run->host_workspace = borrowed->buffer.data;
+    wf_status status = run_in_workspace(executable, run);
+    heap_give(borrowed);
+    return status;
+}
+
 /* A mesh of one device has no collectives, so its program runs like any other. */
 static wf_status choose_device(const wf_executable *executable, device_run *run) {
     const sharded_program *sharded = executable->sharded;
@@ -87,11 +102,11 @@ wf_status wf_executable_run(wf_executable *executable, void *const *arguments, v
     if ((uintptr_t)workspace % WF_WORKSPACE_ALIGNMENT)
         return error_set(WF_ERROR_ARGUMENT, "the workspace is not aligned to %d bytes",
                          WF_WORKSPACE_ALIGNMENT);
-    if (workspace) return run_in_workspace(executable, &run);
+    if (workspace) return run_with_host_workspace(executable, &run);
     wf_array *borrowed = heap_take(run.device, run.loaded->workspace_bytes);
     if (!borrowed) return wf_last_status();
     run.workspace = borrowed->buffer.data;
-    wf_status status = run_in_workspace(executable, &run);
+    wf_status status = run_with_host_workspace(executable, &run);
     heap_give(borrowed);
     return status;
 }

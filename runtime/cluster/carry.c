@@ -15,6 +15,7 @@ typedef struct {
     wf_dtype dtype;
     int rank;
     int64_t dims[WF_MAX_RANK];
+    int64_t is_offloaded;
 } holding;
 
 typedef struct {
@@ -42,6 +43,7 @@ static array_block own_block(const wf_array *array, int slot) {
 static holding describe_holding(const wf_array *array) {
     if (!array) return (holding){0};
     holding held = {.block_count = 1, .dtype = array->type.dtype, .rank = array->type.rank};
+    held.is_offloaded = array->is_offloaded;
     memcpy(held.dims, array->dims, (size_t)held.rank * sizeof *held.dims);
     if (array->shards) {
         held.block_count = array->shards->laid_out->mesh->local.count;
@@ -125,7 +127,7 @@ static void describe_move(transfer *move, void *data) {
             if (process == job->link->job.process) source = own_block(job->array, slot);
             PUSH(move->memory, move->from, source);
         }
-    job->result = sharded_create(job->laid_out, move->type);
+    job->result = sharded_create(job->laid_out, move->type, job->chosen->is_offloaded);
     if (!job->result) move->failure = wf_last_status();
     sharded_add_blocks(move, &move->to, job->laid_out, job->result, false);
 }

@@ -100,9 +100,10 @@ static const saved_array *find_group(const loading *job, named_group group) {
 }
 
 static wf_array *make_array(const loading *job, const saved_array *saved, const char *spec) {
-    if (!job->mesh) return array_create(context_default_device(job->context), saved->type);
+    wf_device *holder = context_default_device(job->context);
+    if (!job->mesh) return array_create(holder, saved->type);
     const layout *laid_out = layout_parse(job->mesh, spec ? spec : "", saved->type.rank);
-    return laid_out ? sharded_create(laid_out, saved->type) : NULL;
+    return laid_out ? sharded_create(laid_out, saved->type, holder->serves != NULL) : NULL;
 }
 
 static void check_arguments(void *data) {

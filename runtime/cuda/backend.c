@@ -2,6 +2,7 @@
 #include "codegen/gpu/ptx/ptx.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/groups.h"
+#include "runtime/cuda/host.h"
 #include "runtime/cuda/marks.h"
 #include "runtime/cuda/program.h"
 
@@ -74,7 +75,7 @@ static wf_status add_gpu(wf_context *context, int ordinal) {
     device->physical_bytes = (int64_t)bytes;
     device->uuid = uuid;
     snprintf(device->description, sizeof device->description, "%s, sm_%d%d", name, major, minor);
-    return WF_OK;
+    return host_memory_add(device);
 }
 
 static wf_status start(wf_context *context) {
@@ -105,7 +106,7 @@ static void stop(wf_device *device) {
 
 static void *allocate(wf_device *device, size_t bytes) {
     if (gpu_enter(device->state)) return NULL;
-    void *data = gpu_allocate(bytes);
+    void *data = device->serves ? host_memory_allocate(bytes) : gpu_allocate(bytes);
     gpu_leave(device->state, data ? WF_OK : wf_last_status());
     return data;
 }
@@ -113,7 +114,10 @@ static void *allocate(wf_device *device, size_t bytes) {
 static void release(wf_device *device, void *data, size_t bytes) {
     (void)bytes;
     if (gpu_enter(device->state)) return;
-    gpu_free(device->state, data);
+    if (device->serves)
+        host_memory_free(device->state, data);
+    else
+        gpu_free(device->state, data);
     gpu_leave(device->state, WF_OK);
 }
 

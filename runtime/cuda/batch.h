@@ -20,7 +20,8 @@ typedef struct {
     gpu *owner;
     CUmodule module;
     void *constants;
-    int64_t clock; /* this and `known` are under the GPU's mutex */
+    int64_t part_workspace; /* where, in the host workspace, that of its host parts starts */
+    int64_t clock;          /* this and `known` are under the GPU's mutex */
     known_batch known[KNOWN_BATCHES];
     gpu_binding *bindings; /* one for each call; they follow the functions */
     CUfunction functions[];

@@ -14,7 +14,8 @@ typedef wf_status gpu_function(gpu *self, CUstream stream, const void *attribute
 typedef struct {
     bool is_on_host;
     call_binding on_host;
-    gpu_function *on_gpu; /* NULL where its library cannot be had */
+    struct host_part *part; /* NULL unless it is a HOST_PART_CALL */
+    gpu_function *on_gpu;   /* NULL where its library cannot be had */
 } gpu_binding;
 
 /* Loads the library that the name needs, if any. */

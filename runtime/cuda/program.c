@@ -1,12 +1,15 @@
 /* Loading programs on a GPU and running them. A run returns when its work has been queued. It waits
- * only to call a host function, and to read the condition of a branch or of a loop whose trips are
- * unknown. */
+ * only to call a host function or part, and to read the condition of a branch or of a loop whose
+ * trips are unknown. */
 #include "runtime/cuda/program.h"
 
 #include "runtime/calls/call.h"
 #include "runtime/cuda/calls.h"
+#include "runtime/cuda/host.h"
+#include "support/integer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static wf_status load_module(gpu_program *loaded) {
     const program *compiled = loaded->compiled;
@@ -41,13 +44,37 @@ static wf_status load_constants(gpu_program *loaded) {
                   loaded->compiled->constants.at, bytes, loaded->owner->stream);
 }
 
+static wf_status bind_call(gpu_program *loaded, const program_call *call, gpu_binding *binding) {
+    const char *strings = loaded->compiled->strings.at, *name = strings + call->name;
+    if (strcmp(name, HOST_PART_CALL) != 0) return gpu_bind_call(loaded->owner, name, binding);
+    binding->is_on_host = true;
+    binding->part = host_part_load(loaded->owner->device->context, strings + call->attribute.first,
+                                   (size_t)call->attribute.count);
+    return binding->part ? WF_OK : wf_last_status();
+}
+
+static void measure_host_workspace(gpu_program *loaded) {
+    const program *compiled = loaded->compiled;
+    int64_t own_bytes = 0, part_bytes = 0;
+    EACH (i, compiled->buffers) {
+        program_buffer buffer = compiled->buffers.at[i];
+        if (buffer.kind == BUFFER_HOST_WORKSPACE)
+            own_bytes = max_i64(own_bytes, buffer.position + buffer.bytes);
+    }
+    EACH (i, compiled->calls)
+        if (loaded->bindings[i].part)
+            part_bytes = max_i64(part_bytes, host_part_workspace_bytes(loaded->bindings[i].part));
+    loaded->part_workspace = round_up(own_bytes, PROGRAM_ALIGNMENT);
+    loaded->base.host_workspace_bytes = loaded->part_workspace + part_bytes;
+}
+
 static wf_status load(gpu_program *loaded) {
     const program *compiled = loaded->compiled;
     if (compiled->functions.count && load_module(loaded)) return wf_last_status();
-    EACH (i, compiled->calls) {
-        const char *name = compiled->strings.at + compiled->calls.at[i].name;
-        if (gpu_bind_call(loaded->owner, name, &loaded->bindings[i])) return wf_last_status();
-    }
+    EACH (i, compiled->calls)
+        if (bind_call(loaded, &compiled->calls.at[i], &loaded->bindings[i]))
+            return wf_last_status();
+    measure_host_workspace(loaded);
     return compiled->constants.count ? load_constants(loaded) : WF_OK;
 }
 
@@ -80,6 +107,7 @@ void gpu_program_unload(wf_device *device, loaded_program *base) {
         if (loaded->module) driver.cuModuleUnload(loaded->module);
         gpu_leave(device->state, WF_OK);
     }
+    EACH (i, loaded->compiled->calls) host_part_unload(loaded->bindings[i].part);
     free(loaded);
 }
 
@@ -120,7 +148,9 @@ static wf_status call_out(walker *base, const program_step *step) {
     const gpu_binding *binding = &run->pending.loaded->bindings[step->call];
     if (!binding->is_on_host) return launch(base, step);
     if (batch_submit(&run->pending)) return wf_last_status();
-    return gpu_call_on_host(run->owner, binding->on_host, base, step);
+    if (!binding->part) return gpu_call_on_host(run->owner, binding->on_host, base, step);
+    void *workspace = address_plus(run->given->host_workspace, run->pending.loaded->part_workspace);
+    return host_part_run(run->owner, binding->part, base, step, workspace);
 }
 
 static wf_status read_back(walker *base, void *host, const void *from, size_t bytes) {
@@ -173,6 +203,11 @@ wf_status gpu_program_run(const device_run *given) {
     run.pending.loaded = loaded;
     run.pending.commands = run.pending.used = 0;
     walker_bind(&run.base, given->arguments, given->results, loaded->constants, given->workspace);
+    for (int i = 0; given->host_workspace && i < loaded->compiled->buffers.count; i++) {
+        program_buffer buffer = loaded->compiled->buffers.at[i];
+        if (buffer.kind == BUFFER_HOST_WORKSPACE)
+            addresses[i] = address_plus(given->host_workspace, buffer.position);
+    }
     wf_status status = gpu_enter(run.owner);
     if (!status) status = gpu_leave(run.owner, walk(&run));
     room_give(&room);

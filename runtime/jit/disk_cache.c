@@ -79,6 +79,10 @@ disk_entry disk_cache_entry(const pipeline *line, const ir_module *module) {
     text_append(&key, llvm, sizeof llvm);
     hash128 target = target_hash(&line->options.target);
     text_append(&key, &target, sizeof target);
+    if (target_has(&line->options.target, HAS_OWN_MEMORY) && line->options.host) {
+        hash128 host = target_hash(line->options.host);
+        text_append(&key, &host, sizeof host);
+    }
     if (module->partitions > 1) text_append(&key, &line->options.overlap, sizeof(overlap_options));
     text_append(&key, &contents, sizeof contents);
     entry.key = hash_bytes(key.data, key.size);

@@ -96,6 +96,22 @@ static wf_array **placeholders_for(wf_executable *executable, ir_values values) 
     return placeholders;
 }
 
+static void mark_offloaded_ports(wf_executable *executable) {
+    for (int i = 0; i < executable->argument_count; i++)
+        executable->arguments[i]->is_offloaded =
+            executable->module->arguments[i].memory == IR_HOST_MEMORY;
+    for (int i = 0; i < executable->result_count; i++) {
+        int alias = executable_alias(executable, i);
+        executable->results[i]->is_offloaded =
+            alias >= 0 && executable->arguments[alias]->is_offloaded;
+    }
+    EACH (i, executable->compiled->buffers) {
+        program_buffer buffer = executable->compiled->buffers.at[i];
+        if (buffer.kind == BUFFER_HOST_RESULT)
+            executable->results[buffer.position]->is_offloaded = true;
+    }
+}
+
 static void load(wf_executable *executable) {
     wf_device *device = executable->key.device;
     const ir_region *main = executable->module->main;
@@ -104,6 +120,7 @@ static void load(wf_executable *executable) {
     const program *compiled = executable->compiled;
     if (compiled && compiled->result_aliases.count)
         executable->aliases = compiled->result_aliases.at;
+    if (device->host_memory) mark_offloaded_ports(executable);
     if (executable->module->partitions) {
         sharded_load(executable);
         return;

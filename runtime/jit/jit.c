@@ -187,20 +187,6 @@ int64_t wf_jit_compile_count(const wf_jit *jit) {
     return jit->cache.misses;
 }
 
-void wf_jit_inline(const wf_value *in, wf_value *out, void *user) {
-    wf_jit *jit = user;
-    if (!jit) {
-        NULL_ERROR("jit");
-        trace_fail_with_last_error();
-        return;
-    }
-    jit->in_use = true;
-    if (jit->module)
-        trace_inline_module(jit->module, in, out);
-    else
-        trace_inline_function(&jit->function, in, out);
-}
-
 argument_text argument_name(group_list groups, int index) {
     argument_text name;
     snprintf(name.text, sizeof name.text, "argument %d", index);

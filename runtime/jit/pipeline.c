@@ -3,6 +3,7 @@
 #include "runtime/jit/pipeline.h"
 
 #include "ir/passes.h"
+#include "ir/placement.h"
 #include "runtime/jit/disk_cache.h"
 #include "runtime/jit/dumps.h"
 #include "runtime/sharded/mesh.h"
@@ -26,6 +27,8 @@ static void look_on_disk_if_unsharded(pipeline *line) {
 }
 
 static void simplify(pipeline *line) {
+    if (!target_has(&line->options.target, HAS_OWN_MEMORY))
+        line->module = ir_drop_placements(line->module);
     line->module = ir_simplify(line->module);
     dump_module(line, PHASE_SIMPLIFIED, NULL);
 }
@@ -103,11 +106,13 @@ static overlap_options choose_overlap(const signature *key) {
 
 pipeline pipeline_begin(const signature *key, ir_module *source) {
     wf_context *context = key->jit->context;
+    const wf_device *host = context->host;
     return (pipeline){.key = key,
                       .memory = source->memory,
                       .keep = source->memory,
                       .module = source,
                       .options = {.target = key->device->target,
+                                  .host = host->backend->interprets ? NULL : &host->target,
                                   .run_tasks = run_tasks,
                                   .pool = context,
                                   .threads = context->settings.threads,

@@ -37,7 +37,9 @@ static wf_status place_by_arguments(signature *key) {
         first = i;
     }
     key->commits = key->device != NULL;
-    if (!key->device) key->device = context_default_device(key->jit->context);
+    if (key->device) return WF_OK;
+    key->device = context_default_device(key->jit->context);
+    if (key->device->serves) key->device = key->device->serves;
     return WF_OK;
 }
 
@@ -102,7 +104,8 @@ bool signature_equal(const signature *a, const signature *b) {
         return false;
     int count = a->jit->function.input_count;
     for (int i = 0; i < count; i++)
-        if (!same_type(a->in[i], b->in[i])) return false;
+        if (!same_type(a->in[i], b->in[i]) || a->in[i]->is_offloaded != b->in[i]->is_offloaded)
+            return false;
     if (!a->mesh) return true;
     for (int i = 0; i < count; i++)
         if (sharded_key_layout(a, i) != sharded_key_layout(b, i)) return false;
@@ -126,6 +129,7 @@ signature signature_copy(arena *memory, const signature *key) {
         const layout *laid_out = layout_at(key, i);
         in[i] = laid_out ? sharded_signature(memory, laid_out, key->in[i]->type)
                          : array_signature(memory, key->jit->context, key->in[i]->type);
+        in[i]->is_offloaded = key->in[i]->is_offloaded;
     }
     signature copy = *key;
     copy.in = in;
@@ -147,6 +151,10 @@ const char *signature_difference(arena *memory, const signature *before, const s
             text_format(&out, "; the spec of %s was %s, is %s", jit_argument_name(now->jit, i).text,
                         was ? was->spec : "none", is ? is->spec : "none");
     }
+    for (int i = 0; i < now->jit->function.input_count; i++)
+        if (before->in[i]->is_offloaded != now->in[i]->is_offloaded &&
+            differences++ < DIFFERENCES_SHOWN)
+            text_format(&out, "; %s is in another memory", jit_argument_name(now->jit, i).text);
     if (differences > DIFFERENCES_SHOWN)
         text_format(&out, "; %d more arguments changed", differences - DIFFERENCES_SHOWN);
     if (!same_statics(before, now)) text_format(&out, "; the static argument changed");

@@ -1,6 +1,70 @@
-/* The module that the pipeline starts from: a trace of the jit's function, or its text. */
+/* The module that the pipeline starts from: a trace of the jit's function, or its text. Jits
+ * that the function calls are inlined in it. */
 #include "runtime/jit/pipeline.h"
 #include "runtime/sharded/jit.h"
+
+#include <string.h>
+
+typedef struct {
+    wf_device *device; /* with a mesh, one of its devices */
+    wf_mesh *mesh;
+} place;
+
+/* Where the code that this thread is tracing will run. */
+static _Thread_local place traced_place;
+
+static void inline_unpinned(const wf_value *in, wf_value *out, void *user) {
+    const wf_jit *jit = user;
+    if (jit->module)
+        trace_inline_module(jit->module, in, out);
+    else
+        trace_inline_function(&jit->function, in, out);
+}
+
+/* With no device if the jit is not pinned. */
+static place pin_of(const wf_jit *jit) {
+    wf_device *device = jit->pinned;
+    wf_mesh *mesh = jit->mesh;
+    if (device || !mesh) return (place){device, NULL};
+    signature moved = {0};
+    signature_move(&moved, mesh);
+    return (place){moved.device, mesh};
+}
+
+static bool has_same_devices(place a, place b) {
+    int64_t count = a.mesh ? a.mesh->shape->size : 1;
+    if (count != (b.mesh ? b.mesh->shape->size : 1)) return false;
+    if (count == 1) return a.device == b.device;
+    return !memcmp(a.mesh->devices, b.mesh->devices, (size_t)count * sizeof(wf_device *));
+}
+
+static const char *place_name(place where) {
+    return where.mesh ? where.mesh->axes : where.device->name;
+}
+
+void wf_jit_inline(const wf_value *in, wf_value *out, void *user) {
+    wf_jit *jit = user;
+    if (!jit) {
+        NULL_ERROR("jit");
+        trace_fail_with_last_error();
+        return;
+    }
+    jit->in_use = true;
+    place pin = pin_of(jit), outer = traced_place;
+    if (pin.device && pin.device->backend->on_host) {
+        traced_place = pin;
+        trace_on_host(inline_unpinned, jit, in, out);
+        traced_place = outer;
+    } else if (!pin.device || !outer.device || has_same_devices(pin, outer)) {
+        inline_unpinned(in, out, jit);
+    } else {
+        error_set(WF_ERROR_DEVICE,
+                  "%s is pinned to %s, but is called from code that runs on %s; only a CPU can "
+                  "take a part of another device's program, so use wf_jit_unpin",
+                  jit->name, place_name(pin), place_name(outer));
+        trace_fail_with_last_error();
+    }
+}
 
 static ir_module *copy_text_module(arena *memory, const wf_jit *jit) {
     const trace_function *function = &jit->function;
@@ -21,8 +85,11 @@ static ir_module *trace_jit(arena *memory, const signature *key) {
     function.static_size = key->static_size;
     ir_type *types = NEW_ARRAY(memory, ir_type, function.input_count);
     for (int i = 0; i < function.input_count; i++) types[i] = key->in[i]->type;
+    place outer = traced_place;
+    traced_place = (place){key->device, key->mesh};
     ir_module *module =
         trace_to_module(memory, &function, types, key->mesh ? key->mesh->shape : NULL);
+    traced_place = outer;
     if (!module) error_raise_last();
     return module;
 }
@@ -32,8 +99,12 @@ ir_module *pipeline_source(arena *memory, const signature *key) {
     jit->in_use = true;
     ir_module *module = jit->module ? copy_text_module(memory, jit) : trace_jit(memory, key);
     module->name = jit->name;
-    for (int i = 0; i < jit->function.input_count; i++)
-        module->arguments[i].donated = jit->donated[i];
+    for (int i = 0; i < jit->function.input_count; i++) {
+        ir_port *port = &module->arguments[i];
+        port->donated = jit->donated[i];
+        if (port->memory == IR_ANY_MEMORY && key->in[i]->is_offloaded)
+            port->memory = IR_HOST_MEMORY;
+    }
     sharded_annotate(module, key);
     return module;
 }

@@ -46,7 +46,7 @@ static wf_array *create_filled(wf_device *device, ir_type type, wf_device *from_
                                const void *from) {
     wf_array *array = array_create(device, type);
     if (!array) return NULL;
-    if (!device_copy(device, array->buffer.data, from_device, from, (size_t)ir_bytes(type)))
+    if (!device_copy(array->device, array->buffer.data, from_device, from, (size_t)ir_bytes(type)))
         return array;
     wf_array_release(array);
     return NULL;
@@ -56,13 +56,13 @@ wf_array *array_copy(const wf_array *array, wf_device *device) {
     if (!array->shards)
         return create_filled(device, array->type, array->device, array->buffer.data);
     wf_array *whole = array_create(device, array->type);
-    if (whole && !sharded_gather(array, device, whole->buffer.data)) return whole;
+    if (whole && !sharded_gather(array, whole->device, whole->buffer.data)) return whole;
     wf_array_release(whole);
     return NULL;
 }
 
 wf_array *array_view(wf_array *array) {
-    wf_array *view = array_take(array->device, array->type, 0);
+    wf_array *view = array_take(array->home, array->type, 0);
     if (!view) return NULL;
     wf_array *lender = array->buffer.lender ? array->buffer.lender : array;
     lender->views++;
@@ -91,6 +91,10 @@ wf_status array_refuse_argument(const wf_array *array, const wf_context *context
     return error_set(status, "%s: %s", callee, wf_last_error());
 }
 
+static wf_status check_holder(const wf_device *device) {
+    return device_check(device->serves ? device->serves : device, device->context);
+}
+
 wf_array *wf_array_from_host(wf_context *context, wf_dtype dtype, int rank, const int64_t *dims,
                              const void *data) {
     ir_type type = {dtype, rank, dims};
@@ -106,7 +110,7 @@ wf_array *wf_array_create(wf_device *device, wf_dtype dtype, int rank, const int
                           const void *data) {
     ir_type type = {dtype, rank, dims};
     if (!device) return FAIL_NULL(NULL_ERROR("device"));
-    if (device_check(device, device->context) || ir_type_check(type)) return NULL;
+    if (check_holder(device) || ir_type_check(type)) return NULL;
     return committed(create_filled(device, type, NULL, data));
 }
 
@@ -130,7 +134,7 @@ wf_array *wf_array_placeholder(wf_context *context, wf_dtype dtype, int rank, co
 
 wf_array *wf_array_put(const wf_array *array, wf_device *device) {
     if (!array || !device) return FAIL_NULL(NULL_ERROR(array ? "device" : "array"));
-    if (device_check(device, device->context) || array_check_ready(array, "the array")) return NULL;
+    if (check_holder(device) || array_check_ready(array, "the array")) return NULL;
     return committed(array_copy(array, device));
 }
 
@@ -191,7 +195,7 @@ size_t wf_array_bytes(const wf_array *array) {
 
 wf_device *wf_array_device(const wf_array *array) {
     if (!array) return FAIL_NULL(NULL_ERROR("array"));
-    return array->device;
+    return array->device ? device_memory_for(array->device, array->is_offloaded) : NULL;
 }
 
 wf_status wf_array_wait(const wf_array *array) {

@@ -22,6 +22,7 @@ struct wf_array {
     _Atomic int views;   /* buffers whose lender it is */
     array_state state;
     bool committed;
+    bool is_offloaded;           /* it is in its GPU's host memory, or its shards are in theirs */
     wf_device *device;           /* NULL if sharded, or a placeholder */
     struct array_shards *shards; /* NULL unless sharded */
     uint64_t hash;               /* of the type */

@@ -103,7 +103,12 @@ void wf_context_release(wf_context *context) {
     fork_unwatch(context);
     for (int i = 0; i < COUNT_OF(context->op_jits); i++) jit_destroy(context->op_jits[i]);
     team_release_idle(context);
-    EACH (i, context->devices) heap_drain(context->devices.at[i]);
+    EACH (i, context->devices) {
+        wf_device *device = context->devices.at[i];
+        heap_drain(device);
+        if (device->host_memory) heap_drain(device->host_memory);
+        free(device->host_memory);
+    }
     EACH (i, context->devices) {
         wf_device *device = context->devices.at[i];
         if (device->backend && device->backend->stop) device->backend->stop(device);

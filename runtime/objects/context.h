@@ -25,6 +25,10 @@ struct wf_device {
     int64_t physical_bytes;
     int64_t remote_limit; /* the memory_limit of another process */
     gpu_uuid uuid;        /* of a GPU */
+    /* A GPU's pinned host memory is a device that is in no list and runs nothing. It has the GPU's
+     * backend and queue, and a heap of its own. */
+    wf_device *host_memory; /* NULL unless this is a GPU of this process */
+    wf_device *serves;      /* NULL unless this is such a memory */
 };
 
 enum { CONTEXT_CACHE_LOCKS = 64 }; /* so that threads with a jit each seldom share one */
@@ -80,8 +84,13 @@ void context_log(const wf_context *context, log_topic topic, const char *format,
 wf_status device_copy(wf_device *to_device, void *to, wf_device *from_device, const void *from,
                       size_t bytes);
 
-/* Whether the device is this context's, and in this process. */
+/* Whether the device is this context's, is in this process, and can run programs. */
 wf_status device_check(const wf_device *device, const wf_context *context);
+
+/* What holds the device's arrays, or its offloaded ones. */
+static inline wf_device *device_memory_for(wf_device *device, bool is_offloaded) {
+    return is_offloaded && device->host_memory ? device->host_memory : device;
+}
 
 static inline wf_device *context_default_device(const wf_context *context) {
     bool may_have_own = atomic_load_explicit(&context->has_thread_default, memory_order_acquire);

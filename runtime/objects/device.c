@@ -54,7 +54,12 @@ const char *wf_device_description(const wf_device *device) {
 
 int wf_device_process(const wf_device *device) {
     if (!device) return FAIL_NEGATIVE(NULL_ERROR("device"));
-    return device->process;
+    return device->serves ? device->serves->process : device->process;
+}
+
+wf_device *wf_device_host_memory(wf_device *device) {
+    if (!device) return FAIL_NULL(NULL_ERROR("device"));
+    return device_memory_for(device, true);
 }
 
 int64_t wf_device_memory(const wf_device *device, wf_memory_figure figure) {
@@ -65,8 +70,9 @@ int64_t wf_device_memory(const wf_device *device, wf_memory_figure figure) {
         [WF_MEMORY_IN_USE] = memory->in_use,
         [WF_MEMORY_PEAK] = memory->peak,
         [WF_MEMORY_POOLED] = memory->pooled,
-        [WF_MEMORY_LIMIT] =
-            device->backend ? device->context->settings.memory_limit : device->remote_limit,
+        [WF_MEMORY_LIMIT] = device->backend && !device->serves
+                                ? device->context->settings.memory_limit
+                                : device->remote_limit,
         [WF_MEMORY_PHYSICAL] = device->physical_bytes,
     };
     lock_drop(&memory->lock);
@@ -82,6 +88,10 @@ wf_device *wf_device_default(wf_context *context) {
 wf_status device_check(const wf_device *device, const wf_context *context) {
     if (device->context != context)
         return error_set(WF_ERROR_DEVICE, "%s belongs to another context", device->name);
+    if (device->serves)
+        return error_set(WF_ERROR_DEVICE,
+                         "%s is a memory, which only holds Weft's own arrays; use %s", device->name,
+                         device->serves->name);
     if (device->process < 0)
         return error_set(WF_ERROR_DEVICE, "the process of %s has left the job", device->name);
     if (!device->backend)
@@ -92,7 +102,7 @@ wf_status device_check(const wf_device *device, const wf_context *context) {
 
 wf_status wf_device_set_default(wf_context *context, wf_device *device) {
     if (!context || !device) return NULL_ERROR(context ? "device" : "context");
-    if (device_check(device, context)) return wf_last_status();
+    if (device_check(device->serves ? device->serves : device, context)) return wf_last_status();
     pthread_mutex_lock(&context->mutex);
     if (!context->has_thread_default && !pthread_key_create(&context->thread_default, NULL))
         context->has_thread_default = true;

@@ -59,7 +59,11 @@ static const backend parents_backend = {
 
 static void for_each_spin_lock(wf_context *context, void (*action)(spin_lock *lock)) {
     for (int i = 0; i < COUNT_OF(context->cache_locks); i++) action(&context->cache_locks[i].lock);
-    EACH (i, context->devices) action(&context->devices.at[i]->memory.lock);
+    EACH (i, context->devices) {
+        wf_device *device = context->devices.at[i];
+        action(&device->memory.lock);
+        if (device->host_memory) action(&device->host_memory->memory.lock);
+    }
 }
 
 static void take_locks(void) {
@@ -90,6 +94,7 @@ static void start_child(void) {
         EACH (i, context->devices) {
             wf_device *device = context->devices.at[i];
             if (device->backend && !device->backend->on_host) device->backend = &parents_backend;
+            if (device->host_memory) device->host_memory->backend = &parents_backend;
         }
     }
     drop_context_locks();

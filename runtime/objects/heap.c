@@ -34,6 +34,10 @@ static int64_t capacity_of(int size_class) {
     return (int64_t)(size_class - 8 * shift) * UNIT << shift;
 }
 
+static int64_t limit_of(const wf_device *device) {
+    return device->serves ? 0 : device->context->settings.memory_limit;
+}
+
 /* Tells AddressSanitizer that only the first `bytes` of a pooled buffer may be touched. */
 static void set_usable(const wf_array *array, int64_t bytes) {
     const array_buffer *buffer = &array->buffer;
@@ -124,7 +128,7 @@ static void settle(wf_device *device, int64_t bytes, wf_array *kept) {
 /* The array has been counted, and the pool had none of its class. */
 static wf_array *take_fresh(wf_device *device, int64_t bytes) {
     heap *memory = &device->memory;
-    int64_t limit = device->context->settings.memory_limit;
+    int64_t limit = limit_of(device);
     lock_take(&memory->lock);
     int64_t most_pooled = memory->peak + SPARE_BYTES;
     if (limit) most_pooled = min_i64(most_pooled, limit - memory->in_use);
@@ -143,7 +147,7 @@ static wf_array *take_fresh(wf_device *device, int64_t bytes) {
 
 wf_array *heap_take(wf_device *device, int64_t bytes) {
     heap *memory = &device->memory;
-    int64_t limit = device->context->settings.memory_limit;
+    int64_t limit = limit_of(device);
     if (!limit) limit = INT64_C(1) << 62; /* so that no sum of sizes overflows */
     lock_take(&memory->lock);
     int64_t in_use = memory->in_use;
@@ -164,7 +168,8 @@ wf_array *heap_take(wf_device *device, int64_t bytes) {
     atomic_store_explicit(&array->references, 1, memory_order_relaxed);
     array->state = ARRAY_READY;
     array->committed = false;
-    array->device = device;
+    array->is_offloaded = device->serves;
+    array->device = device->serves ? device->serves : device;
     array->shards = NULL;
     array->buffer.counted = bytes;
     set_usable(array, bytes);

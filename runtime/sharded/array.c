@@ -31,14 +31,16 @@ wf_array *sharded_signature(arena *memory, const layout *laid_out, ir_type type)
     return array;
 }
 
-wf_array *sharded_create(const layout *laid_out, ir_type type) {
+wf_array *sharded_create(const layout *laid_out, ir_type type, bool is_offloaded) {
     wf_array *array = sharded_placeholder(laid_out, type);
     if (!array) return NULL;
     const wf_mesh *mesh = laid_out->mesh;
     int64_t dims[WF_MAX_RANK];
     ir_type local = ir_local_type(laid_out->sharding, type, dims);
     EACH (i, mesh->local) {
-        array->shards->at[i] = array_create(mesh->devices[mesh->local.at[i]], local);
+        wf_device *holder = device_memory_for(mesh->devices[mesh->local.at[i]], is_offloaded);
+        array->is_offloaded = holder->serves;
+        array->shards->at[i] = array_create(holder, local);
         if (array->shards->at[i]) continue;
         wf_array_release(array);
         return NULL;
@@ -94,7 +96,7 @@ static void describe_copy(transfer *job, void *data) {
     else
         PUSH(job->memory, job->from,
              block_whole(job->context, job->type, source->device, source->buffer.data));
-    if (!(copy->result = sharded_create(copy->laid_out, job->type)))
+    if (!(copy->result = sharded_create(copy->laid_out, job->type, source->is_offloaded)))
         job->failure = wf_last_status();
     sharded_add_blocks(job, &job->to, copy->laid_out, copy->result, !source->shards);
 }

@@ -21,9 +21,9 @@ wf_array *sharded_placeholder(const layout *laid_out, ir_type type);
 wf_array *sharded_signature(arena *memory, const layout *laid_out, ir_type type);
 
 /* The elements are not set. */
-wf_array *sharded_create(const layout *laid_out, ir_type type);
+wf_array *sharded_create(const layout *laid_out, ir_type type, bool is_offloaded);
 
-/* Of any ready array. */
+/* Of any ready array. That of an offloaded one is offloaded. */
 wf_array *sharded_copy(const wf_array *array, const layout *laid_out);
 
 /* Copies all of a sharded array to memory on a device, or on the host if that is NULL. */

@@ -188,6 +188,7 @@ static void take_wholes(mesh_call *call) {
     }
     for (int i = 0; i < n_out; i++) {
         call->results[i]->state = ARRAY_READY;
+        call->results[i]->is_offloaded = call->executable->results[i]->is_offloaded;
         call->wholes_out[i] = call->results[i];
         call->results[i] = NULL;
     }

@@ -120,6 +120,10 @@ void sharded_load(wf_executable *executable) {
     port_placer placer = {.memory = memory, .call_mesh = sharded->mesh};
     sharded->arguments = place_ports(&placer, module->arguments, module->main->parameters.count);
     sharded->results = place_ports(&placer, module->results, module->main->results.count);
+    for (int i = 0; i < executable->argument_count; i++)
+        sharded->arguments.wholes[i]->is_offloaded = executable->arguments[i]->is_offloaded;
+    for (int i = 0; i < executable->result_count; i++)
+        sharded->results.wholes[i]->is_offloaded = executable->results[i]->is_offloaded;
     sharded->has_unreduced_port = placer.has_met_unreduced;
     sharded->loaded = NEW_ARRAY(memory, loaded_program *, sharded->mesh->local.count + 1);
     if (sharded->mesh->processes.count > 1) describe_for_others(executable, sharded);

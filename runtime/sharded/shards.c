@@ -29,9 +29,11 @@ static wf_status add_shard(wf_array *array, int slot, wf_array *given, sharing h
     int position = (int)laid_out->mesh->local.at[slot];
     array_block to = block_at(laid_out, array->type, position);
     if (check_shard(array, position, unpadded_type(array, &to), given)) return wf_last_status();
-    bool fits = given->device == to.device && ir_type_equal(given->type, padded_type(array, &to));
+    if (slot == 0) array->is_offloaded = given->is_offloaded && to.device->host_memory;
+    wf_device *holder = device_memory_for(to.device, array->is_offloaded);
+    bool fits = given->home == holder && ir_type_equal(given->type, padded_type(array, &to));
     bool views = how == BY_VIEW && fits;
-    wf_array *shard = views ? array_view(given) : array_create(to.device, padded_type(array, &to));
+    wf_array *shard = views ? array_view(given) : array_create(holder, padded_type(array, &to));
     if (!shard) return wf_last_status();
     array->shards->at[slot] = shard;
     if (views) return WF_OK;
@@ -72,7 +74,8 @@ wf_array *wf_array_wrap_shards(wf_mesh *mesh, const char *spec, wf_dtype dtype, 
 }
 
 static wf_array *copy_block(const wf_array *array, const array_block *from) {
-    wf_array *copy = array_create(from->device, unpadded_type(array, from));
+    wf_array *copy = array_create(device_memory_for(from->device, array->is_offloaded),
+                                  unpadded_type(array, from));
     if (!copy) return NULL;
     array_block to = *from;
     block_set_dense(&to, copy->device, copy->buffer.data);

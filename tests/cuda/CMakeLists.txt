@@ -3,7 +3,7 @@ find_program(WEFT_PTXAS ptxas PATHS ${toolkit} PATH_SUFFIXES bin)
 find_program(WEFT_NVDISASM nvdisasm PATHS ${toolkit} PATH_SUFFIXES bin)
 find_path(WEFT_CUDA_HEADERS cuda.h HINTS ${toolkit} PATH_SUFFIXES include)
 
-weft_add_criterion_test(cuda assembly.c calls.c collectives.c devices.c launches.c
+weft_add_criterion_test(cuda assembly.c calls.c collectives.c devices.c host.c launches.c
                         ../runtime/call_cases.c ../runtime/helpers.c spectral.c
                         ../runtime/matrices.c ../runtime/spectral_cases.c factor.c
                         ../runtime/factor_cases.c ../runtime/sharded/overlap_cases.c)
@@ -33,5 +33,7 @@ on_standin(kernels_sm_75 "STANDIN_CAPABILITY=75;STANDIN_ORDER=reverse" gpu_check
 on_standin(random STANDIN_CAPABILITY=90 random_programs backend --count 40)
 on_standin(random_reversed STANDIN_ORDER=reverse random_programs backend --seed 41 --count 40)
 on_standin(random_sharded STANDIN_DEVICES=12 random_programs sharded --count 15)
+on_standin(random_placed STANDIN_DEVICES=1 random_programs placed --count 15)
+on_standin(random_placed_sharded STANDIN_DEVICES=12 random_programs placed_sharded --count 4)
 on_standin(imported STANDIN_CAPABILITY=80 random_programs backend --count 2 --no-shrink
            --file ${PROJECT_SOURCE_DIR}/tests/fuzz/seeds/program/imported.mlir)

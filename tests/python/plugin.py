@@ -286,16 +286,24 @@ class Devices(Case):
         jax.jit(lambda x: jax.debug.callback(seen.append, x * 2, partitioned=True))(x)
         self.assertEqual(sorted(block.tolist() for block in seen), [[0, 2]] * 2 + [[4, 6]] * 2)
 
-    def test_gpus_on_the_stand_in(self):
+    def run_on_stand_in(self, code, **settings):
         stand_in = weft.LIBRARY_DIR / "tests" / "standin"  # of a development build
         if not (stand_in / "libcuda.so.1").exists():
             self.skipTest("the stand-in driver is not built")
+        settings |= {"WEFT_BACKEND": "cuda", "STANDIN_DEVICES": "2", "CUDA_VISIBLE_DEVICES": "0,1"}
+        return run_python(code, JAX_PLATFORMS="weft", LD_LIBRARY_PATH=str(stand_in), **settings)
+
+    def test_gpus_offload_to_the_host(self):
+        code = Path(__file__).with_name("offload.py").read_text()
+        ran = self.run_on_stand_in(code, WEFT_MEMORY_LIMIT="11000")
+        self.assertEqual(ran.stdout, "trained\n", ran.stderr)
+
+    def test_gpus_on_the_stand_in(self):
         code = """if True:
             import jax, numpy as np
             x = jax.pmap(lambda x: jax.lax.psum(x * 2, "i"), "i")(np.arange(6.0).reshape(3, 2).T)
             print(jax.devices()[1].device_kind[:12], jax.pure_callback(np.negative, x[1], x[1]))"""
-        settings = {"WEFT_BACKEND": "cuda", "STANDIN_DEVICES": "2", "CUDA_VISIBLE_DEVICES": "0,1"}
-        ran = run_python(code, JAX_PLATFORMS="weft", LD_LIBRARY_PATH=str(stand_in), **settings)
+        ran = self.run_on_stand_in(code)
         self.assertEqual(ran.stdout, "Stand-in GPU [ -2. -10. -18.]\n", ran.stderr)
 
 

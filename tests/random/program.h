@@ -41,6 +41,8 @@ enum { MOST_RANDOM_DEVICES = 12 };
 ir_module *add_random_shardings(const ir_module *source, uint64_t seed);
 void run_partitioned(const ir_module *module, const void *const *arguments, void *const *results);
 
+ir_module *add_random_placements(const ir_module *source, uint64_t seed);
+
 /* Releases what the subjects keep between programs. */
 void release_subjects(void);
 

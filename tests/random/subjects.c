@@ -158,6 +158,10 @@ void release_subjects(void) {
     context = NULL;
 }
 
+static ir_module *shard_and_place(const ir_module *module, uint64_t seed) {
+    return add_random_placements(add_random_shardings(module, seed), seed);
+}
+
 const subject subjects[] = {
     {"backend", "whatever the WEFT_ settings choose", NULL, run_on_backend},
     {"simplify", "the simplifier's output, interpreted", NULL, run_simplified},
@@ -167,6 +171,9 @@ const subject subjects[] = {
      run_partitioned},
     {"sharded", "under random shardings, on the backend; set WEFT_CPU_DEVICES=12",
      add_random_shardings, run_on_backend},
+    {"placed", "with random parts and values on the host, on the backend", add_random_placements,
+     run_on_backend},
+    {"placed_sharded", "the same under random shardings", shard_and_place, run_on_backend},
     {"skew_f16", "a planted fault: some f16 functions are 4 ULP off", NULL, run_skewed_f16},
     {"skew_bf16", "the same in bf16", NULL, run_skewed_bf16},
 };

@@ -27,6 +27,8 @@ typedef struct {
 
 /* How often an entry point of any of the three libraries has been called. "kernel" counts runs. */
 long standin_calls(const char *entry);
+/* How many bytes of pinned host memory kernels and copies have read or written. */
+long standin_pinned_traffic(void);
 /* Makes the `nth` call from now, counting from 1, do nothing and return `code`. */
 void standin_fail(const char *entry, long nth, int code);
 /* Counts a call, and gives the code that it must fail with, or 0. */

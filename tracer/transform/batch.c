@@ -232,6 +232,8 @@ ir_values batch_op(walk *replay, const ir_node *node, ir_values operands, int64_
     case IR_CALL:
     case IR_ORDERED_CALL: return call_for_each_member(at);
     case IR_BARRIER:
+    case IR_TO_HOST:
+    case IR_TO_DEVICE:
     case IR_PRINT: {
         ir_request request = walk_request(replay, node, operands);
         request.type_count = 0;

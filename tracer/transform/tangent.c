@@ -51,6 +51,8 @@ bool is_linear(const ir_node *node) {
     case IR_DYNAMIC_UPDATE_SLICE:
     case IR_FFT:
     case IR_BARRIER:
+    case IR_TO_HOST:
+    case IR_TO_DEVICE:
     case IR_CONSTRAINT:
     case IR_VARY:
     case IR_ALL_GATHER:

@@ -283,6 +283,8 @@ static ir_value *transpose_op(site at, int operand, ir_value *cotangent) {
     case IR_FFT: return fourier_cotangent(at, cotangent);
     case IR_TRIANGULAR_SOLVE: return solve_cotangent(at, cotangent);
     case IR_TRIDIAGONAL_SOLVE: return tridiagonal_cotangent(at, cotangent);
+    case IR_TO_HOST: return ir_unary(builder(), IR_TO_DEVICE, cotangent);
+    case IR_TO_DEVICE: return ir_unary(builder(), IR_TO_HOST, cotangent);
     case IR_BARRIER:
     case IR_VARY: return cotangent;
     default:

@@ -1,5 +1,5 @@
 /* Allocations. An address names its allocation, so an access past the end never lands in another.
- */
+ * Pinned host memory is apart: it has the host's own addresses, and every device reaches it. */
 #include "driver/memory.h"
 
 #include "driver/driver.h"
@@ -20,6 +20,8 @@ typedef struct {
 
 static allocation allocations[MOST_ALLOCATIONS];
 static uint64_t allocations_made;
+static ARRAY(allocation) pinned;
+static _Atomic long pinned_traffic;
 
 static uint64_t offset_of(CUdeviceptr address) {
     return (address & ((UINT64_C(1) << OFFSET_BITS) - 1)) - ALIGNMENT;
@@ -32,13 +34,31 @@ static allocation *find_allocation(CUdeviceptr address, size_t bytes) {
     return a->data && offset <= a->bytes && bytes <= a->bytes - offset ? a : NULL;
 }
 
+static allocation *find_pinned(CUdeviceptr address, size_t bytes) {
+    for (size_t i = 0; !(address & DEVICE_MARK) && i < pinned.count; i++) {
+        allocation *a = &pinned.items[i];
+        uint64_t offset = address - (uintptr_t)a->data;
+        if (offset <= a->bytes && bytes <= a->bytes - offset) return a;
+    }
+    return NULL;
+}
+
+long standin_pinned_traffic(void) {
+    return pinned_traffic;
+}
+
 void *standin_resolve(CUdevice device, CUdeviceptr address, size_t bytes) {
+    if (find_pinned(address, bytes)) {
+        pinned_traffic += (long)bytes;
+        return (void *)(uintptr_t)address;
+    }
     allocation *a = find_allocation(address, bytes);
     return a && contexts[device].can_access[a->device] ? a->data + offset_of(address) : NULL;
 }
 
 CUdevice memory_owner(CUdeviceptr address, size_t bytes) {
     allocation *a = find_allocation(address, bytes);
+    if (!a) a = find_pinned(address, bytes);
     return a ? a->device : -1;
 }
 
@@ -98,6 +118,31 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
     context_finish(&contexts[owner]);
     memory_free(address);
     return contexts[owner].fault;
+}
+
+CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) {
+    enum { PORTABLE_AND_MAPPED = 3 };
+    ENTER(NEEDS_CONTEXT);
+    TRY(forbid_during_captures());
+    if (!bytes) return standin_refuse(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
+    if (flags != PORTABLE_AND_MAPPED)
+        return standin_refuse(CUDA_ERROR_INVALID_VALUE, "only portable, mapped memory is modelled");
+    if (posix_memalign(pointer, ALIGNMENT, bytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+    memset(*pointer, STANDIN_POISON_BYTE, bytes);
+    APPEND(pinned, ((allocation){*pointer, bytes, current_context()->device}));
+    return CUDA_SUCCESS;
+}
+
+/* It waits for nothing, so work that still uses the memory faults. */
+CUresult cuMemFreeHost(void *pointer) {
+    ENTER(NEEDS_CONTEXT);
+    TRY(forbid_during_captures());
+    allocation *a = find_pinned((uintptr_t)pointer, 1);
+    if (!a || a->data != pointer)
+        return standin_refuse(CUDA_ERROR_INVALID_VALUE, "%p is no pinned allocation", pointer);
+    free(pointer);
+    *a = pinned.items[--pinned.count];
+    return CUDA_SUCCESS;
 }
 
 CUresult cuMemGetInfo_v2(size_t *available, size_t *total) {
