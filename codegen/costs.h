@@ -14,6 +14,10 @@ typedef struct {
     /* A vector's product with a narrow matrix is left to the contraction's kernel, if the matrix
      * has as many rows as this and as long; 0 for never. */
     int64_t narrow_rows, narrow_row_elements;
+    int64_t streamed_columns,
+        streamed_depth; /* the same, for a large one that lies along its columns */
+    int64_t streamed_narrow_vector_bytes; /* or a tile takes too little of each line of narrow
+                                             weights */
     /* Only half of a symmetric product is computed, from this side and depth; 0 for never. */
     int64_t mirrored_side_elements;
     int64_t depth_part_bytes;     /* of the narrower operand, in one part of a deep contraction */
@@ -47,7 +51,8 @@ typedef struct {
     double pack_vector_cycles, transposing_pack_vector_cycles, scattered_pack_vector_cycles;
     double widen_vector_cycles, unpack_vector_cycles; /* to make one from narrow elements */
     double copy_vector_cycles;                        /* to put one of a row in scratch */
-    double dot_cycles;                                /* to fold the lanes of one dot product */
+    double far_dot_bytes_a_cycle; /* of the few rows of dot products, past near_panels_bytes */
+    double dot_cycles;            /* to fold the lanes of one dot product */
     double transposed_results_a_cycle;
     double swap_factor; /* the operands trade places only if that leaves this much of the time */
     int64_t near_panels_bytes;

@@ -32,7 +32,8 @@ typedef enum {
     HAS_OWN_MEMORY = 1 << 30,      /* apart from the host's, which its kernels reach more slowly */
 } target_capability;
 
-/* Adds the product of [m, k] and [k, n] factors of type `in` to [m, n] sums of type `out`. */
+/* Adds the product of [m, k] and [k, n] factors of type `in` to [m, n] sums of type `out`. Each sum
+ * of i16 is kept as two, which share a word, and must not overflow. */
 typedef struct {
     wf_dtype in, out;
     int m, n, k;

@@ -10,6 +10,9 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
     costs.lowering = (lowering_costs){
         .narrow_rows = 16,
         .narrow_row_elements = 32,
+        .streamed_columns = 1024, /* Zen 5, on 1500x5003 and 1536x24576 */
+        .streamed_depth = 128,
+        .streamed_narrow_vector_bytes = 64,
         .mirrored_side_elements = 128, /* Zen 5, on a.T @ a */
         .depth_part_bytes = l2_bytes / 10,
         .serial_scan_elements = 1 << 19, /* Zen 5: blocks pay for a second pass */
@@ -50,9 +53,10 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
         .pack_vector_cycles = 4,
         .transposing_pack_vector_cycles = 10,
         .scattered_pack_vector_cycles = 40, /* Zen 5, on an image of three channels */
-        .widen_vector_cycles = 0.5,         /* Zen 5, as are the next three: 24576x1536 weights */
+        .widen_vector_cycles = 0.5,         /* Zen 5, as are the next four: 24576x1536 weights */
         .unpack_vector_cycles = 1.5,
         .copy_vector_cycles = 1.5,
+        .far_dot_bytes_a_cycle = 32,
         .dot_cycles = 3,
         .transposed_results_a_cycle = 2,
         .swap_factor = 0.97,

@@ -293,7 +293,11 @@ static void want_captures(store_choice *c, const ir_node *node) {
     if (is_step)
         for (int r = 0; r < node->region_count; r++) choose_in_region(c, node->regions[r]);
     ir_values captures = ir_captures(c->fused->memory, node);
-    EACH (i, captures) want(c, captures.at[i], new_stage(c, WANTED_DIRECT));
+    EACH (i, captures) {
+        /* Weights that a kernel inside unpacks are better left narrow. */
+        if (is_step && c->estimates[captures.at[i]->id].demand == WANTED_UNROLLED) continue;
+        want(c, captures.at[i], new_stage(c, WANTED_DIRECT));
+    }
 }
 
 static void choose_for_node(store_choice *c, const ir_node *node) {

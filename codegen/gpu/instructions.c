@@ -48,9 +48,10 @@ k_value *k_matrix_multiply(const matrix_instruction *instruction, k_value *a, k_
                            k_value *sums) {
     ENSURE(sums->dtype == instruction->out &&
            sums->lanes * WARP == instruction->m * instruction->n);
-    return k_place_here(a->owner, (k_value){.op = K_MATRIX_MULTIPLY,
-                                            .dtype = sums->dtype,
-                                            .lanes = sums->lanes,
-                                            .operands = {a, b, sums},
-                                            .number = instruction->in});
+    return k_place_here(a->owner,
+                        (k_value){.op = K_MATRIX_MULTIPLY,
+                                  .dtype = sums->dtype,
+                                  .lanes = sums->lanes,
+                                  .operands = {a, b, sums},
+                                  .number = instruction - a->owner->target->matrix_instructions});
 }

@@ -126,6 +126,27 @@ static bool is_narrow_matrix_by_vector(const contraction_operand sides[2],
     return is_narrow && matrix->depth_stride == 1 && matrix->depth_run == matrix->depth;
 }
 
+/* Whether one side is a vector, and the other a matrix from memory that tiles can stream. A loop
+ * of products and sums is kept where it may share its pass with the matrix's other readers. */
+static bool is_vector_by_wide_matrix(const contraction_operand sides[2], product_use use,
+                                     const codegen_target *target) {
+    const target_costs *costs = &target->costs;
+    int which = sides[LEFT].free == 1 ? RIGHT : LEFT;
+    const contraction_operand *matrix = &sides[which];
+    bool is_unpacked = matrix->unpacking.lanes && !matrix->unpacking.is_along_depth;
+    bool is_plain = (matrix->is_direct || matrix->is_widened) && matrix->batch == 1 &&
+                    matrix->free_stride == 1 && matrix->free_run == matrix->free &&
+                    matrix->depth_run == matrix->depth && (is_unpacked || !matrix->is_computed);
+    bool is_narrow = is_unpacked || matrix->is_widened || dtype_size(matrix->value->type.dtype) < 4;
+    if (is_narrow && target->vector_bytes < costs->lowering.streamed_narrow_vector_bytes)
+        return false;
+    int64_t least_bytes =
+        matrix->is_invariant ? costs->tile.packed_once_bytes : costs->tile.streamed_panels_bytes;
+    return costs->lowering.streamed_columns && matrix->free >= costs->lowering.streamed_columns &&
+           matrix->depth >= costs->lowering.streamed_depth && is_plain &&
+           use.is_only_reader[which] && ir_bytes(matrix->value->type) > least_bytes;
+}
+
 /* Whether one side is a vector, and the other's strides say how it is read. */
 static bool is_strided_matrix_by_vector(const contraction_operand sides[2]) {
     if (sides[LEFT].free != 1 && sides[RIGHT].free != 1) return false;
@@ -272,31 +293,33 @@ static ir_value *mirrored(ir_builder *b, ir_value *x) {
 
 /* Gives [batch, left free, right free], or another shape with the elements in that order. */
 static ir_value *multiply_sides(ir_rewriter *rewriter, contraction_operand sides[2],
-                                bool transposed_next, bool allow_tf32) {
+                                product_use use, bool allow_tf32) {
     enum { MOST_UNTILED_RESULTS = 16, MOST_UNTILED_DEPTH = 4 };
     ir_builder *b = rewriter->builder;
     const codegen_target *target = target_of(rewriter);
     product_shape shape = shape_of_product(sides);
     bool has_vector = sides[LEFT].free == 1 || sides[RIGHT].free == 1;
-    bool is_thin = (has_vector && !is_narrow_matrix_by_vector(sides, target)) ||
-                   sides[LEFT].depth <= MOST_UNTILED_DEPTH ||
+    bool suits_kernel =
+        is_narrow_matrix_by_vector(sides, target) || is_vector_by_wide_matrix(sides, use, target);
+    bool is_thin = (has_vector && !suits_kernel) || sides[LEFT].depth <= MOST_UNTILED_DEPTH ||
                    sides[LEFT].free <= MOST_UNTILED_RESULTS / sides[RIGHT].free;
     if (is_thin && shape.count <= WF_MAX_RANK)
         return multiply_and_sum(rewriter, sides, &shape, is_strided_matrix_by_vector(sides));
 
     take_out_scales(b, sides, target);
-    if (sides[LEFT].scales) return target->schedule->tile(b, sides, target, transposed_next, false);
+    if (sides[LEFT].scales)
+        return target->schedule->tile(b, sides, target, use.transposed_next, false);
     bool mirrors = should_mirror(sides, target);
     sides[LEFT].wants_lower_triangle = sides[RIGHT].wants_lower_triangle = mirrors;
     int64_t parts = depth_parts(sides, target);
-    ir_value *product = parts > 1
-                            ? contract_in_parts(rewriter, sides, parts, allow_tf32)
-                            : target->schedule->tile(b, sides, target, transposed_next, allow_tf32);
+    ir_value *product =
+        parts > 1 ? contract_in_parts(rewriter, sides, parts, allow_tf32)
+                  : target->schedule->tile(b, sides, target, use.transposed_next, allow_tf32);
     return mirrors ? mirrored(b, product) : product;
 }
 
 ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
-                            const ir_ints *attrs, wf_dtype result, bool transposed_next) {
+                            const ir_ints *attrs, wf_dtype result, product_use use) {
     ir_builder *b = rewriter->builder;
     const codegen_target *target = target_of(rewriter);
     ir_value *factors[] = {lhs, rhs};
@@ -310,15 +333,22 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
         dims[rank++] = sides[LEFT].value->type.dims[d];
     for (int d = 0; d < sides[RIGHT].free_rank; d++)
         dims[rank++] = sides[RIGHT].value->type.dims[sides[RIGHT].batch_rank + d];
-    ir_value *product =
-        multiply_sides(rewriter, sides, transposed_next, attrs[DOT_ALLOW_TF32].at[0]);
+    ir_value *product = multiply_sides(rewriter, sides, use, attrs[DOT_ALLOW_TF32].at[0]);
     return ir_convert(b, ir_reshape(b, product, (ir_ints){rank, dims}), result);
 }
 
+static bool has_one_reader(const ir_value *old, const int *uses) {
+    while (uses[old->id] == 1 && (ir_is(old, IR_TRANSPOSE) || ir_is(old, IR_RESHAPE)))
+        old = old->node->operands.at[0];
+    return uses[old->id] == 1;
+}
+
 bool lower_dot(ir_rewriter *rewriter, const ir_node *node, ir_values operands, ir_value **results) {
+    const lowering *state = rewriter->user;
     const ir_value *old = node->results.at[0];
-    bool transposed_next = ((const lowering *)rewriter->user)->is_transposed_next[old->id];
+    product_use use = {state->is_transposed_next[old->id]};
+    EACH (i, operands) use.is_only_reader[i] = has_one_reader(node->operands.at[i], state->uses);
     results[0] = lower_contraction(rewriter, operands.at[0], operands.at[1], node->attrs,
-                                   old->type.dtype, transposed_next);
+                                   old->type.dtype, use);
     return true;
 }

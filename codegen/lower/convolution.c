@@ -279,7 +279,8 @@ static ir_value *convolve_flat(ir_rewriter *rewriter, const ir_node *node, ir_va
     kernel = ir_broadcast(b, kernel, ints(&kernel_sizes), ints(&kernel_places));
     ir_ints attrs[DOT_ATTRS] = {IR_INTS(0), IR_INTS(0), ints(&contracted), ints(&contracted),
                                 IR_INTS(0)};
-    ir_value *x = lower_contraction(rewriter, kernel, windows, attrs, result.dtype, false);
+    ir_value *x =
+        lower_contraction(rewriter, kernel, windows, attrs, result.dtype, (product_use){0});
     if (ir_elements(x->type) == ir_elements(result)) return ir_reshape(b, x, ir_shape(result));
     return build_lowered(b, IR_VIEW, IR_VALUES(x),
                          (ir_ints[]){ints(&result_sources), ints(&result_steps)}, result);
@@ -310,7 +311,8 @@ static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values 
     }
     ir_ints attrs[DOT_ATTRS] = {IR_INTS(0), IR_INTS(0), ints(&of_windows), ints(&of_kernel),
                                 IR_INTS(0)};
-    return ungrouped(b, node, lower_contraction(rewriter, windows, kernel, attrs, dtype, false));
+    return ungrouped(b, node,
+                     lower_contraction(rewriter, windows, kernel, attrs, dtype, (product_use){0}));
 }
 
 bool lower_convolution(ir_rewriter *rewriter, const ir_node *node, ir_values operands,

@@ -32,15 +32,28 @@ ir_rule lower_concatenate, lower_convert, lower_dot, lower_convolution, lower_re
 /* For a slice, a gather or a select that reads a part of a dot. */
 ir_rule lower_sampled_product;
 
-/* A dot_general on new values. `transposed_next` says that the result is wanted transposed. */
+/* How the program around a dot_general uses its values. All false says nothing. */
+typedef struct {
+    bool transposed_next;   /* the result is wanted transposed */
+    bool is_only_reader[2]; /* of each operand */
+} product_use;
+
+/* A dot_general on new values. */
 ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
-                            const ir_ints *attrs, wf_dtype result, bool transposed_next);
+                            const ir_ints *attrs, wf_dtype result, product_use use);
 
 /* The type in which a contraction multiplies and adds. */
 wf_dtype accumulator_dtype(wf_dtype operand, wf_dtype result);
 
 /* The type of its factors, which stay narrow if a matrix instruction takes them so. */
 wf_dtype factor_dtype(const codegen_target *target, wf_dtype operand, wf_dtype result);
+
+typedef struct {
+    int64_t low, high; /* both included */
+} integer_range;
+
+/* One that holds every element of an integer of up to 32 bits. */
+integer_range range_of_integer(const ir_value *x);
 
 /* A sum, in blocks where it is long. */
 ir_value *lower_sum(ir_rewriter *rewriter, ir_value *x, ir_ints dimensions);

@@ -139,7 +139,8 @@ contraction_operand describe_operand(ir_builder *builder, ir_value *x, ir_ints b
     arena_release(scratch);
     operand.free_run = trailing_run(&operand, batch.count, first_contracted, &operand.free_stride);
     operand.depth_run = trailing_run(&operand, first_contracted, rank, &operand.depth_stride);
-    if (maker && (ir_class_of(maker) == CLASS_ELEMENTWISE || ir_class_of(maker) == CLASS_LAYOUT))
-        find_unpacking(&operand, builder, target);
+    operand.is_computed =
+        maker && (ir_class_of(maker) == CLASS_ELEMENTWISE || ir_class_of(maker) == CLASS_LAYOUT);
+    if (operand.is_computed) find_unpacking(&operand, builder, target);
     return operand;
 }

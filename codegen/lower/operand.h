@@ -20,7 +20,8 @@ typedef struct {
     /* Whether reading an element is a load at an offset linear in its index. If not, the strides
      * say only how the elements that it is made from lie. */
     bool is_direct;
-    bool is_widened; /* it would be direct, but for a conversion */
+    bool is_computed; /* by ops that a loop of products and sums could do as it goes */
+    bool is_widened;  /* it would be direct, but for a conversion */
     /* Another way to read it, without storing it. The fields above assume that it is stored. */
     unpacking unpacking;
     bool is_invariant; /* in the loop around the contraction, out of which its packing is lifted */

@@ -46,7 +46,7 @@ static ir_value *sliced_product(ir_rewriter *rewriter, const ir_node *slice, con
                                  ir_dims_view(&strides));
     }
     return lower_contraction(rewriter, factors[0], factors[1], dot->attrs,
-                             dot->results.at[0]->type.dtype, false);
+                             dot->results.at[0]->type.dtype, (product_use){0});
 }
 
 /* One operand as [vectors, depth]; and in the result's shape, the vector that each element takes.
@@ -97,7 +97,7 @@ static ir_value *sampled_product(ir_rewriter *rewriter, const ir_node *dot, samp
     }
     ir_ints attrs[DOT_ATTRS] = {IR_INTS(0), IR_INTS(0), IR_INTS(1), IR_INTS(1), IR_INTS(0)};
     ir_value *sums = lower_contraction(rewriter, factors[0], factors[1], attrs,
-                                       dot->results.at[0]->type.dtype, false);
+                                       dot->results.at[0]->type.dtype, (product_use){0});
     return ir_reshape(b, sums, ir_shape(numbers->type));
 }
 

@@ -19,7 +19,7 @@ enum {
 
 typedef struct {
     index_space space;
-    const ir_region *region; /* of the contraction */
+    const ir_region *region; /* whose ops may be done in the kernel; NULL for any */
     affine lane;
     int visits;
     bool fails;          /* a load is not plain, or an op is dear */
@@ -83,7 +83,7 @@ static void visit(probe *p, const ir_value *x, const affine *index) {
     if (p->fails || ir_elements(x->type) == 1 || ir_is(x, IR_IOTA)) return;
     const ir_node *node = x->node;
     affine inner[WF_MAX_RANK];
-    bool is_made_here = node && x->region == p->region; /* fusion stores what a region captures */
+    bool is_made_here = node && (!p->region || x->region == p->region);
     if (node && layout_operand_index(&p->space, node, index, inner)) {
         visit(p, node->operands.at[0], inner);
     } else if (ir_is(x, IR_DYNAMIC_SLICE) || ir_is(x, IR_CONVERT)) {
@@ -112,10 +112,12 @@ static fit try_unpacking(const contraction_operand *operand, const ir_builder *b
     int first = how.is_along_depth ? first_contracted : operand->batch_rank;
     int end = how.is_along_depth ? type.rank : first_contracted;
     int64_t length = how.is_along_depth ? operand->depth : operand->free;
-    if (length % how.period) return UNFIT;
+    if (how.is_along_depth ? length % how.period : length < how.period) return UNFIT;
 
     arena *scratch = arena_child(builder->module->memory);
     probe p = {{.k = k_create(scratch, target)}, builder->region, .elements = ir_elements(type)};
+    /* What was lifted out of a loop is unpacked once, if the wide copy stays in cache. */
+    if (ir_bytes(type) > target->costs.tile.streamed_panels_bytes) p.region = NULL;
     p.lane = affine_lane(&p.space, how.lanes);
     affine index[WF_MAX_RANK];
     for (int d = 0; d < type.rank; d++)

@@ -35,6 +35,7 @@ static wf_array *result_on(wf_context *context, const built *test, const ir_modu
         cr_assert_not_null(dump, "%s", wf_last_error());
         cr_assert_not_null(strstr(dump, test->sign), "no '%s' on %s for\n%s", test->sign,
                            test->target, source);
+        cr_assert(!test->absent || !strstr(dump, test->absent), "%s", dump);
         wf_string_release(dump);
     }
     wf_array *in[MOST_ARGUMENTS] = {0}, *out = NULL;

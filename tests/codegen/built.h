@@ -15,6 +15,7 @@ typedef struct {
     const char *stage, *sign;                    /* the dump of that stage must have this in it */
     void (*change)(codegen_target *);            /* or NULL */
     void (*spoil)(int argument, void *elements); /* or NULL */
+    const char *absent;                          /* from that dump; or NULL */
 } built;
 
 /* Integer arguments take any bits. Floats are small whole numbers, so that sums are exact. A NaN

@@ -88,7 +88,8 @@ TEST_ON_EACH_LEVEL(narrow_products, a_few_rows_unpack_the_weights_in_registers) 
                                    {codes_of_a_book, 2, 19, 4},
                                    {halves_of_floats, 1, 21, 5}};
     for (int i = 0; i < COUNT_OF(layers); i++)
-        assert_built_right((built){build_layer, &layers[i], target, "fused", "in dots of"});
+        assert_built_right((built){build_layer, &layers[i], target, "fused", "in dots of",
+                                   .absent = "multiply over"});
 }
 
 TEST_ON_EACH_LEVEL(narrow_products, many_rows_unpack_the_weights_a_tile_at_a_time) {
@@ -191,6 +192,67 @@ TEST_ON_EACH_CPU(narrow_products, two_quantised_sides_are_scaled_once_for_each_b
         if (i % 2 == 0 && strcmp(target, "native") != 0) test.change = list_them_for_a_small_cache;
         assert_built_right(test);
     }
+}
+
+/* Every weight is 7 and every activation -128, which is the most that sums of i16 must hold. */
+static void fill_with_extremes(int argument, void *elements) {
+    if (argument == 0) memset(elements, INT8_MIN, (size_t)8 * 2 * BLOCK);
+    if (argument == 2) memset(elements, UINT8_MAX, (size_t)24 * BLOCK);
+}
+
+Test(narrow_products, four_bits_are_summed_in_sixteen_without_vnni) {
+    static const quantised_layer extreme = {pairs, 8, 24, 2};
+    skip_unless_it_runs_here("x86-64-v3");
+    assert_built_right((built){build_quantised_layer, &extreme, "x86-64-v3", "kernels",
+                               "// sums of 16 bits", .spoil = fill_with_extremes});
+}
+
+static void stream_small_ones(codegen_target *target) {
+    target->costs.tile.streamed_panels_bytes = target->costs.tile.packed_once_bytes = 1024;
+    target->costs.lowering.streamed_columns = target->costs.lowering.streamed_depth = 64;
+    target->costs.lowering.streamed_narrow_vector_bytes = 0;
+}
+
+static ir_value *build_by_columns(ir_builder *b, const void *rows) {
+    ir_value *x = ir_parameter(b, ir_tensor(WF_F32, IR_INTS(*(const int64_t *)rows, 70)));
+    ir_value *w = ir_convert(b, ir_parameter(b, ir_tensor(WF_I8, IR_INTS(70, 403))), WF_F32);
+    ir_value *scales = ir_parameter(b, ir_tensor(WF_F32, IR_INTS(403)));
+    w = ir_binary(b, IR_MULTIPLY, w, ir_broadcast(b, scales, ir_shape(w->type), IR_INTS(1)));
+    return ir_dot(b, x, w, IR_NO_INTS, IR_NO_INTS, IR_INTS(1), IR_INTS(0));
+}
+
+TEST_ON_EACH_LEVEL(narrow_products, weights_that_lie_along_columns_are_streamed) {
+    assert_built_right((built){build_by_columns, &(int64_t){1}, target, "kernels",
+                               "// right side streamed", stream_small_ones});
+}
+
+/* Steps of x = w x, each of which keeps only the signs. */
+static ir_value *build_loop(ir_builder *b, const void *user) {
+    (void)user;
+    ir_type counter = {.dtype = WF_I32}, row = ir_tensor(WF_F32, IR_INTS(1, 64));
+    ir_value *start[] = {ir_fill_int(b, counter, 0), ir_parameter(b, row)};
+    ir_value *w = ir_reshape(b, pairs(b, 64, 2), IR_INTS(64, 64));
+    ir_region *regions[2];
+    for (int is_body = 0; is_body < 2; is_body++) {
+        ir_begin_region(b);
+        ir_value *i = ir_parameter(b, counter), *x = ir_parameter(b, row);
+        if (!is_body) {
+            regions[0] =
+                ir_end_region(b, IR_VALUES(ir_compare(b, IR_LT, i, ir_fill_int(b, counter, 5))));
+            continue;
+        }
+        x = ir_unary(b, IR_SIGN, ir_dot(b, x, w, IR_NO_INTS, IR_NO_INTS, IR_INTS(1), IR_INTS(1)));
+        regions[1] = ir_end_region(b, IR_VALUES(with_number(b, IR_ADD, i, 1), x));
+    }
+    ir_request request = {IR_WHILE, {2, start}, .region_count = 2, .regions = regions};
+    return ir_build(b, &request)->results.at[1];
+}
+
+Test(narrow_products, large_weights_stay_narrow_in_a_loop) {
+    skip_unless_it_runs_here("x86-64-v3");
+    assert_built_right((built){build_loop, NULL, "x86-64-v3", "fused", "multiply over"});
+    assert_built_right((built){build_loop, NULL, "x86-64-v3", "fused", "in dots of",
+                               stream_small_ones, .absent = "multiply over"});
 }
 
 /* A window's row is nine elements, which do not fill their last word. */

@@ -93,7 +93,9 @@ static double step_cycles(const tiling *t, const tile_costs *costs, double vecto
         (double)t->rows * vectors / costs->multiply_adds_a_cycle + loads * costs->load_cycles;
     if (!t->packs) multiplying += vectors * unpacking_cycles(t, t->vector, costs);
     double loading = loads / costs->loads_a_cycle;
-    if (matrix_bytes(t, t->vector) > (double)costs->near_panels_bytes)
+    /* A tile that scales blocks is too small to hide its loads, so it should have the fewest. */
+    if (matrix_bytes(t, t->vector) > (double)costs->near_panels_bytes &&
+        (!scales_blocks(t) || vectors > 2))
         loading = fmax(loading, vectors * costs->far_vector_cycles);
     return fmax(fmax(multiplying, loading), costs->multiply_add_latency_cycles);
 }
@@ -163,11 +165,11 @@ static tiling best_tiling(const contraction_operand *broadcast, const contractio
          vectors++)
         for (int64_t rows = 1; rows <= min_i64(MOST_ROWS, broadcast->free); rows++) {
             tiling t = {broadcast, vector, instruction, rows, vectors * lanes};
+            t.packs = needs_packing(&t, target);
             if (registers_needed(&t, target, vectors) > target->vector_registers) break;
             bool needs_pointers =
                 !are_rows_copied && !(has_even_rows && broadcast->free % rows == 0);
             if (rows > MOST_ROW_POINTERS && needs_pointers) continue;
-            t.packs = needs_packing(&t, target);
             t.cycles = tiling_cycles(&t, &target->costs.tile, lanes);
             if (t.cycles < best.cycles) best = t;
         }
@@ -182,7 +184,8 @@ static double dots_cycles(const tiling *t, const tile_costs *costs) {
                          (rows + columns) * costs->load_cycles;
     double loading = (rows + columns) / costs->loads_a_cycle;
     if (matrix_bytes(t, few) > (double)costs->near_panels_bytes)
-        loading = fmax(loading, rows * costs->far_vector_cycles);
+        loading = fmax(loading, rows * (double)(t->instruction->n * element_bytes(t)) /
+                                    costs->far_dot_bytes_a_cycle);
     double step = fmax(fmax(multiplying, loading), costs->multiply_add_latency_cycles);
     int64_t lanes = min_i64(dot_lanes(many, t->instruction), t->instruction->n);
     double one_tile = (double)ceil_divide(many->depth, lanes) * step +
@@ -241,6 +244,15 @@ static tiling quicker(tiling a, tiling b) {
     return b.cycles < a.cycles ? b : a;
 }
 
+/* Whether half of a block's products add up within i16, once the rows' least number is taken from
+ * them. That is so for blocks of 32 weights of four bits. */
+static bool fits_halves(const contraction_operand *rows, const contraction_operand *columns) {
+    int64_t blocks = rows->scales->type.dims[2], terms = rows->depth / blocks / 2;
+    integer_range range = range_of_integer(rows->value);
+    return blocks > 1 && columns->value->type.dtype == WF_I8 &&
+           terms * (range.high - range.low) * -INT8_MIN <= INT16_MAX;
+}
+
 /* The best with `first` as the side whose rows the result has. */
 static tiling best_in_order(const contraction_operand *first, const contraction_operand *second,
                             const codegen_target *target) {
@@ -250,7 +262,11 @@ static tiling best_in_order(const contraction_operand *first, const contraction_
         quicker(best_tiling(first, second, plain, target), best_dots(first, second, plain, target));
     const matrix_instruction *narrow =
         target_narrow_instruction(target, dtype, second->value->type.dtype, wide);
-    if (first->scales) return best_tiling(first, second, narrow, target);
+    if (first->scales) {
+        const matrix_instruction *halves = target_narrow_instruction(target, WF_U8, WF_I8, WF_I16);
+        return best_tiling(first, second, halves && fits_halves(first, second) ? halves : narrow,
+                           target);
+    }
     if (!narrow || first->depth < SHORTEST_READ_RUN) return best;
     return quicker(best, best_tiling(first, second, narrow, target));
 }

@@ -45,25 +45,64 @@ static k_value *column_vector(dots *d, int64_t column, affine start) {
     return evaluate_unpacked(d->e, d->rhs, index);
 }
 
-/* One vector of the depth from `start`, in the lanes that are kept. */
-static void multiply_vector(dots *d, affine start, k_value *is_kept) {
+static k_value *row_vector(dots *d, int64_t row, affine start) {
+    affine depth = affine_add_scaled(&d->e->space, start, affine_lane(&d->e->space, d->lanes), 1);
+    return evaluate(d->e, d->lhs, (affine[]){d->batch, tile_row(d, row), affine_constant(0), depth},
+                    NULL);
+}
+
+/* One vector of the depth from `start`, in the lanes that are kept, for some of the columns. */
+static void multiply_vector(dots *d, affine start, k_value *is_kept, int64_t first_column,
+                            int64_t count) {
     index_space *space = &d->e->space;
     k_value *columns[MOST_ACCUMULATORS];
-    for (int c = 0; c < d->columns; c++)
-        columns[c] = kept_lanes(is_kept, column_vector(d, c, start));
+    for (int c = 0; c < count; c++)
+        columns[c] = kept_lanes(is_kept, column_vector(d, first_column + c, start));
     for (int first = 0; first < d->read_lanes; first += d->lanes) {
-        affine depth = affine_add_scaled(space, start, affine_lane(space, d->lanes), 1);
-        depth.constant += first;
         k_value *is_part_kept = is_kept ? k_lane_range(is_kept, first, d->lanes) : NULL;
         for (int r = 0; r < d->rows; r++) {
-            affine index[] = {d->batch, tile_row(d, r), affine_constant(0), depth};
-            k_value *x = kept_lanes(is_part_kept, evaluate(d->e, d->lhs, index, NULL));
-            for (int c = 0; c < d->columns; c++) {
-                k_value *sum = d->sums[c * d->rows + r];
+            k_value *x =
+                kept_lanes(is_part_kept, row_vector(d, r, affine_scale(space, start, 1, first)));
+            for (int c = 0; c < count; c++) {
+                k_value *sum = d->sums[(first_column + c) * d->rows + r];
                 k_set(sum, k_fma(x, k_lane_range(columns[c], first, d->lanes), k_get(sum)));
             }
         }
     }
+}
+
+/* If x is integers times a scale that its lanes share, gives the integers as floats and the scale.
+ */
+static bool split_scale(k_value *x, k_value **integers, k_value **scale) {
+    for (int i = 0; i < 2 && x->op == K_MUL; i++) {
+        *integers = x->operands[i];
+        *scale = x->operands[!i];
+        bool is_converted =
+            (*integers)->op == K_CONVERT && dtype_is((*integers)->operands[0]->dtype, KIND_INTEGER);
+        if (is_converted && (*scale)->op == K_SPLAT && dtype_is(x->dtype, KIND_FLOAT)) return true;
+    }
+    return false;
+}
+
+/* For a single row: where a column's period has one scale, that is applied to the period's sum. */
+static bool multiply_and_scale(dots *d, affine start, int64_t column) {
+    index_space *space = &d->e->space;
+    if (d->rows > 1 || d->period == d->lanes) return false;
+    k_value *partial = NULL, *shared = NULL;
+    for (int64_t at = 0; at < d->period; at += d->read_lanes) {
+        k_value *integers, *scale;
+        k_value *weights = column_vector(d, column, affine_scale(space, start, 1, at));
+        if (!split_scale(weights, &integers, &scale) || (shared && scale != shared)) return false;
+        shared = scale;
+        for (int first = 0; first < d->read_lanes; first += d->lanes) {
+            k_value *x = row_vector(d, 0, affine_scale(space, start, 1, at + first));
+            k_value *part = k_lane_range(integers, first, d->lanes);
+            partial = partial ? k_fma(x, part, partial) : k_mul(x, part);
+        }
+    }
+    k_value *sum = d->sums[column];
+    k_set(sum, k_fma(partial, shared->operands[0], k_get(sum)));
+    return true;
 }
 
 static void multiply_depth(dots *d) {
@@ -78,8 +117,15 @@ static void multiply_depth(dots *d) {
         fetch_later_rows(d->e, first_access,
                          (row_walk){first, step, d->columns, steps, 2 * d->columns});
     }
-    for (int64_t at = 0; at < d->period; at += d->read_lanes)
-        multiply_vector(d, affine_scale(space, step, d->period, at), NULL);
+    /* Registers hold either the rows' whole period, or what each column's unpacking keeps. */
+    bool holds_rows = d->rows * d->period / d->lanes <= d->k->target->vector_registers / 4;
+    int64_t together = holds_rows ? 1 : d->columns;
+    for (int64_t column = 0; column < d->columns; column += together) {
+        affine start = affine_scale(space, step, d->period, 0);
+        if (holds_rows && multiply_and_scale(d, start, column)) continue;
+        for (int64_t at = 0; at < d->period; at += d->read_lanes)
+            multiply_vector(d, affine_scale(space, start, 1, at), NULL, column, together);
+    }
     k_end(d->k);
 
     /* The last vector is moved back to end with the depth, so that no load needs a mask. */
@@ -87,7 +133,7 @@ static void multiply_depth(dots *d) {
         int64_t start = min_i64(at, d->depth - d->read_lanes);
         k_value *is_new =
             affine_within(space, affine_lane(space, d->read_lanes), at - start, d->read_lanes);
-        multiply_vector(d, affine_constant(start), is_new);
+        multiply_vector(d, affine_constant(start), is_new, 0, d->columns);
     }
 }
 

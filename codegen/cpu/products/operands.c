@@ -117,14 +117,19 @@ static ir_value *vector_side(ir_builder *b, const tiling *t, int64_t run) {
     return t->packs ? build_store(b, x) : x;
 }
 
-/* For an instruction that takes one factor of each signedness, the kernel changes the rows' by
- * adding 128 to each element, or taking it away. Gives what undoes that in the sum of each block of
- * the depth, as [batch, columns, blocks]; or NULL. */
+/* What the kernel adds to the rows, for an instruction that takes one factor of each signedness. */
+static int64_t row_bias(const tiling *t) {
+    wf_dtype dtype = t->vector->value->type.dtype;
+    if (t->instruction->out == WF_I16) return -range_of_integer(t->broadcast->value).low;
+    if (!t->instruction->mixes_signs || dtype != t->broadcast->value->type.dtype) return 0;
+    return dtype == WF_I8 ? -INT8_MIN : INT8_MIN;
+}
+
+/* What undoes that in the sum of each block of the depth, as [batch, columns, blocks]; or NULL. */
 static ir_value *sign_correction(ir_builder *b, const tiling *t, int64_t blocks) {
     const contraction_operand *side = t->vector;
-    wf_dtype dtype = side->value->type.dtype;
-    if (!t->instruction->mixes_signs || dtype != t->broadcast->value->type.dtype) return NULL;
-    ir_value *x = ir_reshape(b, ir_convert(b, side->value, t->instruction->out),
+    if (!row_bias(t)) return NULL;
+    ir_value *x = ir_reshape(b, ir_convert(b, side->value, WF_I32),
                              IR_INTS(side->batch, side->free, blocks, side->depth / blocks));
     if (side->free_stride == 1) { /* the loops follow memory */
         x = ir_reduce(b, IR_ADD, ir_transpose(b, x, IR_INTS(0, 2, 3, 1)), IR_INTS(2));
@@ -132,8 +137,7 @@ static ir_value *sign_correction(ir_builder *b, const tiling *t, int64_t blocks)
     } else {
         x = ir_reduce(b, IR_ADD, x, IR_INTS(3));
     }
-    return ir_binary(b, IR_MULTIPLY, x,
-                     ir_fill_int(b, x->type, dtype == WF_I8 ? INT8_MIN : -INT8_MIN));
+    return ir_binary(b, IR_MULTIPLY, x, ir_fill_int(b, x->type, -row_bias(t)));
 }
 
 /* From [batch, free, 1], along the result's rows if `place` is 1 and its columns if it is 2. */
@@ -155,6 +159,7 @@ static ir_value *finish_sums(ir_builder *b, const tiling *t, ir_value *sums) {
 static ir_value *build_tiles(ir_builder *b, const tiling *t, const codegen_target *target) {
     int64_t items[TILING_ITEMS] = {[TILING_BY_PANEL] = t->by_panel,
                                    [TILING_SKIPS] = t->skips,
+                                   [TILING_BIAS] = row_bias(t),
                                    [TILING_PACKS_ROWS] = t->packs_rows && !t->by_panel,
                                    [TILING_UNPACKS_RIGHT] = !t->packs && unpacks_across(t->vector)};
     ir_value *operands[MOST_CONTRACT_OPERANDS] = {broadcast_side(b, t, items)};

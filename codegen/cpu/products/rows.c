@@ -118,7 +118,7 @@ static void copy_scales(contraction *c, k_value *r, affine row) {
 
 void copy_tile_rows(contraction *c) {
     index_space *space = &c->e->space;
-    wf_dtype word = c->instruction->out;
+    wf_dtype word = word_dtype(c);
     int lanes = (int)c->tiling[TILING_READ_LANES];
     k_note(c->k, "rows copied");
     c->copied_rows = k_scratch(c->k, c->rows * copied_stride(c) * dtype_size(word));
@@ -147,8 +147,7 @@ void copy_tile_rows(contraction *c) {
         int first_access = c->e->accesses.count;
         k_value *x = evaluate_unpacked(c->e, c->lhs, (affine[]){c->batch, row, outer, depth});
         if (!at) fetch_later_rows(c->e, first_access, (row_walk){row, step, 1, 1, c->rows});
-        if (c->instruction->mixes_signs && is_signed(c->lhs) == is_signed(c->rhs))
-            x = k_xor(x, k_int(c->k, x->dtype, INT8_MIN));
+        if (c->tiling[TILING_BIAS]) x = k_add(x, k_int(c->k, x->dtype, c->tiling[TILING_BIAS]));
         k_value *offset = k_add(run, affine_emit(space, first, WF_I64));
         k_store((k_address){c->copied_rows, offset, NULL, 1, lanes}, x);
     }
@@ -159,7 +158,7 @@ k_value *row_element(contraction *c, int row, affine outer, affine inner) {
     if (c->copied_rows) {
         k_value *offset = k_add(copied_run(c, outer), affine_emit(&c->e->space, inner, WF_I64));
         offset = k_add(offset, k_index(c->k, row * copied_stride(c)));
-        return k_load(c->instruction->out, (k_address){c->copied_rows, offset, NULL, 1, 1});
+        return k_load(word_dtype(c), (k_address){c->copied_rows, offset, NULL, 1, 1});
     }
     if (!c->packed_rows)
         return evaluate(c->e, c->lhs, (affine[]){c->batch, tile_row(c, row), outer, inner}, NULL);

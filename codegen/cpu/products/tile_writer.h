@@ -43,13 +43,18 @@ static inline affine tile_row(contraction *c, int64_t row) {
     return item_of_tile(&c->e->space, left, row, c->rows, c->m);
 }
 
-static inline bool is_signed(const ir_value *side) {
-    return dtype_is(side->type.dtype, KIND_SIGNED);
-}
-
 /* Steps of the depth whose sum is scaled together, or 0. */
 static inline int64_t block_steps(const contraction *c) {
     return c->tiling[TILING_BLOCK] / c->instruction->k;
+}
+
+/* Of a lane of the sums, before any scaling. */
+static inline wf_dtype word_dtype(const contraction *c) {
+    return block_steps(c) ? WF_I32 : c->instruction->out;
+}
+
+static inline bool is_signed(const ir_value *side) {
+    return dtype_is(side->type.dtype, KIND_SIGNED);
 }
 
 /* Opens a loop over the blocks of the current depth. */

@@ -45,14 +45,14 @@ static affine panel_column(contraction *c, affine vector) {
     return affine_add_scaled(&c->e->space, affine_lane(&c->e->space, c->lanes), vector, c->lanes);
 }
 
-/* A large matrix that few rows read where it lies comes from memory in short runs. */
-static void fetch_columns(contraction *c, memory_access first) {
-    enum { PANELS_AHEAD = 2 };
+/* A large matrix that few rows read where it lies comes from memory in short runs. Each is
+ * fetched while the chunk before it is multiplied. */
+static void fetch_columns(contraction *c, memory_access first, affine step) {
     if (!c->streams_columns) return;
     affine lane = affine_lane(&c->e->space, c->lanes);
     for (int64_t at = 0; at < c->width;
          at += PROGRAM_ALIGNMENT / dtype_size(first.value->type.dtype))
-        fetch_from(c, first, lane, affine_constant(0), 0, PANELS_AHEAD * c->width + at);
+        fetch_from(c, first, lane, step, c->chunk, at);
 }
 
 static k_value *multiply_add(const contraction *c, k_value *x, k_value *columns, k_value *sums) {
@@ -61,7 +61,7 @@ static k_value *multiply_add(const contraction *c, k_value *x, k_value *columns,
     bool trades = instruction->mixes_signs && !is_signed(c->rhs);
     columns = k_bitcast(columns, sums->dtype);
     return k_pure(K_MATRIX_MULTIPLY, sums->dtype, trades ? columns : x, trades ? x : columns, sums,
-                  instruction->in);
+                  instruction - c->k->target->matrix_instructions);
 }
 
 static void multiply_step(contraction *c, affine outer, affine inner, k_value **sums) {
@@ -72,7 +72,8 @@ static void multiply_step(contraction *c, affine outer, affine inner, k_value **
         columns[v] = evaluate(
             c->e, c->rhs,
             (affine[]){c->batch, c->panel, depth, panel_column(c, affine_constant(v))}, NULL);
-    if (c->e->accesses.count > first_access) fetch_columns(c, c->e->accesses.at[first_access]);
+    if (c->e->accesses.count > first_access)
+        fetch_columns(c, c->e->accesses.at[first_access], inner);
     for (int r = 0; r < c->rows; r++) {
         k_value *x = row_element(c, r, outer, inner);
         for (int v = 0; v < c->vectors; v++, sums++)
@@ -144,25 +145,40 @@ static k_value *of_block(contraction *c, int operand, affine block, int v) {
     return evaluate(c->e, c->e->stage->node->operands.at[operand], index, NULL);
 }
 
+/* Adds the two sums of i16 in each word to `start`. */
+static k_value *add_halves(contraction *c, k_value *halves, k_value *start) {
+    const codegen_target *target = c->k->target;
+    const matrix_instruction *pairs = target_narrow_instruction(target, WF_I16, WF_I16, WF_I32);
+    k_value *ones = k_int(c->k, WF_I32, 1 << 16 | 1);
+    return k_pure(K_MATRIX_MULTIPLY, WF_I32, halves, ones, start,
+                  pairs - target->matrix_instructions);
+}
+
+static k_value *block_start(contraction *c, affine block, int v) {
+    if (c->e->stage->node->operands.count <= OPERAND_STARTS) return k_int(c->k, WF_I32, 0);
+    return of_block(c, OPERAND_STARTS, block, v);
+}
+
 static void multiply_blocks(contraction *c, k_value **sums) {
+    bool sums_halves = c->instruction->out == WF_I16;
     k_note(c->k, "integer sums scaled a block at a time");
+    if (sums_halves) k_note(c->k, "sums of 16 bits");
     affine block = open_scaled_blocks(c);
     k_value *integers[MOST_ACCUMULATORS];
-    bool has_starts = c->e->stage->node->operands.count > OPERAND_STARTS;
-    for (int i = 0; i < c->rows * c->vectors; i++) {
-        k_value *start = k_int(c->k, WF_I32, 0);
-        if (has_starts) start = of_block(c, OPERAND_STARTS, block, i % c->vectors);
-        integers[i] = k_variable(start, c->lanes);
-    }
+    for (int i = 0; i < c->rows * c->vectors; i++)
+        integers[i] = k_variable(
+            sums_halves ? k_int(c->k, WF_I32, 0) : block_start(c, block, i % c->vectors), c->lanes);
     affine step =
         index_below(c, k_for(k_index(c->k, 0), k_index(c->k, block_steps(c)), 1), block_steps(c));
     multiply_step(c, affine_constant(0),
                   affine_add_scaled(&c->e->space, step, block, block_steps(c)), integers);
     k_end(c->k);
     for (int i = 0; i < c->rows * c->vectors; i++) {
+        k_value *sum = k_get(integers[i]);
+        if (sums_halves) sum = add_halves(c, sum, block_start(c, block, i % c->vectors));
         k_value *scale = k_mul(row_scale(c, i / c->vectors, block),
                                of_block(c, OPERAND_COLUMN_SCALES, block, i % c->vectors));
-        k_set(sums[i], k_fma(k_convert(k_get(integers[i]), WF_F32), scale, k_get(sums[i])));
+        k_set(sums[i], k_fma(k_convert(sum, WF_F32), scale, k_get(sums[i])));
     }
     k_end(c->k);
 }

@@ -20,6 +20,7 @@ enum {
     TILING_UNPACKS_LEFT, /* whether the ops that make that side are part of the kernel */
     TILING_UNPACKS_RIGHT,
     TILING_BLOCK, /* elements of the depth whose integer sum is scaled and added to floats; or 0 */
+    TILING_BIAS,  /* added to each byte of the left side, to give it the other signedness */
     TILING_SKIPS, /* a skipped_terms */
     TILING_ITEMS,
 };

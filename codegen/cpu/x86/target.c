@@ -61,6 +61,9 @@ static void add_narrow_instructions(codegen_target *target) {
     if (features & (features & X86_AVX512F ? X86_AVX512_VNNI : X86_AVX_VNNI))
         target_add_matrix_instruction(
             target, (matrix_instruction){WF_I8, WF_I32, 1, lanes, 4, 4, .mixes_signs = 1});
+    else if (features & X86_AVX2)
+        target_add_matrix_instruction(
+            target, (matrix_instruction){WF_I8, WF_I16, 1, lanes, 4, 4, .mixes_signs = 1});
     target_add_matrix_instruction(target, (matrix_instruction){WF_I16, WF_I32, 1, lanes, 2, 2});
     /* Intel's cores take as long for it as for the two multiply-adds, by Intel's tables. */
     if (features & X86_AVX512_BF16 && is_zen(target))

@@ -74,8 +74,7 @@ static void add_registers(inline_ptx *ptx, const char *constraint, int lanes) {
 }
 
 static inline_ptx spell_matrix_multiply(const emitter *e, const k_value *value) {
-    const matrix_instruction *row =
-        target_matrix_instruction(e->target, (wf_dtype)value->number, value->dtype, true);
+    const matrix_instruction *row = &e->target->matrix_instructions[value->number];
     const char *in = row->kept_mantissa_bits ? "tf32" : dtypes[row->in].name;
     const char *out = dtypes[row->out].name;
     inline_ptx ptx = {0};
