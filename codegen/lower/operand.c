@@ -71,7 +71,7 @@ static bool is_mostly_zero(const ir_value *constant) {
     static const char zero[8];
     for (int64_t i = 0; i < count; i++)
         zeros += !memcmp((const char *)constant->node->data + i * size, zero, (size_t)size);
-    return 4 * zeros > 3 * count;
+    return zeros > count / 4 * 3;
 }
 
 /* Whether x depends on no argument. Only what has `elements` can give the operand its zeros. */

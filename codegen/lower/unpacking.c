@@ -37,7 +37,7 @@ static bool varies_by_lane(const affine *index, int rank) {
 /* Whether x has narrow elements, or words of several, for each of the operand's. */
 static bool is_narrow(const ir_value *x, int64_t operand_elements) {
     int64_t elements = ir_elements(x->type);
-    if (elements * MOST_INTERLEAVED < operand_elements) return false;
+    if (elements < operand_elements / MOST_INTERLEAVED) return false;
     return dtype_size(x->type.dtype) < 4 ||
            (dtype_is(x->type.dtype, KIND_INTEGER) && elements < operand_elements);
 }
@@ -155,7 +155,7 @@ static bool find_period(contraction_operand *operand, const ir_builder *builder,
 
 /* A quick test that rules out most operands. It gives up after `visits` nodes. */
 static bool comes_from_narrow(const ir_value *x, int64_t operand_elements, int *visits) {
-    if (--*visits < 0 || ir_elements(x->type) * MOST_INTERLEAVED < operand_elements) return false;
+    if (--*visits < 0 || ir_elements(x->type) < operand_elements / MOST_INTERLEAVED) return false;
     const ir_node *node = x->node;
     if (is_narrow(x, operand_elements) && x->type.dtype != WF_BOOL) return true;
     if (!node || (ir_class_of(node) != CLASS_ELEMENTWISE && ir_class_of(node) != CLASS_LAYOUT))

@@ -77,7 +77,7 @@ static ir_value *dequantised(generator *random, ir_value *codes, double most_cod
     scales = ir_broadcast(b, tamed(random, scales, MOST_SCALE), shape, IR_INTS(0, 1));
     ir_value *x = ir_binary(b, IR_MULTIPLY, ir_convert(b, codes, WF_F32), scales);
     x = ir_reshape(b, x, IR_INTS(shape.at[0], shape.at[1] * shape.at[2]));
-    return bounded(random, x, most_code * MOST_SCALE);
+    return bounded(random, x, most_code * (double)MOST_SCALE);
 }
 
 /* A product with quantised weights, whose other side may be quantised too. */

@@ -227,7 +227,7 @@ static bool should_split_by_panel(const tiling *t, const tile_costs *costs) {
     double row_bytes =
         (double)element_bytes(t) * (double)t->broadcast->free * (double)max_i64(v->depth, v->free);
     return matrix_bytes(t, v) > (double)costs->panel_group_bytes &&
-           row_bytes < FAR_LARGER * matrix_bytes(t, v) && v->free > 2 * t->width;
+           row_bytes < (double)FAR_LARGER * matrix_bytes(t, v) && v->free > 2 * t->width;
 }
 
 /* Walking down columns takes a cache line for each step of the depth. */

@@ -19,13 +19,21 @@ static bool is_uniform(const k_value *x) {
     return !x || x->lanes == 1 || x->op == K_SPLAT;
 }
 
+static bool is_narrow_integer(const k_value *x) {
+    return dtype_is(x->dtype, KIND_INTEGER) && dtype_size(x->dtype) < 4;
+}
+
+/* Whether x is one integer in every lane. */
+static bool is_constant(const k_value *x, int64_t *number) {
+    if (!x || x->op != K_SPLAT || x->operands[0]->op != K_CONSTANT) return false;
+    *number = x->operands[0]->number;
+    return true;
+}
+
 /* Whether x is an op with a constant that keeps no more than four bits of its other operand. */
 static bool is_code(const k_value *x, code *found) {
-    const k_value *other = x->operands[1];
-    if (!dtype_is(x->dtype, KIND_INTEGER) || !other || other->op != K_SPLAT ||
-        other->operands[0]->op != K_CONSTANT)
-        return false;
-    int64_t number = other->operands[0]->number;
+    int64_t number;
+    if (!dtype_is(x->dtype, KIND_INTEGER) || !is_constant(x->operands[1], &number)) return false;
     int top = 8 * dtype_size(x->dtype) - CODE_BITS;
     *found = (code){x->operands[0], x->op == K_SHIFT_RIGHT ? top : 0};
     if (x->op == K_AND) return number >= 0 && number < CODES;
@@ -75,10 +83,43 @@ static k_value *as_words(k_value *x) {
     return k_convert(k_bitcast(x, natural), WF_U32);
 }
 
+/* The numbers of x as i32, and their range. Cutting and centring codes is done on the words, where
+ * nothing wraps. Bytes are then widened as they are loaded, which takes no shuffle. */
+static k_value *widened_early(k_value *x, interval *range) {
+    int64_t count = INT64_C(1) << dtype_bits(x->dtype), number = 0;
+    int64_t least = dtype_is(x->dtype, KIND_SIGNED) ? -count / 2 : 0;
+    bool is_cast = (x->op == K_BITCAST || x->op == K_CONVERT) && is_narrow_integer(x->operands[0]);
+    bool is_arithmetic =
+        x->op == K_AND || x->op == K_SHIFT_RIGHT || x->op == K_ADD || x->op == K_SUB;
+    if (is_cast || (is_arithmetic && is_constant(x->operands[1], &number))) {
+        k_value *wide = widened_early(x->operands[0], range);
+        if (is_arithmetic) wide = k_binary(x->op, wide, k_int(x->owner, WF_I32, number));
+        if (x->op == K_SUB) number = -number;
+        if (x->op == K_AND)
+            *range = number < 0 ? (interval){INT32_MIN, INT32_MAX} : (interval){0, number};
+        else if (x->op == K_SHIFT_RIGHT)
+            *range = (interval){range->low >> number, range->high >> number};
+        else
+            *range = (interval){range->low + number, range->high + number};
+        if (range->low >= least && range->high < least + count) return wide;
+    }
+    *range = (interval){least, least + count - 1};
+    return k_convert(x, WF_I32);
+}
+
+/* The same float, where that is a narrow integer or a product with one. */
+static k_value *with_early_widening(k_value *x) {
+    if (x->op == K_MUL && x->operands[0]->op != K_MUL && x->operands[1]->op != K_MUL)
+        return k_mul(with_early_widening(x->operands[0]), with_early_widening(x->operands[1]));
+    if (x->op != K_CONVERT || !is_narrow_integer(x->operands[0])) return x;
+    return k_convert(widened_early(x->operands[0], &(interval){0}), x->dtype);
+}
+
 k_value *evaluate_unpacked(evaluator *e, const ir_value *value, const affine *index) {
     k_value *x = evaluate(e, value, index, NULL);
-    if (!target_has(e->k->target, HAS_FULL_SHUFFLES) || x->lanes != CODES || x->dtype != WF_F32)
-        return x;
+    if (x->dtype != WF_F32) return x;
+    if (!target_has(e->k->target, HAS_FULL_SHUFFLES)) return with_early_widening(x);
+    if (x->lanes != CODES) return x;
     tabulation t = {0};
     k_value *results = tabulate(&t, x);
     if (!results || !t.read.source || dtype_size(t.read.source->dtype) > 4) return x;
