@@ -57,7 +57,24 @@ bool read_program(invocation *call) {
 
 static bool is_token(const wf_array *declared) {
     return wf_array_dtype(declared) == WF_BOOL && wf_array_rank(declared) == 1 &&
-           !wf_array_bytes(declared);
+           !wf_array_dims(declared)[0];
+}
+
+static bool is_symbolic(const wf_array *declared) {
+    for (int i = 0; i < wf_array_rank(declared); i++)
+        if (wf_array_dims(declared)[i] < 0) return true;
+    return false;
+}
+
+static bool fits(const wf_array *array, const wf_array *declared) {
+    if (wf_array_dtype(array) != wf_array_dtype(declared) ||
+        wf_array_rank(array) != wf_array_rank(declared))
+        return false;
+    for (int i = 0; i < wf_array_rank(array); i++) {
+        int64_t size = wf_array_dims(declared)[i];
+        if (size >= 0 && size != wf_array_dims(array)[i]) return false;
+    }
+    return true;
 }
 
 static bool is_narrow(wf_dtype dtype) {
@@ -88,11 +105,11 @@ bool load_arguments(invocation *call) {
         const char *path = *next_path++;
         call->arguments[i] = load_argument(call, i, path);
         if (!call->arguments[i]) return fail_in_library();
-        type_name found = name_type(call->arguments[i]);
-        type_name expected = name_type(wf_jit_argument(call->jit, i));
-        if (strcmp(found.text, expected.text) != 0)
-            return fail("%s holds %s, but %s expects %s as argument %d", path, found.text,
-                        call->program, expected.text, i);
+        const wf_array *declared = wf_jit_argument(call->jit, i);
+        if (!fits(call->arguments[i], declared))
+            return fail("%s holds %s, but %s expects %s as argument %d", path,
+                        name_type(call->arguments[i]).text, call->program, name_type(declared).text,
+                        i);
     }
     return true;
 }
@@ -130,6 +147,8 @@ bool random_arguments(invocation *call) {
     uint64_t state = 0;
     for (int i = 0; i < wf_jit_argument_count(call->jit); i++) {
         const wf_array *declared = wf_jit_argument(call->jit, i);
+        if (is_symbolic(declared))
+            return fail("%s has symbolic sizes, so it needs its input files", call->program);
         wf_dtype dtype = wf_array_dtype(declared);
         wf_dtype part = dtype == WF_C64 ? WF_F32 : dtype == WF_C128 ? WF_F64 : dtype;
         size_t bytes = wf_array_bytes(declared), size = wf_dtype_size(part);

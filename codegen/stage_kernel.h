@@ -9,8 +9,11 @@ typedef struct {
     /* A range starts at a multiple of the granule. In a launch of several stages, the rows are a
      * multiple of the launch's. */
     int64_t count, granule;
-    int64_t fewest;           /* that a range should have, since each call repeats some work */
-    int64_t slices;           /* as in a program_step; 0 for none */
+    int64_t fewest; /* that a range should have, since each call repeats some work */
+    int64_t slices; /* as in a program_step; 0 for none */
+    /* Where it has no access analysis, and its results are [batches, lines, ...]: each batch has an
+     * equal share of its rows, and if `height` is not 0, each row makes that many lines. */
+    int64_t batches, height;
     double cycles;            /* for all rows */
     bool is_granule_optional; /* any range will do, at some waste */
     bool streams;             /* some stores pass the caches */

@@ -70,6 +70,9 @@ typedef struct {
     const ir_sharding *sharding; /* NULL if not given */
     ir_type global_type;         /* in a partitioned module: the whole array's type */
     ir_memory memory;
+    /* Empty unless the array is padded. Then for each dimension: the argument, an i32 scalar, that
+     * says how much of it counts, or -1 for all. The rest of the array may hold anything. */
+    ir_ints sizes;
 } ir_port;
 
 typedef struct {

@@ -89,6 +89,7 @@ static void put_ports(writer *out, const ir_port *ports, int count) {
         put_int(out, (int)ports[i].memory);
         put_type(out, ports[i].global_type);
         ir_sharding_key(out->key, ports[i].sharding);
+        put_ints(out, ports[i].sizes);
     }
 }
 

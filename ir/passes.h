@@ -19,6 +19,10 @@ hash128 ir_hash(const ir_module *module);
  * does not change out of them. No value changes. The result is canonical. */
 ir_module *ir_simplify(const ir_module *module);
 
+/* Makes the program fail, naming the line, where a gather, a scatter or a dynamic slice or update
+ * has a start that is out of range. */
+ir_module *ir_check_bounds(const ir_module *module);
+
 /* Writes in terms of the core what no backend generates: complex numbers, resizing bitcasts, FFTs,
  * linear algebra, select_and_scatter and random bits. A complex argument or result becomes a real
  * one with the same bytes. */

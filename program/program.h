@@ -120,6 +120,14 @@ typedef struct {
     int64_t flops, bytes; /* of one run of it */
 
     int64_t left_running; /* by a wait */
+
+    /* A launch may leave out rows that hold only padding. Of every `period` rows it then needs the
+     * first `rows` for each `units` of a size, which an i32 argument gives at run time. */
+    struct {
+        int64_t argument; /* counted from 1; 0 if all rows are needed */
+        int64_t period, rows, units;
+        int64_t granule; /* a range of rows starts and ends at multiples of it */
+    } needed;
 } program_step;
 
 typedef struct {

@@ -60,7 +60,12 @@ typedef struct {
     F(type, 88, 8, dtype)            \
     F(type, 96, 8, flops)            \
     F(type, 104, 8, bytes)           \
-    F(type, 112, 8, left_running)
+    F(type, 112, 8, left_running)    \
+    F(type, 120, 8, needed.argument) \
+    F(type, 128, 8, needed.period)   \
+    F(type, 136, 8, needed.rows)     \
+    F(type, 144, 8, needed.units)    \
+    F(type, 152, 8, needed.granule)
 
 #define KERNEL_FIELDS(F, type)   \
     F(type, 0, 4, function)      \

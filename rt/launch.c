@@ -17,6 +17,7 @@ typedef struct {
     program_entry *const *entries;
     const program_step *step; /* the launch under way */
     launch_tasks tasks;
+    int64_t needed_rows; /* in each of its periods, if it leaves some out */
     char *thread_areas;
     int64_t thread_bytes, list_at;
 } cpu_walker;
@@ -95,6 +96,12 @@ launch_tasks cpu_launch_tasks(const program_step *step, int threads) {
     return tasks;
 }
 
+/* A period's rows begin with the granule that its first row is in. */
+static int64_t period_start(const program_step *step, int64_t period) {
+    int64_t row = period * step->needed.period;
+    return row < step->rows ? row - row % step->needed.granule : step->rows;
+}
+
 static void run_task(void *data, int64_t task, int worker) {
     const cpu_walker *run = data;
     const program_step *step = run->step;
@@ -105,12 +112,45 @@ static void run_task(void *data, int64_t task, int worker) {
         slices[1] = step->slices * (task % cuts + 1) / cuts;
         task /= cuts;
     }
-    int64_t rows = run->tasks.rows;
-    run_blocks(run, step, task * rows, min_i64((task + 1) * rows, step->rows), slices, worker);
+    int64_t rows = run->tasks.rows, first = 0, end = step->rows;
+    if (step->needed.argument) {
+        int64_t tasks_each = ceil_divide(run->needed_rows, rows), period = task / tasks_each;
+        task %= tasks_each;
+        first = period_start(step, period);
+        end = min_i64(first + run->needed_rows, period_start(step, period + 1));
+    }
+    run_blocks(run, step, first + task * rows, min_i64(first + (task + 1) * rows, end), slices,
+               worker);
+}
+
+/* Tasks are cut as if the launch had only the rows that are needed. */
+static void launch_needed_rows(cpu_walker *run, const program_step *step) {
+    int32_t size;
+    memcpy(&size, run->request->arguments[step->needed.argument - 1], sizeof size);
+    int64_t period = step->needed.period, granule = step->needed.granule;
+    int64_t rows = min_i64(ceil_divide(size * step->needed.rows, step->needed.units), period);
+    if (rows <= 0) return;
+    int64_t periods = step->rows / period;
+    bool starts_early = periods > 1 && period % granule;
+    run->needed_rows = round_up(rows, granule) + (starts_early ? granule : 0);
+
+    int threads = step->parallel ? run->request->threads : 1;
+    program_step shorter = *step;
+    shorter.rows = min_i64(periods * run->needed_rows, step->rows);
+    run->step = step;
+    run->tasks = cpu_launch_tasks(&shorter, threads);
+    run->tasks.rows = step->parallel ? round_up(run->tasks.rows, granule) : run->needed_rows;
+    run->tasks.count = periods * ceil_divide(run->needed_rows, run->tasks.rows) * run->tasks.cuts;
+    pool_run(run->request->workers, (int)min_i64(threads, run->request->layout->most_threads),
+             run->tasks.count, run_task, run);
 }
 
 static wf_status launch(walker *walk, const program_step *step) {
     cpu_walker *run = (cpu_walker *)walk;
+    if (step->needed.argument) {
+        launch_needed_rows(run, step);
+        return WF_OK;
+    }
     if (step->parallel) {
         run->step = step;
         run->tasks = cpu_launch_tasks(step, run->request->threads);

@@ -1,6 +1,7 @@
 /* Plans a CPU's launch: a function for each stage, and the blocks of rows that threads share. */
 #include "codegen/cpu/products/tiling.h"
 
+#include "codegen/fuse/extents.h"
 #include "codegen/plan/planner.h"
 #include "support/integer.h"
 
@@ -8,7 +9,7 @@
 
 /* Whether the launch packs panels, and multiplies by each as it is made. */
 static bool chains_panels(const launch *l) {
-    return l->rows && rows_are_panels(l->stages.at[1]);
+    return l->stages.count > 1 && rows_are_panels(l->stages.at[1]);
 }
 
 /* How many rows of a launch of several stages fit in the cache that they should stay in. */
@@ -84,6 +85,57 @@ static void choose_blocks(const target_costs *costs, const launch *l, const plan
     step->streams = rows.streams;
 }
 
+static shared_extents extents_of(const planner *p, const launch *l) {
+    return extents_of_stages(p->fused, l->stages.count, (const stage *const *)l->stages.at);
+}
+
+static bool writes_own_rows(const launch *l, int64_t rows) {
+    EACH (i, l->stages)
+        EACH (j, l->stages.at[i]->outputs)
+            if (!accesses_own_rows(l->stages.at[i], l->stages.at[i]->outputs.at[j], rows))
+                return false;
+    return true;
+}
+
+/* A stage that is alone cuts its work as it likes. One that has an extent is given rows along that,
+ * as if it were chained. */
+static void give_rows_along_extent(const planner *p, const launch *l) {
+    const stage *s = l->stages.at[0];
+    if (l->rows || !cpu_can_chain(s)) return;
+    shared_extents extents = extents_of(p, l);
+    EACH (i, extents) {
+        int64_t rows = extents.at[i].outer * extents.at[i].bound;
+        if (rows > l->rows && rows > 1 && writes_own_rows(l, rows)) s->launch->rows = rows;
+    }
+}
+
+/* A step has room for one extent, and takes the longest that its rows follow. */
+static void limit_rows(const planner *p, const launch *l, const planned_kernel *kernels,
+                       program_step *step) {
+    shared_extents extents = extents_of(p, l);
+    kernel_rows own = kernels[0].shape.rows;
+    int64_t longest = 1;
+    EACH (i, extents) {
+        shared_extent axis = extents.at[i];
+        if (axis.bound <= longest || step->rows % axis.outer) continue;
+        int64_t period = step->rows / axis.outer, rows = period, units = axis.bound;
+        if (l->rows) {
+            if (!writes_own_rows(l, l->rows)) continue;
+        } else if (own.height && own.batches == axis.outer) {
+            rows = l->stages.at[0]->outputs.at[0]->type.dims[1];
+            units *= own.height;
+        } else if (!own.batches || own.batches % (axis.outer * axis.bound)) {
+            continue;
+        }
+        longest = axis.bound;
+        step->needed.argument = axis.argument + 1;
+        step->needed.period = period;
+        step->needed.rows = rows / gcd_i64(rows, units);
+        step->needed.units = units / gcd_i64(rows, units);
+        step->needed.granule = common_granule(l, kernels, true);
+    }
+}
+
 /* These follow the functions' own scratch, and their times are positions in the launch. */
 static void plan_block_buffers(planner *p, const launch *l, int64_t block_rows, int64_t start) {
     storage_list blocks = {0};
@@ -109,6 +161,7 @@ static void plan_block_buffers(planner *p, const launch *l, int64_t block_rows, 
 void cpu_plan_launch(planner *p, const launch *l) {
     planned_kernel *kernels = NEW_ARRAY(p->memory, planned_kernel, l->stages.count);
     int64_t scratch_bytes = 0;
+    give_rows_along_extent(p, l);
     EACH (i, l->stages) {
         kernels[i] = plan_kernel(p, l->stages.at[i]);
         plan_outputs(p, l->stages.at[i], &kernels[i]);
@@ -118,6 +171,7 @@ void cpu_plan_launch(planner *p, const launch *l) {
     describe_step(p, number, l);
     program_step *step = &p->out->steps.at[number];
     choose_blocks(&p->fused->target->costs, l, kernels, step);
+    limit_rows(p, l, kernels, step);
     plan_block_buffers(p, l, step->block_rows, scratch_bytes);
     EACH (i, l->stages)
         add_kernel(p, number, &kernels[i])->rows_per_row =

@@ -1,6 +1,7 @@
 /* Fusion's steps in order, and small questions about stages. */
 #include "codegen/fuse/passes.h"
 
+#include "codegen/fuse/extents.h"
 #include "codegen/host/host.h"
 #include "ir/placement.h"
 #include "ir/query.h"
@@ -22,6 +23,7 @@ fusion *fuse(const ir_module *module, const codegen_target *target) {
     for (int id = 0; id < module->value_count; id++) fused->facts[id].uses = uses[id];
     fused->analysis_space = NEW(module->memory, index_space);
     fused->analysis_space->k = k_create(module->memory, target);
+    fused->extents = find_extents(module);
     choose_stored(fused);
     for (int id = 0; on_host && id < module->value_count; id++) {
         fused->facts[id].on_host = on_host[id];

@@ -103,7 +103,8 @@ typedef struct {
     arena *memory;
     const ir_module *module;
     const codegen_target *target;
-    value_facts *facts; /* by value id */
+    value_facts *facts;               /* by value id */
+    const struct extent_set *extents; /* by value id; NULL unless the module is padded */
     launch_list main;
     index_space *analysis_space; /* all analyses share it, so that like stages add little to it */
 } fusion;

@@ -3,6 +3,7 @@
  * rule gives row-resident softmax, packing a panel at a time, and layers that follow each other. */
 #include "codegen/fuse/passes.h"
 
+#include "codegen/fuse/extents.h"
 #include "codegen/schedule.h"
 #include "support/integer.h"
 
@@ -120,6 +121,7 @@ static launch *join(launch_builder *c, const stage *s) {
     EACH (i, s->inputs) {
         launch *l = launch_of(c, s->inputs.at[i]);
         if (!l || !can_chain(c, l->stages.at[0]) || l->stages.count == MOST_STAGES) continue;
+        if (differ_in_extents(c->fused, l, s)) continue;
         if (l->is_read && !can_be_after_inputs(c, l, s)) continue;
         int64_t bytes = passed_bytes(c, l, s);
         int64_t rows = bytes > best_bytes ? common_rows(c, l, s) : 0;

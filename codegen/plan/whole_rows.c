@@ -16,7 +16,8 @@ void specialize_for_whole_rows(arena *memory, const program *planned, kernel_lis
     int64_t *rows = NEW_ARRAY(memory, int64_t, kernels.count);
     EACH (i, planned->steps) {
         const program_step *step = &planned->steps.at[i];
-        bool is_one_block = step->rows && !step->parallel && step->block_rows >= step->rows;
+        bool is_one_block = step->rows && !step->parallel && step->block_rows >= step->rows &&
+                            !step->needed.argument;
         EACH (j, step->kernels) {
             const program_kernel *use = &planned->kernels.at[step->kernels.first + j];
             int64_t given = is_one_block ? step->rows * use->rows_per_row : VARIOUS;

@@ -1,7 +1,8 @@
 /* A jit compiles a function once for each signature that it is called with, and runs it.
  *
- * Set a jit up (its name, groups and donation) before its first use; after that those calls fail.
- * Where a function takes `statics` and `size`, they are the static argument, or NULL and 0. */
+ * Set a jit up (its name, groups, donation and bounds) before its first use; after that those calls
+ * fail. Where a function takes `statics` and `size`, they are the static argument, or NULL and 0.
+ */
 #ifndef WEFT_JIT_H
 #define WEFT_JIT_H
 
@@ -38,10 +39,16 @@ WF_API wf_status wf_jit_set_groups(wf_jit *jit, const char *arguments, const cha
  */
 WF_API wf_status wf_jit_donate(wf_jit *jit, const char *arguments);
 
+/* Lets one axis of some arguments, chosen as for wf_jit_donate, have any size up to `bound` with no
+ * new compile. The function is still traced for each new size, and near the bound too. A call with
+ * a larger size is refused. See docs/sizes.md. */
+WF_API wf_status wf_jit_set_bound(wf_jit *jit, const char *arguments, int axis, int64_t bound);
+
 WF_API int wf_jit_argument_count(const wf_jit *jit); /* -1 for NULL */
 WF_API int wf_jit_result_count(const wf_jit *jit);
 
-/* For a jit made from text: a borrowed placeholder with the type that the program declares. */
+/* For a jit made from text: a borrowed placeholder with the type that the program declares.
+ * A symbolic size is -1. */
 WF_API wf_array *wf_jit_argument(const wf_jit *jit, int index);
 
 /* Results are new references, and all NULL after a failure. A refused call consumes nothing; one
@@ -63,7 +70,7 @@ WF_API wf_status wf_jit_update(wf_jit *jit, wf_array **const *groups, wf_array *
  */
 WF_API void wf_jit_inline(const wf_value *in, wf_value *out, void *jit);
 
-/* How many signatures have missed the memory cache. */
+/* How many programs have missed the memory cache. Sizes within a bound share one. */
 WF_API int64_t wf_jit_compile_count(const wf_jit *jit);
 
 /* The program for these arguments as text, at the stage "simplified", "propagated", "spmd",

@@ -101,11 +101,7 @@ static const char *spell_argument_type(arena *memory, byte_range type, size_t ar
         bool is_number = size.size <= MOST_DIGITS;
         for (int digit = 0; is_number && digit < size.size; digit++)
             is_number = size.at[digit] >= '0' && size.at[digit] <= '9';
-        if (!is_number)
-            error_raise(WF_ERROR_UNSUPPORTED,
-                        "argument %zu has the symbolic size \"%.*s\", which is not supported; "
-                        "export the function with every size given",
-                        argument, SHOWN(size));
+        if (!is_number) size = (span){"?", 1};
         text_format(&out, "%.*sx", size.size, size.at);
     }
     byte_range place;

@@ -50,20 +50,19 @@ static size_t room_for_text(size_t size) {
     return TEXT_BYTES_FOR_ANY + TEXT_BYTES_PER_BYTE * size;
 }
 
-ir_module *ir_read_any(arena *memory, const char *file, const char *source, size_t size,
-                       bool (*can_call)(const char *name)) {
-    ir_source given = {file, source, size, can_call, NULL};
-    if (!is_bytecode(source, size) && !is_export(source, size))
-        return ir_read_source(memory, &given);
+ir_module *ir_read_any(arena *memory, const ir_source *source) {
+    size_t size = source->size;
+    if (!is_bytecode(source->text, size) && !is_export(source->text, size))
+        return ir_read_source(memory, source);
     arena *scratch = arena_child(memory);
-    const unsigned char *start = (const unsigned char *)source;
+    const unsigned char *start = (const unsigned char *)source->text;
     bytecode_read read = {.state = {.file.memory = scratch,
                                     .out.memory = scratch,
                                     .aliases.memory = scratch,
                                     .room = room_for_text(size)},
                           .bytes = {start, start + size, start},
                           .memory = memory,
-                          .source = given};
+                          .source = *source};
     wf_status status = error_try(read_program, &read);
     if (status && read.state.file.is_newer)
         error_set(status, "%s\nthis is StableHLO %.20s, and Weft knows it up to %d.%d.%d",

@@ -324,6 +324,10 @@ ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request 
     if (kind >= IMPORT_BATCH_NORM_INFERENCE && kind <= IMPORT_BATCH_NORM_GRAD)
         return batch_norm(builder, kind, name, &request);
     if (kind == IMPORT_SCAN) return import_scan(builder, &request);
+    if (kind == IMPORT_DYNAMIC_REDUCE_WINDOW)
+        return import_dynamic_reduce_window(builder, "dynamic_reduce_window", request);
+    if (kind == IMPORT_DYNAMIC_TOP_K)
+        return import_dynamic_top_k(builder, "dynamic_top_k", request);
     if (kind == IMPORT_IF) return build_if(builder, request);
     if (kind == IMPORT_TOKEN)
         return one_value(builder, ir_constant(builder, ir_tensor(WF_BOOL, IR_INTS(0)), NULL));

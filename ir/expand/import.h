@@ -36,11 +36,17 @@ typedef enum {
     IMPORT_DYNAMIC_GATHER,
     IMPORT_DYNAMIC_CONVOLUTION, /* with room for the padding */
     IMPORT_REAL_DYNAMIC_SLICE,
+    IMPORT_DYNAMIC_REDUCE_WINDOW,
+    IMPORT_DYNAMIC_TOP_K,
     IMPORT_RAGGED_DOT,
     IMPORT_SCAN,
     IMPORT_RNG, /* its one attribute is whether the distribution is normal */
     IMPORT_KIND_LIMIT
 } import_kind;
+
+/* After its arrays and their initial values, a dynamic reduce_window has lists of the sizes, the
+ * strides, the base's dilations, the window's, and the padding. */
+enum { DYNAMIC_WINDOW_LISTS = 5 };
 
 /* A ragged dot's attributes follow a dot's four lists of dimensions. */
 enum { RAGGED_DIMENSIONS = DOT_ALLOW_TF32, RAGGED_GROUP_DIMENSIONS };
@@ -58,6 +64,14 @@ typedef struct {
  * call's is an ir_call. `operands` are the request's, and may be replaced. */
 ir_values import_op(ir_builder *builder, int kind, const char *name, ir_request request,
                     ir_value **operands);
+
+/* dynamic_shapes.c. The `count` integers of a list that follows from constants; `at` is NULL if it
+ * does not. */
+ir_ints known_integers(ir_builder *builder, const char *name, const ir_value *list, int count);
+
+/* Writes the result's shape, for a kind of op that takes it from its operands' values. */
+void dynamic_result_shape(ir_builder *builder, int kind, const char *name, ir_values operands,
+                          int rank, int64_t *shape);
 
 /* philox.c */
 ir_values build_philox(ir_builder *builder, const ir_request *request);

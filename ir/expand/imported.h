@@ -9,6 +9,8 @@ ir_values import_batch_norm(ir_builder *builder, int kind, const ir_request *req
 
 /* dynamic_shapes.c */
 ir_value *import_dynamic_op(ir_builder *builder, int kind, const char *name, ir_request request);
+ir_values import_dynamic_reduce_window(ir_builder *builder, const char *name, ir_request request);
+ir_values import_dynamic_top_k(ir_builder *builder, const char *name, ir_request request);
 
 /* rng.c */
 ir_value *import_rng(ir_builder *builder, const ir_request *request);

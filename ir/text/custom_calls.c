@@ -58,6 +58,11 @@ static void require_sharding(scanner *in, const syntax_op *op, ir_request *reque
     require_attribute(in, op, "mhlo.sharding", NULL);
 }
 
+static void require_message(scanner *in, const syntax_op *op, ir_request *request) {
+    (void)request;
+    require_attribute(in, op, "error_message", NULL);
+}
+
 /* The targets that Weft knows. Any other is a function to be found by its name. */
 static const struct {
     const char *name;
@@ -70,6 +75,9 @@ static const struct {
     {"mhlo.erf", IR_ERF, NULL}, /* these three are in older exports, where newer have composites */
     {"mhlo.tan", IR_TAN, NULL},
     {"mhlo.topk", IR_TOP_K, read_exact_top_k},
+    {"shape_assertion", SYNTAX_SHAPE_ASSERTION, require_message},
+    {"stablehlo.dynamic_reduce_window", IMPORT_DYNAMIC_REDUCE_WINDOW, NULL},
+    {"stablehlo.dynamic_top_k", IMPORT_DYNAMIC_TOP_K, NULL},
     {"ApproxTopK", IMPORT_APPROXIMATE_TOP_K, read_top_k},
     {"annotate_device_placement", IMPORT_HINT, NULL},
     {"Sharding", IMPORT_HINT, require_sharding},

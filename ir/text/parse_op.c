@@ -463,9 +463,29 @@ static void parse_pretty(syntax_module *source, syntax_op *op) {
     }
 }
 
-/* A custom call names its comparator. This makes it a region, which calls that function. */
-static void add_comparator(syntax_module *source, syntax_op *op) {
+/* Its parameters are a pair for each of the scalars that make the second half of the operands. */
+static void call_as_comparator(syntax_module *source, const syntax_op *op, syntax_op *call) {
     static const ir_type truth = {.dtype = WF_BOOL};
+    int first_scalar = op->operands.count / 2;
+    for (int i = 2 * first_scalar; i < 2 * op->operands.count; i++)
+        PUSH(source->in.scratch, call->operands,
+             new_parameter(source, op->operands.at[i / 2]->type));
+    set_results(&source->in, call, (const ir_type *[]){&truth}, 1);
+}
+
+/* An array for each result is followed by as many initial values. */
+static void call_as_reducer(syntax_module *source, const syntax_op *op, syntax_op *call) {
+    int count = op->result_count;
+    const ir_type **types = NEW_ARRAY(source->in.scratch, const ir_type *, count);
+    for (int i = 0; i < count; i++) types[i] = op->operands.at[count + i]->type;
+    for (int i = 0; i < 2 * count; i++)
+        PUSH(source->in.scratch, call->operands, new_parameter(source, types[i % count]));
+    set_results(&source->in, call, types, count);
+}
+
+/* A custom call names its comparator or its reducer. This makes it a region, which calls that
+ * function. */
+static void add_called_region(syntax_module *source, syntax_op *op) {
     scanner *in = &source->in;
     const char *end = in->cursor;
     if (seek_attribute(in, &op->attributes, "called_computations") && scan_accept(in, "[") &&
@@ -473,12 +493,13 @@ static void add_comparator(syntax_module *source, syntax_op *op) {
         syntax_block *outer = open_region(source, op);
         syntax_op *call = new_op(source, SYNTAX_CALL, op->position);
         add_value(in, &call->attributes, (span){0});
-        int first_scalar = op->operands.count / 2;
-        for (int i = 2 * first_scalar; i < 2 * op->operands.count; i++)
-            PUSH(in->scratch, call->operands, new_parameter(source, op->operands.at[i / 2]->type));
-        set_results(in, call, (const ir_type *[]){&truth}, 1);
+        if (op->operands.count == 2 * op->result_count + DYNAMIC_WINDOW_LISTS)
+            call_as_reducer(source, op, call);
+        else
+            call_as_comparator(source, op, call);
         syntax_op *finish = new_op(source, SYNTAX_RETURN, op->position);
-        PUSH(in->scratch, finish->operands, call->results);
+        for (int i = 0; i < call->result_count; i++)
+            PUSH(in->scratch, finish->operands, &call->results[i]);
         close_block(source, outer);
     }
     in->cursor = end;
@@ -501,7 +522,7 @@ static syntax_op *parse_op(syntax_module *source) {
     syntax_op *op = new_op(source, parse_kind(source), position);
     generic ? parse_generic(source, op) : parse_pretty(source, op);
     op->location = parse_location(in);
-    if (op->kind == IR_CALL) add_comparator(source, op);
+    if (op->kind == IR_CALL) add_called_region(source, op);
     op->first_refusal = first_refusal;
     if (!op->regions.count || op->kind == SYNTAX_UNKNOWN)
         op->refusal_count = in->refusals.count - first_refusal;

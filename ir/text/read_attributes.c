@@ -9,10 +9,11 @@ typedef LIST(int64_t) integer_list;
 
 /* Hints, and promises that Weft has no use for. So is any name with a dialect's prefix. */
 static const char *const harmless[] = {
-    "indices_are_sorted", "unique_indices",        "is_stable",      "precision",
-    "precision_config",   "result_accuracy",       "channel_handle", "split_count",
-    "has_side_effect",    "use_global_device_ids", "api_version",    "backend_config",
-    "operand_layouts",    "result_layouts",        "is_sorted",      "group_id"};
+    "indices_are_sorted",       "unique_indices",        "is_stable",      "precision",
+    "precision_config",         "result_accuracy",       "channel_handle", "split_count",
+    "has_side_effect",          "use_global_device_ids", "api_version",    "backend_config",
+    "operand_layouts",          "result_layouts",        "is_sorted",      "group_id",
+    "indices_of_shape_operands"};
 
 static ir_ints view_of(integer_list list) {
     return (ir_ints){list.count, list.at};

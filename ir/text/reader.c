@@ -7,10 +7,12 @@
 #include "ir/text/placements.h"
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
+#include "ir/text/symbolic.h"
 #include "ir/text/text.h"
 #include "support/stack.h"
 
 typedef struct {
+    const ir_source *given;
     syntax_module source;
     ir_builder builder;  /* has no location, so that every error gets the text's */
     int64_t devices;     /* that the module says it is for */
@@ -183,11 +185,22 @@ static const ir_sharding *port_sharding(reader *state, const syntax_port *port, 
 
 static ir_values build_block(reader *state, const syntax_block *block);
 
-static void add_parameters(reader *state, const syntax_block *block) {
+/* `types` is NULL, or settles the symbolic sizes in those that are written. */
+static void add_parameters(reader *state, const syntax_block *block, const ir_type *types) {
     EACH (i, block->parameters) {
         syntax_value *parameter = block->parameters.at[i];
-        parameter->built = ir_parameter(&state->builder, *parameter->type);
+        ir_type type = *parameter->type;
+        if (types && fits_written_type(&state->source.in, types[i], type)) type = types[i];
+        parameter->built = ir_parameter(&state->builder, type);
     }
+}
+
+/* The types of a loop's state, or NULL. */
+static const ir_type *carried_types(reader *state, const syntax_op *op, const syntax_block *block) {
+    if (op->kind != IR_WHILE || op->operands.count != block->parameters.count) return NULL;
+    ir_type *types = NEW_ARRAY(state->source.in.scratch, ir_type, op->operands.count);
+    EACH (i, op->operands) types[i] = op->operands.at[i]->built->type;
+    return types;
 }
 
 /* A program for several platforms picks its code by a constant index, through a case that gives
@@ -228,7 +241,7 @@ static ir_region **build_regions(reader *state, const syntax_op *op) {
         bool was_unreachable = state->is_unreachable;
         state->is_unreachable |= is_never_taken(op, i);
         ir_begin_region(&state->builder);
-        add_parameters(state, op->regions.at[i]);
+        add_parameters(state, op->regions.at[i], carried_types(state, op, op->regions.at[i]));
         regions[i] = ir_end_region(&state->builder, build_block(state, op->regions.at[i]));
         state->is_unreachable = was_unreachable;
     }
@@ -238,13 +251,13 @@ static ir_region **build_regions(reader *state, const syntax_op *op) {
     return regions;
 }
 
-static void set_built_results(const syntax_op *op, ir_values results) {
+static void set_built_results(const reader *state, const syntax_op *op, ir_values results) {
     const char *name = syntax_kind_name(op->kind);
     if (results.count != op->result_count)
         error_raise(WF_ERROR_TYPE, "%s gives %d results, but is written with %d", name,
                     results.count, op->result_count);
     EACH (i, results) {
-        if (!ir_type_equal(results.at[i]->type, *op->results[i].type))
+        if (!fits_written_type(&state->source.in, results.at[i]->type, *op->results[i].type))
             error_raise(WF_ERROR_TYPE, "%s gives %s, but is written as %s", name,
                         ir_type_name(results.at[i]->type).text,
                         ir_type_name(*op->results[i].type).text);
@@ -291,7 +304,7 @@ static void build_exchange_op(reader *state, const syntax_op *op) {
     ir_values results = build_exchange(&state->source, &state->builder, &state->transfers, op,
                                        state->mesh, operands);
     refuse_unread_attributes(&state->source.in, op);
-    set_built_results(op, results);
+    set_built_results(state, op, results);
     apply_result_shardings(state, op, first_value);
 }
 
@@ -316,11 +329,15 @@ static void build_op(reader *state, syntax_op *op) {
     int first_value = state->builder.module->value_count;
     in->cursor = op->position;
     const char *name = syntax_kind_name(op->kind);
-    if (op->kind == SYNTAX_PYTHON_CALLBACK)
-        set_built_results(op, build_callback(state, op, &request));
+    resolve_result_types(in, &state->builder, op, &request);
+    if (op->kind == SYNTAX_SHAPE_ASSERTION)
+        check_shape_assertion(in, &state->builder, op, request.operands);
+    else if (op->kind == SYNTAX_PYTHON_CALLBACK)
+        set_built_results(state, op, build_callback(state, op, &request));
     else
-        set_built_results(op, import_op(&state->builder, op->kind, name, request, operands));
-    if (is_collective) set_built_results(op, drop_if_alone(state, op->results[0].built->node));
+        set_built_results(state, op, import_op(&state->builder, op->kind, name, request, operands));
+    if (is_collective)
+        set_built_results(state, op, drop_if_alone(state, op->results[0].built->node));
     locate_nodes(state, op, first_node);
     apply_result_shardings(state, op, first_value);
 }
@@ -523,6 +540,25 @@ static void list_meshes(reader *state) {
             PUSH(module->memory, module->meshes, source->mesh_list.at[i]);
 }
 
+/* Whether the program has symbolic sizes, and no types to be built for. */
+static bool list_free_sizes(reader *state, const syntax_function *entry) {
+    if (state->given->argument_types) return false;
+    scanner *in = &state->source.in;
+    ir_free_sizes sizes = find_free_sizes(in, entry);
+    if (!sizes.count) return false;
+    if (!state->given->free_sizes || state->module->partitions)
+        scan_fail(in, entry->position, WF_ERROR_UNSUPPORTED,
+                  "an argument with a symbolic size is not supported here; give every size");
+    *state->given->free_sizes = sizes;
+    return true;
+}
+
+static ir_values outline_results(reader *state, const syntax_function *entry) {
+    ir_value **zeros = NEW_ARRAY(state->source.in.scratch, ir_value *, entry->results.count);
+    EACH (i, entry->results) zeros[i] = ir_fill_int(&state->builder, *entry->results.at[i].type, 0);
+    return (ir_values){entry->results.count, zeros};
+}
+
 static void build_module(reader *state, const syntax_function *entry) {
     syntax_module *source = &state->source;
     if (count_attribute(source, "mhlo.num_replicas", 1) != 1)
@@ -537,8 +573,10 @@ static void build_module(reader *state, const syntax_function *entry) {
     module->partitions = partitions;
     if (source->name.size) module->name = arena_format(memory, "%.*s", SHOWN(source->name));
     choose_outer_mesh(state);
-    add_parameters(state, entry->body);
-    ir_end_module(&state->builder, build_block(state, entry->body));
+    add_parameters(state, entry->body, state->given->argument_types);
+    bool is_outline = list_free_sizes(state, entry);
+    ir_end_module(&state->builder,
+                  is_outline ? outline_results(state, entry) : build_block(state, entry->body));
     EACH (i, entry->arguments) read_port(state, &entry->arguments.at[i], &module->arguments[i]);
     EACH (i, entry->results) read_port(state, &entry->results.at[i], &module->results[i]);
     refuse_open_transfers(&source->in, &state->transfers);
@@ -576,7 +614,7 @@ static void read_module(void *data) {
 }
 
 ir_module *ir_read(arena *memory, const char *file, const char *source, size_t size) {
-    return ir_read_source(memory, &(ir_source){file, source, size, NULL, NULL});
+    return ir_read_source(memory, &(ir_source){file, source, .size = size});
 }
 
 /* Refusals name their own lines of Python. */
@@ -596,15 +634,16 @@ ir_module *ir_read_source(arena *memory, const ir_source *source) {
     if (source->size >= 3 && !memcmp(start, byte_order_mark, 3)) start += 3;
     arena *scratch = arena_child(memory);
     table empty = {.memory = scratch};
-    reader state = {
-        .source = {.in = {memory, scratch, arena_format(memory, "%s", source->file), start, start,
-                          end, .types = empty, .binary = source->binary, .constants = empty},
-                   .functions = empty,
-                   .meshes = empty,
-                   .locations = empty,
-                   .can_call = source->can_call,
-                   .kinds = empty,
-                   .values = empty}};
+    reader state = {.given = source,
+                    .source = {.in = {memory, scratch, arena_format(memory, "%s", source->file),
+                                      start, start, end, .types = empty, .symbolic = empty,
+                                      .binary = source->binary, .constants = empty},
+                               .functions = empty,
+                               .meshes = empty,
+                               .locations = empty,
+                               .can_call = source->can_call,
+                               .kinds = empty,
+                               .values = empty}};
     wf_status status = stack_try(STACK_FOR_PASSES, read_module, &state);
     arena_release(scratch);
     if (status) raise_with_place(&state, status);

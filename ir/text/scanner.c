@@ -283,26 +283,31 @@ static wf_dtype scan_dtype(scanner *in) {
     return WF_F32;
 }
 
-static const char dynamic_shape_refusal[] = "a dynamic shape is not supported; give every size";
-
-static int64_t scan_size(scanner *in, const char *type_start) {
-    if (scan_peek(in) != '?') return to_signed(in, type_start, scan_digits(in, 10), false);
-    scan_refuse(in, in->cursor++, "%s", dynamic_shape_refusal);
-    return 1;
+unsigned symbolic_axes(const scanner *in, ir_type type) {
+    if (!in->symbolic.count) return 0;
+    const unsigned *axes = table_find(&in->symbolic, (const void *)&type.dims, sizeof type.dims);
+    return axes ? *axes : 0;
 }
 
 static ir_type scan_tensor_body(scanner *in) {
     const char *start = in->cursor;
     LIST(int64_t) dims = {0};
+    unsigned symbolic = 0;
     scan_expect(in, "<");
     while (is_digit(scan_peek(in)) || scan_peek(in) == '?') {
         if (dims.count == WF_MAX_RANK)
             error_raise(WF_ERROR_LIMIT, "this type's rank is past the limit of %d", WF_MAX_RANK);
-        PUSH(in->memory, dims, scan_size(in, start));
+        bool is_symbolic = scan_accept(in, "?");
+        symbolic |= (unsigned)is_symbolic << dims.count;
+        PUSH(in->memory, dims, is_symbolic ? 1 : to_signed(in, start, scan_digits(in, 10), false));
         if (scan_peek(in) != 'x') scan_fail_expecting(in, "'x'");
         in->cursor++;
     }
-    if (scan_peek(in) == '*') error_raise(WF_ERROR_UNSUPPORTED, "%s", dynamic_shape_refusal);
+    if (scan_peek(in) == '*')
+        error_raise(WF_ERROR_UNSUPPORTED, "a dynamic rank is not supported; give the type a shape");
+    if (symbolic)
+        *table_slot(&in->symbolic, (const void *)&dims.at, sizeof dims.at) =
+            COPY_ARRAY(in->scratch, unsigned, &symbolic, 1);
     ir_type type = {scan_dtype(in), dims.count, dims.at};
     scan_expect(in, ">");
     wf_status status = ir_type_check(type);

@@ -35,7 +35,8 @@ typedef struct {
     const char *file, *start, *cursor, *end;
     const char *counted, *line_start; /* how far lines have been counted, and the last one found */
     int line;
-    table types; /* by their spelling */
+    table types;    /* by their spelling */
+    table symbolic; /* the bits of symbolic_axes, by the address of a type's dims */
     LIST(refusal) refusals;
     const ir_stored_bytes *binary; /* may be NULL */
     table constants;               /* by their place in it */
@@ -91,8 +92,11 @@ typedef struct {
 
 const tuple_type *as_tuple(const ir_type *type); /* NULL for any other type */
 
-/* Refuses all but tokens, tuples and static tensors of our element types. The result lasts as long
+/* Refuses all but tokens, tuples and ranked tensors of our element types. The result lasts as long
  * as the module's arena. */
 const ir_type *scan_type(scanner *in);
+
+/* A bit for each size that was written as "?". The type itself has 1 there. */
+unsigned symbolic_axes(const scanner *in, ir_type type);
 
 #endif

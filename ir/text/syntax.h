@@ -19,6 +19,7 @@ typedef enum {
     SYNTAX_RECEIVE,
     SYNTAX_COLLECTIVE_BROADCAST,
     SYNTAX_RAGGED_ALL_TO_ALL,
+    SYNTAX_SHAPE_ASSERTION,
     SYNTAX_UNKNOWN /* refused, and parsed only to find what else is */
 } syntax_kind;
 

@@ -24,6 +24,14 @@ typedef struct {
     int line_count;
 } ir_stored_bytes;
 
+/* An axis of an argument whose size each call chooses. */
+typedef struct {
+    int argument, axis;
+    int64_t bound; /* 0 if none is known */
+} ir_free_size;
+
+typedef LIST(ir_free_size) ir_free_sizes;
+
 typedef struct {
     const char *file, *text;
     size_t size;
@@ -31,6 +39,11 @@ typedef struct {
      * function of its name. Without it, only names that start with "weft." are. */
     bool (*can_call)(const char *name);
     const ir_stored_bytes *binary; /* NULL for a text that is the program itself */
+    /* A program whose arguments have symbolic sizes needs one of these two. With `argument_types`
+     * it is built for those. Otherwise its sizes are listed, and the module is only an outline:
+     * its ports, with 1 for each such size. */
+    const ir_type *argument_types;
+    ir_free_sizes *free_sizes;
 } ir_source;
 
 /* ir_read, with all that can be said of a source. */

@@ -2,6 +2,7 @@
 #include "runtime/calls/call.h"
 
 #include "runtime/calls/donation.h"
+#include "runtime/calls/padded.h"
 #include "runtime/sharded/program.h"
 
 void *room_take(call_room *room, wf_device *device, int64_t bytes) {
@@ -120,14 +121,25 @@ wf_status executable_call(const wf_executable *executable, wf_array *const *in, 
     return status;
 }
 
+/* Only a CPU's launches leave out rows of padding. */
+static bool skips_padding(const signature *key) {
+    const backend *kind = key->device->backend;
+    if (key->mesh || !kind->on_host || kind->interprets) return false;
+    for (int i = 0; i < key->jit->function.input_count; i++)
+        if (key->in[i]->shards) return false;
+    return true;
+}
+
 static wf_status place_and_call(wf_jit *jit, wf_array *const *in, wf_array **out,
                                 const void *statics, size_t size) {
     signature key;
     if (signature_make(&key, jit, in, statics, size, true))
         return sharded_refuse_call(jit->pinned ? NULL : jit->mesh);
+    if (jit->bounds.count && skips_padding(&key)) key.purpose = FOR_BOUNDED_CALL;
     wf_executable *executable = cache_acquire(&key);
     if (!executable) return sharded_refuse_call(key.mesh);
-    wf_status status = executable_call(executable, in, out, key.commits, NULL);
+    wf_status status = executable->padded ? executable_call_padded(executable, in, out, key.commits)
+                                          : executable_call(executable, in, out, key.commits, NULL);
     cache_release(executable);
     return status;
 }

@@ -97,9 +97,11 @@ static wf_executable *add(wf_executable *added) {
     added->next = *bucket_of(&added->key);
     *bucket_of(&added->key) = added;
     cache->count++;
-    cache->misses++;
+    signature_purpose purpose = added->key.purpose;
+    if (purpose == FOR_EXACT_SIZES || purpose == FOR_PADDED_SIZES) cache->misses++;
     lock_drop(cache->lock);
-    if (context_logs(jit->context, LOG_COMPILE))
+    bool is_for_a_call = purpose == FOR_EXACT_SIZES || purpose == FOR_BOUNDED_CALL;
+    if (is_for_a_call && context_logs(jit->context, LOG_COMPILE))
         with_arena(log_miss, (const signature *[]){latest ? &latest->key : NULL, &added->key});
     if (oldest) context_log(jit->context, LOG_CACHE, "%s: dropped its stalest code", jit->name);
     cache_release(latest);
@@ -143,20 +145,25 @@ static wf_status await_build(wf_executable *executable) {
     }
 }
 
-static wf_status build(wf_executable *executable, bool uses_caches) {
+static wf_status trace_and_build(wf_executable *executable, void *uses_caches) {
     wf_status status = executable_trace(executable);
-    if (!status) status = executable_build(executable, uses_caches);
-    cache_publish(executable, status);
-    return status;
+    if (status || executable->key.purpose == FOR_COMPARISON) return status;
+    if (executable->key.purpose == FOR_BOUNDED_CALL) {
+        status = executable_share_padded(executable);
+        if (status || executable->padded) return status;
+        executable->key.jit->cache.misses++;
+    }
+    return executable_build(executable, *(bool *)uses_caches);
 }
 
 /* If another thread's build fails, this one tries for itself, and so gets its own error. */
-static wf_executable *acquire(const signature *key, bool uses_caches) {
+wf_executable *cache_acquire_with(const signature *key, executable_maker *build, void *data) {
     for (;;) {
         bool is_new;
         wf_executable *executable = cache_claim(key, &is_new);
         if (!executable || executable->state == EXECUTABLE_READY) return executable;
-        wf_status status = is_new ? build(executable, uses_caches) : await_build(executable);
+        wf_status status = is_new ? build(executable, data) : await_build(executable);
+        if (is_new) cache_publish(executable, status);
         if (!status && executable->state == EXECUTABLE_READY) return executable;
         cache_release(executable);
         if (status) return NULL;
@@ -167,12 +174,12 @@ wf_executable *cache_acquire(const signature *key) {
     wf_executable *found = look_up(key);
     if (found && found->state == EXECUTABLE_READY) return found;
     cache_release(found);
-    return acquire(key, true);
+    return cache_acquire_with(key, trace_and_build, &(bool){true});
 }
 
 wf_executable *cache_replace(const signature *key) {
     wf_executable *old = look_up(key);
     if (old) evict(old);
     cache_release(old);
-    return acquire(key, false);
+    return cache_acquire_with(key, trace_and_build, &(bool){false});
 }

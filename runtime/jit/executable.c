@@ -1,6 +1,7 @@
 /* Building an executable: tracing, compiling and loading. */
 #include "runtime/jit/executable.h"
 
+#include "ir/passes.h"
 #include "rt/float_mode.h"
 #include "runtime/jit/pipeline.h"
 #include "runtime/objects/fork.h"
@@ -27,6 +28,19 @@ static ir_ints positions_of(arena *memory, const bool *flags, int count, bool va
     return (ir_ints){positions.count, positions.at};
 }
 
+/* `count` may be more than the jit has, and those arguments are not donated. */
+static void copy_donation(wf_executable *executable, int count) {
+    arena *memory = executable->memory;
+    const wf_jit *jit = executable->key.jit;
+    executable->argument_count = count;
+    if (!jit->donates) return;
+    bool *donated = NEW_ARRAY(memory, bool, count);
+    for (int i = 0; i < jit->function.input_count; i++) donated[i] = jit->donated[i];
+    executable->donated = donated;
+    executable->consumed = positions_of(memory, donated, count, true);
+    executable->kept = positions_of(memory, donated, count, false);
+}
+
 static void copy_from_jit(void *data) {
     wf_executable *executable = data;
     arena *memory = executable->memory;
@@ -36,14 +50,15 @@ static void copy_from_jit(void *data) {
     executable->context = jit->context;
     executable->lock = jit->cache.lock;
     executable->name = arena_format(memory, "%s", jit->name);
-    executable->argument_count = jit->function.input_count;
     executable->result_count = jit->function.output_count;
     executable->argument_groups = copy_groups(memory, jit->function.input_groups);
-    if (!jit->donates) return;
-    int count = executable->argument_count;
-    executable->donated = COPY_ARRAY(memory, bool, jit->donated, count);
-    executable->consumed = positions_of(memory, jit->donated, count, true);
-    executable->kept = positions_of(memory, jit->donated, count, false);
+    copy_donation(executable, jit->function.input_count);
+}
+
+void executable_adopt(wf_executable *executable, ir_module *module) {
+    copy_donation(executable, module->main->parameters.count);
+    executable->module = module;
+    executable->state = EXECUTABLE_COMPILING;
 }
 
 wf_executable *executable_create(const signature *key) {
@@ -65,6 +80,7 @@ void executable_destroy(wf_executable *executable) {
     if (executable->loaded) device->backend->unload(device, executable->loaded);
     if (executable->sharded) sharded_unload(executable);
     fork_allow();
+    cache_release(executable->padded);
     arena_release(executable->memory);
     free(executable);
 }
@@ -77,10 +93,17 @@ static wf_status try_in_default_mode(void (*body)(void *data), void *data) {
     return status;
 }
 
+static void make_canonical(void *data) {
+    wf_executable *executable = data;
+    executable->module = ir_canonicalize(executable->module);
+}
+
 static void trace(void *data) {
     wf_executable *executable = data;
     ir_module *source = pipeline_source(arena_child(executable->memory), &executable->key);
     executable->module = sharded_or_alone(source, &executable->key);
+    if (executable->key.purpose == FOR_COMPARISON)
+        stack_call(STACK_FOR_PASSES, make_canonical, executable);
     executable->state = EXECUTABLE_COMPILING;
 }
 

@@ -26,6 +26,10 @@ struct wf_executable {
     const program *compiled;         /* NULL if it is interpreted */
     loaded_program *loaded;          /* NULL if it is sharded */
     struct sharded_program *sharded; /* NULL unless it is partitioned */
+    /* If its calls are passed on: the padded executable, and what that takes after the call's own
+     * arguments. It then has no program. */
+    wf_executable *padded;
+    wf_array **extra_arguments;
     wf_array **arguments, **results; /* placeholders, of the types that one device sees */
     const int32_t *aliases;          /* the program's result_aliases, or NULL */
     _Atomic uint32_t state;          /* an executable_state */
@@ -50,6 +54,12 @@ wf_executable *executable_create(const signature *key);
 wf_status executable_trace(wf_executable *executable);
 wf_status executable_build(wf_executable *executable, bool uses_caches);
 void executable_destroy(wf_executable *executable);
+
+/* Gives it the module to build, which may take more arguments than its jit. Raises. */
+void executable_adopt(wf_executable *executable, ir_module *module);
+
+/* bounded.c. After the tracing of a bounded call, sets `padded` if the program can be padded. */
+wf_status executable_share_padded(wf_executable *executable);
 
 static inline bool executable_donates(const wf_executable *executable, int argument) {
     return executable->donated && executable->donated[argument];

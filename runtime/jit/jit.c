@@ -58,11 +58,25 @@ wf_jit *wf_jit_create(wf_context *context, wf_fn *fn, int n_in, int n_out, void 
     return jit;
 }
 
+/* The program is read again for each signature, so its source is kept. */
+static void keep_symbolic(wf_jit *jit, ir_source source, ir_free_sizes sizes) {
+    source.file = arena_format(jit->memory, "%s", source.file);
+    source.text = arena_copy(jit->memory, source.text, source.size, 1);
+    source.free_sizes = NULL;
+    jit->symbolic = COPY_ARRAY(jit->memory, ir_source, &source, 1);
+    EACH (i, sizes) {
+        jit->declared[sizes.at[i].argument]->dims[sizes.at[i].axis] = SYMBOLIC_SIZE;
+        if (sizes.at[i].bound) PUSH(jit->memory, jit->bounds, sizes.at[i]);
+    }
+}
+
 static void read_text(void *data) {
     const jit_change *change = data;
     wf_jit *jit = change->jit;
-    const ir_module *module =
-        ir_read_any(jit->memory, change->first, change->second, change->size, can_call_on_host);
+    ir_free_sizes sizes = {0};
+    ir_source source = {change->first, change->second, change->size, can_call_on_host,
+                        .free_sizes = &sizes};
+    const ir_module *module = ir_read_any(jit->memory, &source);
     jit->module = module;
     jit->name = module->name ? module->name : "main";
     jit->function.input_count = module->main->parameters.count;
@@ -76,6 +90,7 @@ static void read_text(void *data) {
         jit->donated[i] = module->arguments[i].donated;
         jit->donates |= jit->donated[i];
     }
+    if (sizes.count) keep_symbolic(jit, source, sizes);
     sharded_jit_read(jit);
 }
 
@@ -147,6 +162,39 @@ wf_status wf_jit_donate(wf_jit *jit, const char *arguments) {
     if (jit_check_unused(jit, __func__)) return wf_last_status();
     if (!arguments) return error_set(WF_ERROR_ARGUMENT, "wf_jit_donate: the selection is NULL");
     return with_arena(donate, &(jit_change){.jit = jit, .first = arguments});
+}
+
+typedef struct {
+    wf_jit *jit;
+    const char *arguments;
+    int axis;
+    int64_t bound;
+} bound_change;
+
+static void set_bound(arena *memory, void *data) {
+    const bound_change *change = data;
+    wf_jit *jit = change->jit;
+    ir_ints chosen = groups_select(memory, jit->function.input_groups, jit->function.input_count,
+                                   change->arguments);
+    for (int i = 0; jit->module && i < chosen.count; i++) {
+        ir_type type = jit->declared[chosen.at[i]]->type;
+        int axis = change->axis < 0 ? change->axis + type.rank : change->axis;
+        if (axis < 0 || axis >= type.rank || type.dims[axis] != SYMBOLIC_SIZE)
+            error_raise(WF_ERROR_ARGUMENT, "%s: %s has no symbolic size along axis %d", jit->name,
+                        jit_argument_name(jit, (int)chosen.at[i]).text, change->axis);
+    }
+    EACH (i, chosen)
+        PUSH(jit->memory, jit->bounds,
+             (ir_free_size){(int)chosen.at[i], change->axis, change->bound});
+}
+
+wf_status wf_jit_set_bound(wf_jit *jit, const char *arguments, int axis, int64_t bound) {
+    if (jit_check_unused(jit, __func__)) return wf_last_status();
+    if (!arguments) return NULL_ERROR("selection");
+    if (bound < 1 || bound > INT32_MAX)
+        return error_set(WF_ERROR_ARGUMENT, "wf_jit_set_bound: %lld is not from 1 to %d",
+                         (long long)bound, INT32_MAX);
+    return with_arena(set_bound, &(bound_change){jit, arguments, axis, bound});
 }
 
 wf_status wf_jit_set_device(wf_jit *jit, wf_device *device) {

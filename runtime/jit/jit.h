@@ -3,12 +3,14 @@
 #ifndef WEFT_RUNTIME_JIT_JIT_H
 #define WEFT_RUNTIME_JIT_JIT_H
 
+#include "ir/text/text.h"
 #include "runtime/objects/array.h"
 #include "tracer/trace.h"
 #include "weft/executable.h"
 #include "weft/mesh.h"
 
 enum { CACHE_CAPACITY = 256, CACHE_BUCKETS = 128 }; /* for each jit */
+enum { SYMBOLIC_SIZE = -1 };                        /* in a declared argument */
 
 typedef struct {
     spin_lock *lock; /* one of the context's */
@@ -23,10 +25,12 @@ struct wf_jit {
     wf_context *context;
     arena *memory;
     const char *name;
-    trace_function function; /* of a jit made from text, only the counts and the groups */
-    const ir_module *module; /* NULL unless made from text */
-    wf_array **declared;     /* the module's arguments, as placeholders */
-    bool *donated;           /* for each argument */
+    trace_function function;   /* of a jit made from text, only the counts and the groups */
+    const ir_module *module;   /* NULL unless made from text */
+    wf_array **declared;       /* the module's arguments, as placeholders */
+    const ir_source *symbolic; /* if the text has symbolic sizes; the module is then an outline */
+    LIST(ir_free_size) bounds; /* an axis below 0 counts from the end */
+    bool *donated;             /* for each argument */
     bool donates;
     _Atomic(wf_device *) pinned;
     _Atomic(wf_mesh *) mesh;                     /* counts only while it is not pinned */
@@ -40,6 +44,14 @@ struct wf_jit {
     executable_cache cache;
 };
 
+/* A jit with bounds keeps all four kinds of executable in its cache: see bounded.c. */
+typedef enum {
+    FOR_EXACT_SIZES,
+    FOR_BOUNDED_CALL, /* passes its calls to a padded one if it can, and else is for exact sizes */
+    FOR_COMPARISON,   /* only traced */
+    FOR_PADDED_SIZES,
+} signature_purpose;
+
 /* What selects an executable. It borrows from the call, or from the executable that holds it. */
 typedef struct {
     wf_jit *jit;
@@ -49,8 +61,10 @@ typedef struct {
     wf_device *device; /* with a mesh, this process's first device in it */
     wf_mesh *mesh;     /* NULL if neither the jit nor an argument has one */
     uint64_t hash;     /* of the types and the static argument */
-    bool brings;       /* the mesh is the jit's own, and not an argument's */
-    bool commits;      /* the results will be committed; this selects nothing */
+    signature_purpose purpose;
+    hash128 padded; /* of the module, if it is for padded sizes */
+    bool brings;    /* the mesh is the jit's own, and not an argument's */
+    bool commits;   /* the results will be committed; this selects nothing */
 } signature;
 
 /* jit.c. A jit from jit_create does not hold its context, so that a context can own one. */
@@ -75,8 +89,9 @@ wf_status signature_make(signature *key, wf_jit *jit, wf_array *const *in, const
                          size_t size, bool to_run);
 void signature_move(signature *key, wf_mesh *mesh); /* as if the jit had that mesh */
 bool signature_equal(const signature *a, const signature *b);
-wf_status signature_check_declared(const signature *key);      /* against the types in a text */
-signature signature_copy(arena *memory, const signature *key); /* raises */
+wf_status signature_check_declared(const signature *key); /* against a text's types, and bounds */
+int signature_bounded_axis(const signature *key, ir_free_size bound); /* -1 if there is none */
+signature signature_copy(arena *memory, const signature *key);        /* raises */
 const char *signature_difference(arena *memory, const signature *before, const signature *now);
 
 /* cache.c. Gives a ready executable, to be passed to cache_release, or NULL with the error set. */
@@ -88,6 +103,10 @@ void cache_clear(wf_jit *jit);
  * `is_new`, the caller traces and builds it, and then publishes how that went. */
 wf_executable *cache_claim(const signature *key, bool *is_new);
 void cache_publish(wf_executable *executable, wf_status status);
+
+/* As cache_acquire, but a new executable is given to `build`, in place of tracing and building. */
+typedef wf_status executable_maker(wf_executable *executable, void *data);
+wf_executable *cache_acquire_with(const signature *key, executable_maker *build, void *data);
 
 /* As cache_acquire, but compiles anew whatever either cache holds. */
 wf_executable *cache_replace(const signature *key);

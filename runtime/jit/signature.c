@@ -64,6 +64,9 @@ static wf_status place(signature *key, wf_mesh *found) {
 wf_status signature_make(signature *key, wf_jit *jit, wf_array *const *in, const void *statics,
                          size_t size, bool to_run) {
     if (!in && !to_run) in = jit->declared;
+    if (jit->symbolic && in == jit->declared)
+        return error_set(WF_ERROR_ARGUMENT, "%s has symbolic sizes, so it needs arguments",
+                         jit->name);
     int count = jit->function.input_count;
     if (!in && count) return error_set(WF_ERROR_ARGUMENT, "%s: the arguments are NULL", jit->name);
     if (!statics && size)
@@ -102,6 +105,7 @@ static bool same_statics(const signature *a, const signature *b) {
 bool signature_equal(const signature *a, const signature *b) {
     if (a->hash != b->hash || a->device != b->device || a->mesh != b->mesh || !same_statics(a, b))
         return false;
+    if (a->purpose != b->purpose || !hash_equal(a->padded, b->padded)) return false;
     int count = a->jit->function.input_count;
     for (int i = 0; i < count; i++)
         if (!same_type(a->in[i], b->in[i]) || a->in[i]->is_offloaded != b->in[i]->is_offloaded)
@@ -112,13 +116,40 @@ bool signature_equal(const signature *a, const signature *b) {
     return true;
 }
 
+static bool fits_declared(ir_type type, ir_type declared) {
+    if (type.dtype != declared.dtype || type.rank != declared.rank) return false;
+    for (int i = 0; i < type.rank; i++) {
+        bool is_free = declared.dims[i] == SYMBOLIC_SIZE;
+        if (is_free ? type.dims[i] == SYMBOLIC_SIZE : type.dims[i] != declared.dims[i])
+            return false;
+    }
+    return true;
+}
+
+int signature_bounded_axis(const signature *key, ir_free_size bound) {
+    int rank = key->in[bound.argument]->type.rank;
+    int axis = bound.axis < 0 ? bound.axis + rank : bound.axis;
+    return axis >= 0 && axis < rank ? axis : -1;
+}
+
+static wf_status check_bound(const signature *key, ir_free_size bound) {
+    ir_type type = key->in[bound.argument]->type;
+    int axis = signature_bounded_axis(key, bound);
+    if (axis >= 0 && type.dims[axis] <= bound.bound) return WF_OK;
+    return error_set(WF_ERROR_TYPE, "%s: %s is %s, but must have an axis %d of at most %lld",
+                     key->jit->name, jit_argument_name(key->jit, bound.argument).text,
+                     ir_type_name(type).text, bound.axis, (long long)bound.bound);
+}
+
 wf_status signature_check_declared(const signature *key) {
     const wf_jit *jit = key->jit;
     for (int i = 0; jit->module && i < jit->function.input_count; i++)
-        if (!same_type(key->in[i], jit->declared[i]))
+        if (!fits_declared(key->in[i]->type, jit->declared[i]->type))
             return error_set(WF_ERROR_TYPE, "%s: %s is %s, but the program expects %s", jit->name,
                              jit_argument_name(jit, i).text, ir_type_name(key->in[i]->type).text,
                              ir_type_name(jit->declared[i]->type).text);
+    EACH (i, jit->bounds)
+        if (check_bound(key, jit->bounds.at[i])) return wf_last_status();
     return WF_OK;
 }
 

@@ -1,7 +1,10 @@
 /* The module that the pipeline starts from: a trace of the jit's function, or its text. Jits
  * that the function calls are inlined in it. */
+#include "ir/bytecode/bytecode.h"
+#include "ir/passes.h"
 #include "runtime/jit/pipeline.h"
 #include "runtime/sharded/jit.h"
+#include "support/stack.h"
 
 #include <string.h>
 
@@ -13,12 +16,43 @@ typedef struct {
 /* Where the code that this thread is tracing will run. */
 static _Thread_local place traced_place;
 
+static ir_module *specialise(arena *memory, const wf_jit *jit, const ir_type *types) {
+    ir_source source = *jit->symbolic;
+    source.argument_types = types;
+    return ir_read_any(memory, &source);
+}
+
+typedef struct {
+    const wf_jit *jit;
+    const wf_value *in;
+    wf_value *out;
+} inline_job;
+
+/* What the program does not leave free is taken from it, for the tracer to check. */
+static void inline_symbolic(arena *memory, void *data) {
+    const inline_job *job = data;
+    const wf_jit *jit = job->jit;
+    ir_type *types = NEW_ARRAY(memory, ir_type, jit->function.input_count);
+    for (int i = 0; i < jit->function.input_count; i++) {
+        types[i] = jit->declared[i]->type;
+        int64_t *dims = COPY_ARRAY(memory, int64_t, types[i].dims, types[i].rank);
+        bool has_rank = job->in && wf_rank(job->in[i]) == types[i].rank;
+        for (int d = 0; d < types[i].rank; d++)
+            if (dims[d] == SYMBOLIC_SIZE) dims[d] = has_rank ? wf_dim(job->in[i], d) : 1;
+        types[i].dims = dims;
+    }
+    trace_inline_module(specialise(memory, jit, types), job->in, job->out);
+}
+
 static void inline_unpinned(const wf_value *in, wf_value *out, void *user) {
     const wf_jit *jit = user;
-    if (jit->module)
+    if (jit->symbolic) {
+        if (with_arena(inline_symbolic, &(inline_job){jit, in, out})) trace_fail_with_last_error();
+    } else if (jit->module) {
         trace_inline_module(jit->module, in, out);
-    else
+    } else {
         trace_inline_function(&jit->function, in, out);
+    }
 }
 
 /* With no device if the jit is not pinned. */
@@ -66,9 +100,17 @@ void wf_jit_inline(const wf_value *in, wf_value *out, void *user) {
     }
 }
 
-static ir_module *copy_text_module(arena *memory, const wf_jit *jit) {
+static const ir_type *argument_types(arena *memory, const signature *key) {
+    ir_type *types = NEW_ARRAY(memory, ir_type, key->jit->function.input_count);
+    for (int i = 0; i < key->jit->function.input_count; i++) types[i] = key->in[i]->type;
+    return types;
+}
+
+static ir_module *copy_text_module(arena *memory, const signature *key) {
+    const wf_jit *jit = key->jit;
     const trace_function *function = &jit->function;
-    ir_module *module = COPY_ARRAY(memory, ir_module, jit->module, 1);
+    ir_module *module = jit->symbolic ? specialise(memory, jit, argument_types(memory, key))
+                                      : COPY_ARRAY(memory, ir_module, jit->module, 1);
     module->memory = memory; /* passes build here, and only read what the jit holds */
     module->arguments = COPY_ARRAY(memory, ir_port, module->arguments, function->input_count);
     module->results = COPY_ARRAY(memory, ir_port, module->results, function->output_count);
@@ -83,8 +125,7 @@ static ir_module *trace_jit(arena *memory, const signature *key) {
     trace_function function = key->jit->function;
     function.static_data = key->statics;
     function.static_size = key->static_size;
-    ir_type *types = NEW_ARRAY(memory, ir_type, function.input_count);
-    for (int i = 0; i < function.input_count; i++) types[i] = key->in[i]->type;
+    const ir_type *types = argument_types(memory, key);
     place outer = traced_place;
     traced_place = (place){key->device, key->mesh};
     ir_module *module =
@@ -94,10 +135,15 @@ static ir_module *trace_jit(arena *memory, const signature *key) {
     return module;
 }
 
+static void add_checks(void *data) {
+    ir_module **module = data;
+    *module = ir_check_bounds(*module);
+}
+
 ir_module *pipeline_source(arena *memory, const signature *key) {
     wf_jit *jit = key->jit;
     jit->in_use = true;
-    ir_module *module = jit->module ? copy_text_module(memory, jit) : trace_jit(memory, key);
+    ir_module *module = jit->module ? copy_text_module(memory, key) : trace_jit(memory, key);
     module->name = jit->name;
     for (int i = 0; i < jit->function.input_count; i++) {
         ir_port *port = &module->arguments[i];
@@ -106,5 +152,7 @@ ir_module *pipeline_source(arena *memory, const signature *key) {
             port->memory = IR_HOST_MEMORY;
     }
     sharded_annotate(module, key);
+    if (jit->context->settings.check_bounds)
+        stack_call(STACK_FOR_PASSES, add_checks, (void *)&module);
     return module;
 }

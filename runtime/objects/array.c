@@ -190,6 +190,8 @@ size_t wf_array_bytes(const wf_array *array) {
         NULL_ERROR("array");
         return 0;
     }
+    for (int i = 0; i < array->type.rank; i++)
+        if (array->dims[i] < 0) return 0; /* a program's argument, with a symbolic size */
     return (size_t)ir_bytes(array->type);
 }
 

@@ -173,6 +173,7 @@ static const setting table_of_settings[] = {
     SETTING("processes", processes, read_text, NULL, "a number"),
     SETTING("process", process, read_text, NULL, "a rank, or new"),
     SETTING("secret", secret, read_verbatim, NULL, "any text"),
+    SETTING("check_bounds", check_bounds, read_switch, "off", "on or off"),
     SETTING("check_replicas", check_replicas, read_switch, "off", "on or off"),
     SETTING("name", name, read_verbatim, NULL, "any text"),
     SETTING("dump", dump, read_verbatim, NULL, "a folder"),

@@ -19,7 +19,8 @@ static bool is_mine(const char *name) {
 static void read_and_print(arena *memory, void *data) {
     input *given = data;
     ir_source source = given->source;
-    const ir_module *module = ir_read_any(memory, source.file, source.text, source.size, is_mine);
+    const ir_module *module = ir_read_any(
+        memory, &(ir_source){source.file, source.text, source.size, .can_call = is_mine});
     given->was_read = true;
     ir_verify(module);
     source.text = ir_print(module);

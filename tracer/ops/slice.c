@@ -115,11 +115,18 @@ static int64_t limit_of(const selection *chosen, int axis) {
     return chosen->first[axis] + (count ? (count - 1) * chosen->step[axis] + 1 : 0);
 }
 
+/* A slice of everything is recorded too, so that a function has the same ops at its bounds. */
+static ir_value *slice_of(ir_value *x, ir_ints starts, ir_ints limits, ir_ints strides) {
+    ir_ints attrs[] = {starts, limits, strides};
+    return ir_build(builder(), &(ir_request){IR_SLICE, IR_VALUES(x), .attrs = attrs})
+        ->results.at[0];
+}
+
 static ir_value *read_selection(ir_value *x, const selection *chosen) {
     int rank = chosen->rank;
     int64_t limits[WF_MAX_RANK];
     for (int i = 0; i < rank; i++) limits[i] = limit_of(chosen, i);
-    x = ir_slice(builder(), x, (ir_ints){rank, chosen->first}, (ir_ints){rank, limits},
+    x = slice_of(x, (ir_ints){rank, chosen->first}, (ir_ints){rank, limits},
                  (ir_ints){rank, chosen->step});
     return ir_reshape(builder(), ir_reverse(builder(), x, chosen->reversed), chosen->shape);
 }
@@ -181,5 +188,10 @@ wf_value wf_slice(wf_value x, int axis, int64_t start, int64_t stop) {
     int64_t size = wf_dim(x, axis);
     start = bound(start, size, 0, size);
     stop = bound(stop, size, start, size);
-    return wrap(ir_slice_along(builder(), unwrap(x), user_axis(axis, wf_rank(x)), start, stop));
+    ir_value *array = unwrap(x);
+    int rank = array->type.rank;
+    ir_dims starts = ir_dims_filled(rank, 0), limits = ir_dims_of(shape_of(array));
+    starts.at[user_axis(axis, rank)] = start;
+    limits.at[user_axis(axis, rank)] = stop;
+    return wrap(slice_of(array, ir_dims_view(&starts), ir_dims_view(&limits), ints_fill(rank, 1)));
 }

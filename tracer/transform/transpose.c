@@ -43,8 +43,10 @@ static ir_value *slice_cotangent(site at, ir_value *cotangent) {
         high[i] = at.in.at[0]->type.dims[i] - starts.at[i] -
                   (count ? (count - 1) * strides.at[i] + 1 : 0);
     }
-    return ir_pad(builder(), cotangent, zero_element(cotangent), starts,
-                  (ir_ints){starts.count, high}, ints_plus(strides, -1));
+    /* Like the slice, it is recorded even where it changes nothing. */
+    ir_ints attrs[] = {starts, {starts.count, high}, ints_plus(strides, -1)};
+    ir_request pad = {IR_PAD, IR_VALUES(cotangent, zero_element(cotangent)), .attrs = attrs};
+    return ir_build(builder(), &pad)->results.at[0];
 }
 
 static ir_value *pad_cotangent(site at, int operand, ir_value *cotangent) {

@@ -97,10 +97,15 @@ static kernel_rows describe_rows(const attention_writer *w, kernel_rows rows) {
     rows.cycles = vectors * (product_depth(w->e->stage->node) /
                                  w->k->target->costs.tile.multiply_adds_a_cycle +
                              PASS_CYCLES);
+    rows.batches = op->batch;
+    rows.height = w->plan.block_rows;
     rows.fewest = min_i64(ceil_divide(ROWS_WORTH_PACKING, w->plan.block_rows), w->plan.blocks);
     rows.fewest = clamp_i64(rows.count / w->k->target->costs.chain.rows_to_share, 1, rows.fewest);
-    EACH (i, op->sinks)
-        if (op->sinks.at[i].kind == SINK_COLUMN_PRODUCT) rows.granule = w->plan.blocks;
+    EACH (i, op->sinks) {
+        if (op->sinks.at[i].kind != SINK_COLUMN_PRODUCT) continue;
+        rows.granule = w->plan.blocks;
+        rows.height = 0;
+    }
     return rows;
 }
 

@@ -37,7 +37,8 @@ typedef struct {
 
 static void read_and_verify(void *data) {
     reading *job = data;
-    job->module = ir_read_any(job->memory, "p", job->source.bytes, job->source.size, is_mine);
+    job->module = ir_read_any(
+        job->memory, &(ir_source){"p", job->source.bytes, job->source.size, .can_call = is_mine});
     ir_verify(job->module);
 }
 
@@ -178,7 +179,14 @@ Test(bytecode, an_export_neither_takes_nor_gives_its_tokens) {
     cr_assert_eq(main->results.at[0]->node->operands.at[0], main->parameters.at[0]);
 }
 
-Test(bytecode, a_symbolic_size_is_refused_by_name) {
-    assert_refused(load(HERE "symbolic.jaxexport"), WF_ERROR_UNSUPPORTED,
-                   "argument 0 has the symbolic size \"batch\"");
+Test(bytecode, a_symbolic_size_is_listed_and_then_given) {
+    contents file = load(HERE "symbolic.jaxexport");
+    ir_free_sizes sizes = {0};
+    ir_source source = {"p", file.bytes, file.size, .free_sizes = &sizes};
+    ir_read_any(text_memory(), &source);
+    cr_assert(sizes.count == 1 && sizes.at[0].axis == 0 && !sizes.at[0].bound);
+    ir_type given = ir_tensor(WF_F32, IR_INTS(7, 2));
+    source.argument_types = &given;
+    const ir_value *result = ir_read_any(text_memory(), &source)->main->results.at[0];
+    cr_assert(ir_is(result, IR_SIN) && ir_type_equal(result->type, given));
 }

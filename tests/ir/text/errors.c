@@ -71,7 +71,7 @@ Test(reader_errors, what_is_not_supported_is_named) {
          "cu_qr"},
         {"%r = stablehlo.uniform_quantize %x : " T, "2:6", "stablehlo.uniform_quantize"},
         {"%r = \"weft.store\"(%x)" UNARY_TYPE, "2:6", "weft.store"},
-        {"%r = stablehlo.abs %x : tensor<?xf32>", "2:32", "dynamic shape"},
+        {"%r = stablehlo.abs %x : tensor<*xf32>", "2:32", "dynamic rank"},
         {"%r = stablehlo.abs %x : tensor<2xf80>", "2:34", "f80"},
         {"%r = stablehlo.abs %x : tensor<2xi3>", "2:34", "i3"},
         {"%r = stablehlo.abs %x : tensor<2x!quant.uniform<i8:f32, 0.5>>", "2:34", "quantised"},

@@ -1,0 +1,139 @@
+/* Calls whose sizes are within bounds. Each new size is traced, and compared with two traces that
+ * the cache keeps, as ir/padding/padding.h says. Sizes that give the same padded module share the
+ * executable that is compiled from it. */
+#include "ir/padding/padding.h"
+#include "ir/passes.h"
+#include "runtime/calls/padded.h"
+#include "runtime/jit/executable.h"
+#include "shard/shard.h"
+#include "support/stack.h"
+
+typedef struct {
+    wf_executable *call;
+    arena *memory; /* the call's module's */
+    wf_array **in[TRACE_COUNT];
+    wf_executable *traced[TRACE_COUNT]; /* but for the exact one; to be released */
+    padded_module made;
+    signature key; /* of the padded executable */
+    wf_executable *claimed;
+} padding_job;
+
+/* The call's arguments with each bounded axis at its bound, less `below`. */
+static wf_array **arguments_at_bounds(arena *memory, const signature *key, int64_t below) {
+    const wf_jit *jit = key->jit;
+    wf_array **in = COPY_ARRAY(memory, wf_array *, key->in, jit->function.input_count);
+    EACH (i, jit->bounds) {
+        ir_free_size bound = jit->bounds.at[i];
+        wf_array **array = &in[bound.argument];
+        ir_dims dims = ir_dims_of(ir_shape((*array)->type));
+        dims.at[signature_bounded_axis(key, bound)] = bound.bound > below ? bound.bound - below : 1;
+        ir_type type = ir_tensor((*array)->type.dtype, ir_dims_view(&dims));
+        if (ir_type_check(type)) error_raise_last();
+        *array = array_signature(memory, jit->context, type);
+    }
+    return in;
+}
+
+static signature signature_for(const padding_job *job, trace_kind trace,
+                               signature_purpose purpose) {
+    const signature *own = &job->call->key;
+    signature key = *own;
+    key.in = job->in[trace];
+    key.purpose = purpose;
+    key.hash = own->static_size ? hash_bytes(own->statics, own->static_size).low : 0;
+    for (int i = 0; i < own->jit->function.input_count; i++)
+        key.hash = hash_mix(key.hash, key.in[i]->hash);
+    return key;
+}
+
+static void list_arguments(void *data) {
+    padding_job *job = data;
+    job->in[TRACE_AT_BOUND] = arguments_at_bounds(job->memory, &job->call->key, 0);
+    job->in[TRACE_NEAR_BOUND] = arguments_at_bounds(job->memory, &job->call->key, 1);
+}
+
+/* A program's constraints may rule out the size just below its bound. */
+static wf_status trace_for_comparison(padding_job *job) {
+    for (trace_kind trace = TRACE_AT_BOUND; trace < TRACE_COUNT; trace++) {
+        signature key = signature_for(job, trace, FOR_COMPARISON);
+        job->traced[trace] = cache_acquire(&key);
+        if (job->traced[trace]) continue;
+        if (trace == TRACE_AT_BOUND || wf_last_status() == WF_ERROR_MEMORY) return wf_last_status();
+    }
+    return WF_OK;
+}
+
+static void pad(void *data) {
+    padding_job *job = data;
+    const ir_module *traces[TRACE_COUNT] = {ir_canonicalize(job->call->module)};
+    for (int t = TRACE_AT_BOUND; t < TRACE_COUNT; t++)
+        traces[t] = job->traced[t] ? job->traced[t]->module : traces[TRACE_AT_BOUND];
+    job->made = ir_pad_to_bounds(traces);
+    job->key = signature_for(job, TRACE_AT_BOUND, FOR_PADDED_SIZES);
+    job->key.padded = ir_hash(job->made.module);
+}
+
+static void adopt(void *data) {
+    padding_job *job = data;
+    ir_module *module = COPY_ARRAY(job->memory, ir_module, job->made.module, 1);
+    module->memory = arena_child(job->memory); /* which the build releases */
+    executable_adopt(job->claimed, module);
+}
+
+static wf_status build_padded(wf_executable *executable, void *data) {
+    padding_job *job = data;
+    job->claimed = executable;
+    wf_status status = error_try(adopt, job);
+    return status ? status : executable_build(executable, true);
+}
+
+/* An array that lives as long as the call's executable, and that nothing releases. */
+static wf_array *extra_argument(const wf_executable *call, ir_type type, padding_argument given) {
+    wf_array *array = array_signature(call->memory, call->context, type);
+    array->state = ARRAY_READY;
+    array->device = call->key.device;
+    array->buffer.data = arena_allocate(call->memory, (size_t)ir_bytes(type), 1);
+    copy_corner(array->buffer.data, type, given.elements, given.type);
+    return array;
+}
+
+static void describe_call(void *data) {
+    const padding_job *job = data;
+    wf_executable *call = job->call;
+    call->extra_arguments = NEW_ARRAY(call->memory, wf_array *, job->made.extra.count);
+    EACH (i, job->made.extra)
+        call->extra_arguments[i] = extra_argument(
+            call, call->padded->arguments[call->argument_count + i]->type, job->made.extra.at[i]);
+    call->results = NEW_ARRAY(call->memory, wf_array *, call->result_count);
+    EACH (i, call->module->main->results)
+        call->results[i] =
+            array_signature(call->memory, call->context, call->module->main->results.at[i]->type);
+}
+
+/* Whatever goes wrong at the bounds, the exact sizes may still do. */
+static bool can_be_padded(padding_job *job) {
+    saved_error earlier;
+    error_save(&earlier);
+    wf_status status = error_try(list_arguments, job);
+    if (!status) status = trace_for_comparison(job);
+    if (!status) status = stack_try(STACK_FOR_PASSES, pad, job);
+    if (status)
+        context_log(job->call->context, LOG_COMPILE, "%s: compiled for its exact sizes: %s",
+                    job->call->name, wf_last_error());
+    error_restore(&earlier);
+    return !status;
+}
+
+wf_status executable_share_padded(wf_executable *executable) {
+    if (!shard_why_not(executable->module)) return WF_OK;
+    padding_job job = {executable, .memory = executable->module->memory};
+    wf_status status = WF_OK;
+    if (can_be_padded(&job)) {
+        executable->padded = cache_acquire_with(&job.key, build_padded, &job);
+        status = executable->padded ? error_try(describe_call, &job) : wf_last_status();
+        arena_release(job.memory);
+        executable->module = NULL;
+    }
+    for (int t = 0; t < TRACE_COUNT; t++) cache_release(job.traced[t]);
+    return status;
+}
