@@ -123,6 +123,13 @@ static LLVMValueRef emit_divide(emitter *e, const k_value *value, LLVMValueRef x
     return LLVMBuildFDiv(e->builder, x, y, "");
 }
 
+/* LLVM folds the widening of over four floats into their load, even where no instruction does both,
+ * and then writes invalid PTX. */
+static LLVMValueRef apart_from_load(emitter *e, LLVMValueRef x, int lanes) {
+    if (lanes <= 4 || target_has(e->target, HAS_SIMD)) return x;
+    return llvm_intrinsic(e, "llvm.arithmetic.fence", (LLVMTypeRef[]){LLVMTypeOf(x), NULL}, &x, 1);
+}
+
 static LLVMValueRef emit_convert(emitter *e, const k_value *value) {
     LLVMBuilderRef b = e->builder;
     wf_dtype from = value->operands[0]->dtype;
@@ -133,7 +140,7 @@ static LLVMValueRef emit_convert(emitter *e, const k_value *value) {
     if (from == WF_F16) return LLVMBuildFPExt(b, LLVMBuildBitCast(b, x, half, ""), type, "");
     if (to == WF_F16) return LLVMBuildBitCast(b, LLVMBuildFPTrunc(b, x, half, ""), type, "");
     if (dtype_is(from, KIND_FLOAT) && dtype_is(to, KIND_FLOAT))
-        return LLVMBuildFPCast(b, x, type, "");
+        return LLVMBuildFPCast(b, apart_from_load(e, x, value->lanes), type, "");
     if (dtype_is(from, KIND_FLOAT))
         return LLVMBuildCast(b, dtype_is(to, KIND_SIGNED) ? LLVMFPToSI : LLVMFPToUI, x, type, "");
     if (dtype_is(to, KIND_FLOAT))

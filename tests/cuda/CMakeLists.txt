@@ -37,3 +37,5 @@ on_standin(random_placed STANDIN_DEVICES=1 random_programs placed --count 15)
 on_standin(random_placed_sharded STANDIN_DEVICES=12 random_programs placed_sharded --count 4)
 on_standin(imported STANDIN_CAPABILITY=80 random_programs backend --count 2 --no-shrink
            --file ${PROJECT_SOURCE_DIR}/tests/fuzz/seeds/program/imported.mlir)
+on_standin(widening STANDIN_CAPABILITY=80 random_programs backend --count 1 --no-shrink --file
+           ${PROJECT_SOURCE_DIR}/tests/random/regressions/widening_of_eight_loaded_floats.mlir)
