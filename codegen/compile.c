@@ -91,10 +91,12 @@ static planned_module plan_module(const ir_module *module, const codegen_target 
     return made;
 }
 
-static int64_t bytes_of_a_run(const program *planned) {
+static int64_t bytes_of_a_run(const program *planned, const ir_port *arguments) {
     int64_t bytes = planned->workspace_bytes;
     EACH (i, planned->buffers) {
         program_buffer buffer = planned->buffers.at[i];
+        if (buffer.kind == BUFFER_ARGUMENT && arguments[buffer.position].memory == IR_HOST_MEMORY)
+            continue;
         if (buffer.kind == BUFFER_ARGUMENT || buffer.kind == BUFFER_RESULT) bytes += buffer.bytes;
     }
     return bytes;
@@ -106,7 +108,8 @@ static planned_module plan_within_limit(const ir_module *module, const codegen_o
     overlap_options overlap = options->overlap;
     if (overlap.is_wanted && module->partitions > 1) {
         planned_module made = plan_module(module, &options->target, overlap);
-        if (!overlap.limit_bytes || bytes_of_a_run(made.planned) <= overlap.limit_bytes)
+        if (!overlap.limit_bytes ||
+            bytes_of_a_run(made.planned, module->arguments) <= overlap.limit_bytes)
             return made;
     }
     return plan_module(module, &options->target, (overlap_options){0});

@@ -17,8 +17,8 @@ static stage *maker_of(const stage_order *o, const ir_value *value) {
     return value->region == o->region ? o->fused->facts[value->id].producer : NULL;
 }
 
-static bool can_move(const stage *s) {
-    return s->analysis && !updates_in_place(s, 0);
+static bool can_move(const stage_order *o, const stage *s) {
+    return s->analysis && !updates_in_place(s, 0) && !reads_host_memory(o->fused, s);
 }
 
 /* Whether all that it lacks are helpers, such as packing, that no other stage reads. */
@@ -26,7 +26,7 @@ static bool is_nearly_ready(const stage_order *o, const stage *s, int depth) {
     EACH (i, s->inputs) {
         const stage *maker = maker_of(o, s->inputs.at[i]);
         if (!maker || o->is_placed[maker->position]) continue;
-        if (!depth || !stage_is_light(maker) || !can_move(maker) ||
+        if (!depth || !stage_is_light(maker) || !can_move(o, maker) ||
             o->readers[maker->position].count > 1 || !is_nearly_ready(o, maker, depth - 1))
             return false;
     }
@@ -48,7 +48,7 @@ static void place_shrinking_readers(stage_order *o, const stage *made) {
         stage_list next = o->readers[reader->position];
         if (next.count == 1 && stage_output_bytes(reader) >= stage_output_bytes(made))
             reader = next.at[0];
-        if (can_move(reader) && 2 * stage_output_bytes(reader) <= stage_output_bytes(made) &&
+        if (can_move(o, reader) && 2 * stage_output_bytes(reader) <= stage_output_bytes(made) &&
             is_nearly_ready(o, reader, DEEPEST_HELPERS))
             place(o, reader);
     }

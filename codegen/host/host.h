@@ -18,7 +18,7 @@ bool is_host_part(const ir_node *node);
  * new value's id, whether it is to be stored in the host's memory. */
 const ir_module *lower_moves(const ir_module *module, bool **on_host);
 
-/* departures.c. Reorders the nodes, so that a value leaves for the host as soon as it can. */
-void hasten_departures(const ir_module *module, const int *uses);
+/* order.c. In place: a value leaves for the host as soon as it can, and comes back as late. */
+void order_moves(const ir_module *module, const int *uses);
 
 #endif

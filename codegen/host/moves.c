@@ -109,7 +109,7 @@ const ir_module *lower_moves(const ir_module *module, bool **on_host) {
     move_lowering pass = {ir_count_uses(module), find_offloaded(module),
                           NEW_ARRAY(memory, bool, module->value_count)};
     find_kept(&pass, module->main);
-    hasten_departures(module, pass.uses);
+    order_moves(module, pass.uses);
     const ir_module *lowered = ir_rewrite(module, lower_node, &pass);
     *on_host = NEW_ARRAY(memory, bool, lowered->value_count);
     EACH (i, pass.on_host) (*on_host)[pass.on_host.at[i]->id] = true;

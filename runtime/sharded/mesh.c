@@ -82,6 +82,7 @@ static void check_devices(const request *asked, const ir_mesh *shape) {
         }
         if (device->context != asked->context)
             error_raise(WF_ERROR_DEVICE, "%s belongs to another context", device->name);
+        if (device->serves && device_check(device, asked->context)) error_raise_last();
         if (!same_kind(device, asked->devices[0]))
             error_raise(WF_ERROR_DEVICE, "a mesh has devices of one kind, not %s and %s",
                         asked->devices[0]->name, device->name);

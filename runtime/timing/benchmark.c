@@ -14,8 +14,9 @@ static const double WARM_UP_SHARE = 0.1;
 
 static wf_array *place_argument(const wf_executable *executable, int index, wf_array *given) {
     if (executable->sharded) return sharded_place(executable, index, given);
-    if (given->device == executable->key.device) return wf_array_retain(given);
-    return wf_array_put(given, executable->key.device);
+    wf_device *holder =
+        device_memory_for(executable->key.device, executable->arguments[index]->is_offloaded);
+    return given->home == holder ? wf_array_retain(given) : wf_array_put(given, holder);
 }
 
 static wf_status place_arguments(wf_benchmark *benchmark, const signature *key) {
@@ -28,7 +29,7 @@ static wf_status place_arguments(wf_benchmark *benchmark, const signature *key) 
 
 static wf_array *copy_alike(const wf_array *array) {
     if (array->shards) return sharded_copy(array, array->shards->laid_out);
-    return wf_array_put(array, array->device);
+    return wf_array_put(array, array->home);
 }
 
 static wf_status fill_arguments(wf_benchmark *benchmark) {

@@ -261,6 +261,57 @@ Test(host, memory_holds_the_shards_of_such_a_model) {
     wf_context_release(context);
 }
 
+static void remade_layer(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_tanh(wf_matmul(wf_to_device_memory(in[1]), wf_to_device_memory(in[0])));
+}
+
+static void unrolled_loss(const wf_value *in, wf_value *out, void *user) {
+    wf_value x = in[0];
+    for (int i = 0; i < LAYERS; i++)
+        wf_remat(remade_layer, user, 2, (wf_value[]){wf_to_host_memory(x), in[1]}, 1, &x);
+    out[0] = wf_sum(x, WF_ALL);
+}
+
+static void unrolled_slope(const wf_value *in, wf_value *out, void *user) {
+    wf_grad(unrolled_loss, user, 2, in, "0", out);
+}
+
+Test(host, memory_holds_weights_and_activations_between_unrolled_layers) {
+    enum { SIDE = 16, MATRIX_BYTES = SIDE * SIDE * (int)sizeof(float) };
+    wf_context *context = GPUS(NULL);
+    float data[SIDE * SIDE];
+    for (int i = 0; i < SIDE * SIDE; i++)
+        data[i] = (float)(i % (SIDE + 1) == 0) + (float)(i % 3 - 1) / 64;
+    wf_array *x = wf_array_create(host_memory(context, 0), WF_F32, WF_DIMS(SIDE, SIDE), data);
+    wf_jit *jit = wf_jit_create(context, unrolled_slope, 2, 1, NULL);
+    assert_close(call_one(jit, x, x), call_on_cpu(unrolled_slope, 2, (wf_array *[]){x, x}, NULL));
+    cr_assert_lt(wf_device_memory(wf_device_at(context, 0), WF_MEMORY_PEAK),
+                 LAYERS / 2 * MATRIX_BYTES);
+    wf_array_release(x);
+    wf_jit_release(jit);
+    wf_context_release(context);
+}
+
+Test(host, memory_takes_a_checkpoint_as_the_default_device) {
+    wf_context *context = GPUS("memory_limit=2048");
+    wf_device *memory = host_memory(context, 0);
+    wf_array *stack = make_stack(memory, LAYERS), *loaded;
+    ASSERT_OK(
+        wf_checkpoint_save(context, scratch_path("saved"), "stack", (wf_array * *[]){&stack}));
+    ASSERT_OK(wf_device_set_default(context, memory));
+    ASSERT_OK(wf_checkpoint_load(context, scratch_path("saved"), "stack", (wf_array * *[]){&loaded},
+                                 NULL, NULL));
+    cr_assert_eq(wf_array_device(loaded), memory);
+    wf_jit *jit = wf_jit_create(context, double_rows, 1, 1, NULL);
+    assert_close(call_one(jit, loaded, NULL), call_on_cpu(double_rows, 1, &stack, NULL));
+    ASSERT_REFUSED(!wf_mesh_get(context, "x=1", 1, &memory), WF_ERROR_DEVICE, "a memory");
+    wf_array_release(loaded);
+    wf_array_release(stack);
+    wf_jit_release(jit);
+    wf_context_release(context);
+}
+
 #define ROW "tensor<64xf32>"
 #define ON_HOST " {mhlo.frontend_attributes = {_xla_compute_type = \"host\"}}"
 #define PINNED " {mhlo.memory_kind = \"pinned_host\"}"
