@@ -1,9 +1,8 @@
-"""Times the programs of programs.py on Weft and on XLA, after checking that their results agree."""
+"""Times programs.py and applications.py on Weft and on XLA, after checking that results agree."""
 
 import argparse
 import importlib.util
 import json
-import math
 import os
 import statistics
 import subprocess
@@ -13,12 +12,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import applications
 import jax
 import numpy as np
-from programs import SUITE
+import programs
 
 ROUNDS = 3
 TOLERANCE = 2e-4  # of the error's norm, over the result's
+
+Ratios = tuple[float, float]  # XLA's run time and compile time, over Weft's
 
 
 @dataclass
@@ -80,15 +82,16 @@ def race(weft: Path, program: Any, folder: Path, seconds: float) -> tuple[Timing
     return ours, Timing(statistics.median(theirs for _, theirs in rounds), compile_ms)
 
 
-def draw_chart(ratios: dict[str, tuple[float, float]], path: Path) -> None:
+def draw_chart(ratios: dict[str, Ratios], path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    names = sorted(ratios, key=lambda name: ratios[name][0])
+    real = {program.__name__ for program in applications.SUITE}
+    names = sorted(ratios, key=lambda name: (name in real, ratios[name][0]))
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "weft", "font.size": 9})
     figure, panels = plt.subplots(1, 2, sharey=True, figsize=(9, 1 + 0.22 * len(names)))
     for which, (panel, title) in enumerate(zip(panels, ("Run time", "Compile time"), strict=True)):
         values = [ratios[name][which] for name in names]
-        colours = ["#3b78b5" if value >= 1 else "#d1603d" for value in values]
+        colours = ["#2d8a5f" if name in real else "#3b78b5" for name in names]
         bars = panel.barh(names, [value - 1 for value in values], left=1, color=colours)
         panel.bar_label(bars, [f"{value:.2f}" for value in values], padding=3)
         panel.set_xscale("log")
@@ -96,19 +99,19 @@ def draw_chart(ratios: dict[str, tuple[float, float]], path: Path) -> None:
         panel.set_xticks([1, 10], ["1x", "10x"])
         panel.margins(y=0.01)
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set_title(f"{title}: XLA's over Weft's, mean {geometric_mean(values):.2f}x")
+        panel.set_title(f"{title}: XLA's over Weft's")
     figure.tight_layout()
     figure.savefig(path, metadata={"Date": None})
 
 
-def geometric_mean(values: list[float]) -> float:
-    return math.exp(statistics.fmean(map(math.log, values)))
+def summary(ratios: list[float]) -> str:
+    mean, median = statistics.geometric_mean(ratios), statistics.median(ratios)
+    return f"mean {mean:.2f}x, median {median:.2f}x, worst {min(ratios):.2f}x"
 
 
-def race_all(options: argparse.Namespace) -> None:
-    print(f"JAX {jax.__version__:18}   weft us    XLA us  ratio  weft ms   XLA ms  ratio")
+def race_suite(options: argparse.Namespace, title: str, suite: list[Any]) -> dict[str, Ratios]:
     ratios = {}
-    for program in SUITE:
+    for program in suite:
         name = program.__name__
         if options.names and name not in options.names:
             continue
@@ -119,10 +122,18 @@ def race_all(options: argparse.Namespace) -> None:
             f"{ours.compile_ms:9.1f}{theirs.compile_ms:9.1f}{ratios[name][1]:7.2f}",
             flush=True,
         )
+    if ratios:
+        runs, compiles = (list(column) for column in zip(*ratios.values(), strict=True))
+        print(f"{title}: run time {summary(runs)}; compile time {summary(compiles)}")
+    return ratios
+
+
+def race_all(options: argparse.Namespace) -> None:
+    print(f"JAX {jax.__version__:18}   weft us    XLA us  ratio  weft ms   XLA ms  ratio")
+    ratios = race_suite(options, "kernels", programs.SUITE)
+    ratios |= race_suite(options, "whole programs", applications.SUITE)
     if not ratios:
         sys.exit("no program has any of those names")
-    run, compiling = (geometric_mean(list(column)) for column in zip(*ratios.values(), strict=True))
-    print(f"geometric means: {run:.2f}x in run time, {compiling:.2f}x in compile time")
     if options.chart and importlib.util.find_spec("matplotlib"):
         draw_chart(ratios, options.chart)
     elif options.chart:
