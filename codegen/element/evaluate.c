@@ -54,7 +54,7 @@ k_value *load_element(evaluator *e, const ir_value *value, affine offset, k_valu
     address.mask = k_and(address.mask, guard);
     k_value *field = address.stride > 1 && !address.mask ? load_field(e, value, offset) : NULL;
     if (field) return field;
-    /* A CPU is quick to skip a load only if it is told that no lane wants it. */
+    /* A processor is quick to skip a load only if it is told that no lane wants it. */
     if (guard && address.stride == 1 && target_has(e->k->target, HAS_WORD_MASKS) &&
         strays(value, offset, address.lanes))
         address.mask = k_and(address.mask, k_any(guard));

@@ -124,7 +124,7 @@ static LLVMValueRef emit_divide(emitter *e, const k_value *value, LLVMValueRef x
 }
 
 /* LLVM folds the widening of over four floats into their load, even where no instruction does both,
- * and then writes invalid PTX. */
+ * and then writes invalid code. */
 static LLVMValueRef apart_from_load(emitter *e, LLVMValueRef x, int lanes) {
     if (lanes <= 4 || target_has(e->target, HAS_SIMD)) return x;
     return llvm_intrinsic(e, "llvm.arithmetic.fence", (LLVMTypeRef[]){LLVMTypeOf(x), NULL}, &x, 1);

@@ -131,7 +131,7 @@ static void number_buffers(planner *p) {
             s->buffer.kind = BUFFER_HOST_WORKSPACE;
     }
     p->out->workspace_bytes = lay_out(p, BUFFER_WORKSPACE);
-    lay_out(p, BUFFER_HOST_WORKSPACE); /* whose size a GPU finds from the buffers */
+    lay_out(p, BUFFER_HOST_WORKSPACE); /* whose size the runtime finds from the buffers */
     EACH (i, p->storages) {
         if (p->storages.at[i]->merged) continue;
         p->storages.at[i]->number = p->out->buffers.count;
