@@ -130,7 +130,8 @@ class Launch(Case):
         self.assertEqual(len(self.results("alone")), 5)
         for size in (64, 16):
             job = *command, self.folder / str(size)
-            self.finish(*[self.rank(i, size, *job, WEFT_CPU_DEVICES=64 // size) for i in range(size)])
+            share = {"WEFT_CPU_DEVICES": 64 // size}
+            self.finish(*[self.rank(i, size, *job, **share) for i in range(size)])
             self.assertEqual(self.results(str(size)), self.results("alone"))
 
     def test_gpus_are_divided_and_use_nccl(self):
