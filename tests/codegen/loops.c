@@ -317,3 +317,25 @@ Test(loops, a_batch_of_small_states_has_its_vectors_along_the_batch) {
     cr_assert_geq(count_of(stages, ":f32[12,2,3,40]"), 1, "%s", stages);
     assert_agrees(&program, "native");
 }
+
+TRACED(repeat_weights) {
+    out[0] = wf_tanh(wf_add(in[0], wf_float(1)));
+    out[1] = *(const wf_value *)user;
+}
+
+TRACED(add_row) {
+    out[0] = wf_tanh(wf_add(in[0], in[1]));
+}
+
+TRACED(stack_and_read_back) {
+    wf_value weights = wf_mul(in[0], in[0]), both[2];
+    wf_scan(repeat_weights, &weights, 1, in, 2, both, 1, 20);
+    wf_scan_reverse(add_row, NULL, 2, both, 1, out, 1, -1);
+}
+
+Test(loops, a_value_that_never_changes_is_not_stacked) {
+    const traced program = {stack_and_read_back, {{3, 700}}};
+    cr_assert_eq(count_of(fused_stages(&program), "f32[20,3,700]"), 0, "%s",
+                 fused_stages(&program));
+    assert_agrees(&program, "native");
+}

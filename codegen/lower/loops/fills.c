@@ -1,4 +1,5 @@
-/* A scan stacks its outputs in arrays of zeros, which nothing reads. */
+/* A scan stacks its outputs in arrays of zeros, which nothing reads. For its gradient it may also
+ * stack a value that never changes, such as weights that its body joins. */
 #include "codegen/lower/loops/loops.h"
 
 #include "codegen/lower/lower.h"
@@ -83,21 +84,47 @@ static bool has_overwritten_fill(const ir_region *region, const int *uses) {
     return false;
 }
 
+typedef struct {
+    const int *uses;
+    bool has_dropped_stack;
+} fill_pass;
+
+/* The value from outside the loop that each trip writes as its row, or NULL. */
+static const ir_value *unchanging_row(const ir_node *loop, int index) {
+    const ir_region *body = loop->regions[1];
+    const ir_value *row = body->results.at[index]->node->operands.at[1];
+    while (row->region == body && ir_is(row, IR_RESHAPE)) row = row->node->operands.at[0];
+    return row->region == body ? NULL : row;
+}
+
+static ir_value *repeat_row(ir_builder *b, ir_value *row, ir_type stack) {
+    ir_dims inner = ir_dims_range(1, stack.rank);
+    row = ir_reshape(b, row, (ir_ints){stack.rank - 1, stack.dims + 1});
+    return ir_broadcast(b, row, ir_shape(stack), (ir_ints){inner.count, inner.at});
+}
+
 static bool skip_fills(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                        ir_value **results) {
     if (node->op != IR_WHILE) return false;
     ir_builder *b = rewriter->builder;
+    fill_pass *pass = rewriter->user;
     ir_value **initial = COPY_ARRAY(b->module->memory, ir_value *, operands.at, operands.count);
     EACH (i, operands)
-        if (writes_every_row(node, i, rewriter->user))
+        if (writes_every_row(node, i, pass->uses))
             initial[i] = build_lowered(b, IR_UNDEFINED, (ir_values){0}, NULL, initial[i]->type);
     ir_values made = ir_rewrite_node(rewriter, node, (ir_values){operands.count, initial})->results;
-    EACH (i, made) results[i] = made.at[i];
+    EACH (i, made) {
+        const ir_value *row =
+            writes_every_row(node, i, pass->uses) ? unchanging_row(node, i) : NULL;
+        results[i] = row ? repeat_row(b, rewriter->map[row->id], made.at[i]->type) : made.at[i];
+        pass->has_dropped_stack |= row != NULL;
+    }
     return true;
 }
 
 const ir_module *skip_overwritten_fills(const ir_module *module) {
-    int *uses = ir_count_uses(module);
-    if (!has_overwritten_fill(module->main, uses)) return module;
-    return ir_canonicalize(ir_rewrite(module, skip_fills, uses));
+    fill_pass pass = {ir_count_uses(module)};
+    if (!has_overwritten_fill(module->main, pass.uses)) return module;
+    module = ir_rewrite(module, skip_fills, &pass);
+    return pass.has_dropped_stack ? ir_simplify(module) : ir_canonicalize(module);
 }

@@ -8,7 +8,8 @@
 /* Products and factorisations of small matrices become ops that a scalar while can hold. */
 const ir_module *spell_out_small_algebra(const ir_module *module, const codegen_target *target);
 
-/* An array of which a loop writes every row, and reads none, starts as undefined. */
+/* An array of which a loop writes every row, and reads none, starts as undefined. If the
+ * rows are all one value from outside, it is a broadcast of that. */
 const ir_module *skip_overwritten_fills(const ir_module *module);
 
 /* Costly ops on a few elements that do not need the loop's state, such as those that draw random
