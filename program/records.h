@@ -98,7 +98,7 @@ typedef struct {
 
 RECORD_FORMAT(fact_record, image_facts, 72, FACT_FIELDS);
 RECORD_FORMAT(buffer_record, program_buffer, 32, BUFFER_FIELDS);
-RECORD_FORMAT(step_record, program_step, 120, STEP_FIELDS);
+RECORD_FORMAT(step_record, program_step, 160, STEP_FIELDS);
 RECORD_FORMAT(kernel_record, program_kernel, 24, KERNEL_FIELDS);
 RECORD_FORMAT(call_record, program_call, 24, CALL_FIELDS);
 RECORD_FORMAT(function_record, program_function, 8, FUNCTION_FIELDS);
