@@ -41,18 +41,23 @@ void host_memory_free(gpu *self, void *data) {
 struct host_part {
     wf_device *device;
     void *image; /* a copy, since an attribute is not aligned */
+    void *decoded;
     program compiled;
     loaded_program *loaded;
 };
 
+/* Never of no bytes, so that NULL means failure. */
+static void *allocate_aligned(int64_t bytes) {
+    return aligned_alloc(PROGRAM_ALIGNMENT, (size_t)round_up(bytes + 1, PROGRAM_ALIGNMENT));
+}
+
 static wf_status load_image(host_part *part, const void *image, size_t size) {
-    part->image =
-        aligned_alloc(PROGRAM_ALIGNMENT, (size_t)round_up((int64_t)size, PROGRAM_ALIGNMENT));
-    if (!part->image) return error_no_memory();
+    if (!(part->image = allocate_aligned((int64_t)size))) return error_no_memory();
     memcpy(part->image, image, size);
     image_summary summary;
     if (image_summarize(part->image, &summary)) return wf_last_status();
-    image_decode(part->image, &summary, NULL, &part->compiled); /* this build wrote it */
+    if (!(part->decoded = allocate_aligned(summary.decoded_bytes))) return error_no_memory();
+    image_decode(part->image, &summary, part->decoded, &part->compiled);
     part->loaded = part->device->backend->load(part->device, &part->compiled, NULL);
     return part->loaded ? WF_OK : wf_last_status();
 }
@@ -69,6 +74,7 @@ host_part *host_part_load(wf_context *context, const void *image, size_t size) {
 void host_part_unload(host_part *part) {
     if (!part) return;
     if (part->loaded) part->device->backend->unload(part->device, part->loaded);
+    free(part->decoded);
     free(part->image);
     free(part);
 }
