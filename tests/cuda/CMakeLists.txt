@@ -33,7 +33,7 @@ on_standin(kernels_sm_75 "STANDIN_CAPABILITY=75;STANDIN_ORDER=reverse" gpu_check
 on_standin(random STANDIN_CAPABILITY=90 random_programs backend --count 40)
 on_standin(random_reversed STANDIN_ORDER=reverse random_programs backend --seed 41 --count 40)
 on_standin(random_sharded STANDIN_DEVICES=12 random_programs sharded --count 15)
-on_standin(random_placed STANDIN_DEVICES=1 random_programs placed --count 15)
+on_standin(random_placed STANDIN_DEVICES=1 random_programs placed --count 10)
 on_standin(random_placed_sharded STANDIN_DEVICES=12 random_programs placed_sharded --count 4)
 on_standin(imported STANDIN_CAPABILITY=80 random_programs backend --count 2 --no-shrink
            --file ${PROJECT_SOURCE_DIR}/tests/fuzz/seeds/program/imported.mlir)

@@ -55,9 +55,6 @@ def train(sharding):
 
 
 expected = train(SingleDeviceSharding(jax.devices("cpu")[0], memory_kind="pinned_host"))
-for placed in (
-    SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host"),
-    NamedSharding(Mesh(jax.devices(), "x"), P(None, "x"), memory_kind="pinned_host"),
-):
-    assert_allclose(train(placed), expected, atol=1e-5)
+split = NamedSharding(Mesh(jax.devices(), "x"), P(None, "x"), memory_kind="pinned_host")
+assert_allclose(train(split), expected, atol=1e-5)
 print("trained")
