@@ -26,15 +26,17 @@ typedef struct {
     {at, size, offsetof(type, member), MEMBER_SIZE(type, member)},
 #define FIELD_MATCHES(type, at, size, member) \
     &&(at) == offsetof(type, member) && (size) == MEMBER_SIZE(type, member)
+#define FIELD_FITS(record_size, offset, size, member) &&(offset) + (size) <= (record_size)
 #define FIELD_BYTES(type, at, size, member) +MEMBER_SIZE(type, member)
 
 /* FIELDS(F, type) calls F(type, stored offset, stored size, member) for each field. */
-#define RECORD_FORMAT(name, type, size, FIELDS)                                           \
-    _Static_assert(sizeof(type) == 0 FIELDS(FIELD_BYTES, type),                           \
-                   "each member of " #type " is stored");                                 \
-    static const field_format name##_fields[] = {FIELDS(FIELD_ROW, type)};                \
-    static const record_format name = {size, sizeof(type),                                \
-                                       sizeof(type) == (size)FIELDS(FIELD_MATCHES, type), \
+#define RECORD_FORMAT(name, type, size, FIELDS)                                               \
+    _Static_assert(sizeof(type) == 0 FIELDS(FIELD_BYTES, type),                               \
+                   "each member of " #type " is stored");                                     \
+    _Static_assert(1 FIELDS(FIELD_FITS, size), "each field of " #name " is within its size"); \
+    static const field_format name##_fields[] = {FIELDS(FIELD_ROW, type)};                    \
+    static const record_format name = {size, sizeof(type),                                    \
+                                       sizeof(type) == (size)FIELDS(FIELD_MATCHES, type),     \
                                        COUNT_OF(name##_fields), name##_fields}
 
 typedef struct {

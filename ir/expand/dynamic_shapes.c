@@ -184,7 +184,8 @@ ir_value *import_dynamic_op(ir_builder *builder, int kind, const char *name, ir_
     }
     default: break;
     }
-    check_shape(builder, name, in[--request.operands.count], result);
+    const ir_value *shape = in[--request.operands.count];
+    if (!request.types_are_hints) check_shape(builder, name, shape, result); /* else it gave it */
     request.op = IR_RESHAPE;
     if (kind == IMPORT_DYNAMIC_BROADCAST) request.op = IR_BROADCAST;
     if (kind == IMPORT_DYNAMIC_IOTA) request.op = IR_IOTA;

@@ -110,27 +110,48 @@ static void describe_call(void *data) {
             array_signature(call->memory, call->context, call->module->main->results.at[i]->type);
 }
 
+static double bytes_of(ir_values values) {
+    double bytes = 0;
+    EACH (i, values) bytes += (double)ir_bytes(values.at[i]->type);
+    return bytes;
+}
+
+static double port_bytes(const ir_module *module) {
+    return bytes_of(ir_parameters(module->main)) + bytes_of(module->main->results);
+}
+
+/* A bound may be only a limit that no call comes near. */
+static wf_status check_waste(const padding_job *job) {
+    const double much_bytes = 1 << 30, most_growth = 16;
+    double padded = port_bytes(job->made.module);
+    if (padded <= much_bytes || padded <= most_growth * port_bytes(job->call->module)) return WF_OK;
+    return error_set(WF_ERROR_LIMIT, "its arguments and results take %.0f bytes at its bounds",
+                     padded);
+}
+
 /* Whatever goes wrong at the bounds, the exact sizes may still do. */
-static bool can_be_padded(padding_job *job) {
+static wf_executable *find_padded(padding_job *job) {
     saved_error earlier;
     error_save(&earlier);
     wf_status status = error_try(list_arguments, job);
     if (!status) status = trace_for_comparison(job);
     if (!status) status = stack_try(STACK_FOR_PASSES, pad, job);
-    if (status)
+    if (!status) status = check_waste(job);
+    wf_executable *padded = status ? NULL : cache_acquire_with(&job->key, build_padded, job);
+    if (!padded)
         context_log(job->call->context, LOG_COMPILE, "%s: compiled for its exact sizes: %s",
                     job->call->name, wf_last_error());
     error_restore(&earlier);
-    return !status;
+    return padded;
 }
 
 wf_status executable_share_padded(wf_executable *executable) {
     if (!shard_why_not(executable->module)) return WF_OK;
     padding_job job = {executable, .memory = executable->module->memory};
     wf_status status = WF_OK;
-    if (can_be_padded(&job)) {
-        executable->padded = cache_acquire_with(&job.key, build_padded, &job);
-        status = executable->padded ? error_try(describe_call, &job) : wf_last_status();
+    executable->padded = find_padded(&job);
+    if (executable->padded) {
+        status = error_try(describe_call, &job);
         arena_release(job.memory);
         executable->module = NULL;
     }

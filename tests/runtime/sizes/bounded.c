@@ -16,7 +16,7 @@ static wf_value table_of(int64_t rows) {
 
 /* Some are past the end of any size. */
 static wf_value indices_from(wf_value x) {
-    return wf_cast(wf_mul(wf_abs(x), wf_float(1.2 * BOUND)), WF_I32);
+    return wf_cast(wf_mul(wf_abs(x), wf_float(1.2 * (double)BOUND)), WF_I32);
 }
 
 static void reductions(const wf_value *in, wf_value *out, void *user) {
@@ -252,6 +252,18 @@ Test(bounded, an_argument_that_is_not_padded_is_still_donated) {
     assert_ramp(result, 0, 1);
     wf_array_release(result);
     arrays_release(in, 2);
+    wf_jit_release(jit);
+    wf_context_release(context);
+}
+
+Test(bounded, a_bound_far_above_the_size_takes_no_memory) {
+    wf_context *context = CONTEXT("memory_limit=1MB");
+    wf_jit *jit = wf_jit_create(context, double_one, 1, 1, NULL);
+    ASSERT_OK(wf_jit_set_bound(jit, "0", 0, INT32_MAX));
+    wf_array *x = ramp(context, 5, 1), *result = call_one(jit, x, NULL);
+    assert_ramp(result, 2, 2);
+    wf_array_release(result);
+    wf_array_release(x);
     wf_jit_release(jit);
     wf_context_release(context);
 }
