@@ -57,11 +57,14 @@ static int64_t common_rows(const launch_builder *c, const launch *l, const stage
     return 0;
 }
 
+/* Launches that have moved up may share a position, and then run in any order. */
+static bool may_run_after(const launch *source, const launch *l) {
+    return source && source != l && source->position >= l->position;
+}
+
 static bool is_after_inputs(const launch_builder *c, const launch *l, const stage *s) {
-    EACH (i, s->inputs) {
-        const launch *source = launch_of(c, s->inputs.at[i]);
-        if (source && source->position > l->position) return false;
-    }
+    EACH (i, s->inputs)
+        if (may_run_after(launch_of(c, s->inputs.at[i]), l)) return false;
     return true;
 }
 
@@ -84,7 +87,7 @@ static bool can_go_before(const launch_builder *c, const launch *later, const la
 static bool can_be_after_inputs(const launch_builder *c, const launch *l, const stage *s) {
     EACH (i, s->inputs) {
         const launch *source = launch_of(c, s->inputs.at[i]);
-        if (!source || source->position <= l->position) continue;
+        if (!may_run_after(source, l)) continue;
         if (!can_go_before(c, source, l)) return false;
         EACH (j, source->stages)
             if (stage_output_bytes(source->stages.at[j]) > stage_points(s) / FAR_SMALLER)
@@ -101,7 +104,7 @@ static void put_after_inputs(launch_builder *c, launch *l, const stage *s) {
     }
     EACH (i, s->inputs) {
         launch *source = launch_of(c, s->inputs.at[i]);
-        if (source && source->position > l->position) source->position = l->position - 1;
+        if (may_run_after(source, l)) source->position = l->position - 1;
     }
 }
 

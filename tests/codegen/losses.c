@@ -40,3 +40,19 @@ Test(losses, picked_labels_give_the_interpreters_gradient) {
         assert_near_interpreter(&program, "native");
     }
 }
+
+/* The last two reductions move up before the first, which the sum holds in place. */
+static void share_small_factors(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value most = wf_max(in[0], WF_AXES(1));
+    wf_value scale = wf_expand_dims(wf_sum(in[1], WF_AXES(1)), 1);
+    wf_value shift = wf_expand_dims(wf_max(in[2], WF_AXES(1)), 1);
+    out[0] = wf_sum(wf_flip(most, WF_AXES(0)), WF_ALL);
+    out[1] = wf_add(wf_mul(wf_sub(in[0], wf_expand_dims(most, 1)), scale), shift);
+    out[2] = wf_add(wf_mul(in[3], scale), shift);
+}
+
+Test(losses, a_stage_follows_all_of_its_inputs_that_moved_up_together) {
+    traced program = {share_small_factors, {{64, 64}, {64, 72}, {64, 80}, {64, 88}}, .results = 3};
+    assert_near_interpreter(&program, "native");
+}
