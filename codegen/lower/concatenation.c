@@ -4,6 +4,8 @@
 
 #include "codegen/kernel_op.h"
 
+enum { MOST_FOLDED_PARTS = 4, MOST_FOLDED_ELEMENTS = 16 };
+
 static int64_t elements_from(ir_type type, int64_t dimension) {
     return ir_elements((ir_type){type.dtype, type.rank - (int)dimension, type.dims + dimension});
 }
@@ -44,10 +46,37 @@ ir_value *write_each_part(ir_builder *b, ir_values parts, int64_t along, ir_type
     return whole;
 }
 
+static bool is_group_of(const lowering *state, const ir_value *part, const ir_node *whole) {
+    return ir_is(part, IR_CONCATENATE) && state->uses[part->id] == 1 &&
+           part->region == whole->results.at[0]->region &&
+           ir_attr(part->node, CONCATENATE_DIMENSION) == ir_attr(whole, CONCATENATE_DIMENSION);
+}
+
+/* JAX stacks many arrays in groups of 16, and each group would be stored and copied again. This
+ * gives the new values of the arrays themselves, or none if the node is no such stack. */
+static ir_values leaves_of_stack(ir_rewriter *rewriter, const ir_node *node) {
+    const ir_value *first = node->operands.at[0];
+    if (!is_group_of(rewriter->user, first, node) ||
+        first->node->operands.count <= MOST_FOLDED_PARTS)
+        return (ir_values){0};
+    LIST(ir_value *) leaves = {0};
+    EACH (i, node->operands) {
+        ir_values group = {1, &node->operands.at[i]};
+        if (is_group_of(rewriter->user, group.at[0], node)) group = group.at[0]->node->operands;
+        EACH (j, group) {
+            if (!ir_type_equal(group.at[j]->type, first->node->operands.at[0]->type))
+                return (ir_values){0};
+            PUSH(rewriter->builder->module->memory, leaves, group.at[j]);
+        }
+    }
+    return ir_rewrite_values(rewriter, (ir_values){leaves.count, leaves.at});
+}
+
 bool lower_concatenate(ir_rewriter *rewriter, const ir_node *node, ir_values parts,
                        ir_value **results) {
-    enum { MOST_FOLDED_PARTS = 4, MOST_FOLDED_ELEMENTS = 16 };
     ir_type type = node->results.at[0]->type;
+    ir_values leaves = leaves_of_stack(rewriter, node);
+    if (leaves.count) parts = leaves;
     if (parts.count <= MOST_FOLDED_PARTS || ir_elements(type) <= MOST_FOLDED_ELEMENTS) return false;
     int64_t along = ir_attr(node, CONCATENATE_DIMENSION);
     if (kernel_op_of(target_of(rewriter), IR_JOIN_COLUMNS) && are_columns(parts, along))

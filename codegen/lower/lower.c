@@ -5,6 +5,7 @@
 #include "codegen/kernel_op.h"
 #include "codegen/lower/loops/loops.h"
 #include "codegen/lower/picks.h"
+#include "codegen/lower/regular.h"
 #include "codegen/lower/updates/updates.h"
 #include "ir/passes.h"
 #include "ir/query.h"
@@ -26,7 +27,12 @@ static bool lower_for_any_target(ir_rewriter *rewriter, const ir_node *node, ir_
     case IR_CONVOLUTION: return lower_convolution(rewriter, node, operands, results);
     case IR_REDUCE: return lower_reduce(rewriter, node, operands, results);
     case IR_REDUCE_WINDOW: return lower_reduce_window(rewriter, node, operands, results);
-    case IR_GATHER: return lower_sparse_gather(rewriter, node, operands, results);
+    case IR_GATHER:
+        return lower_sparse_gather(rewriter, node, operands, results) ||
+               lower_regular_gather(rewriter, node, operands, results) ||
+               lower_choice(rewriter, node, operands, results);
+    case IR_REMAINDER: return lower_remainder(rewriter, node, operands, results);
+    case IR_COMPARE: return lower_sign_test(rewriter, node, operands, results);
     case IR_SCATTER:
         return lower_scatter_to_rows(rewriter, node, operands, results) ||
                lower_scatter(rewriter, node, operands, results);

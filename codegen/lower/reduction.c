@@ -212,9 +212,38 @@ static bool combine_stacked(const combiner *how, const ir_node *node, ir_values 
     return give_narrowed(b, node, IR_VALUES(all), results);
 }
 
+/* The op by which a reducer combines one of its pairs with no help from the others, or IR_OP_COUNT.
+ */
+static ir_op own_combiner_op(const ir_region *region, int position) {
+    ir_value *pair[] = {region->parameters.at[position],
+                        region->parameters.at[region->results.count + position]};
+    ir_region alone = {.parameters = {.at = pair, .count = 2},
+                       .results = {1, &region->results.at[position]}};
+    return ir_combiner_op(&alone);
+}
+
+/* Results that have nothing to do with each other, such as a minimum and a maximum, are plain
+ * reductions, which may take any order. Fusion puts them in one loop again. */
+static bool reduce_apart(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                         ir_value **results) {
+    int count = node->results.count;
+    if (count == 1) return false;
+    EACH (i, node->results)
+        if (own_combiner_op(node->regions[0], i) == IR_OP_COUNT) return false;
+    EACH (i, node->results) {
+        combiner how = {rewriter, own_combiner_op(node->regions[0], i), NULL};
+        ir_values own =
+            widen_for_combining(&how, IR_VALUES(operands.at[i], operands.at[count + i]));
+        ir_value *wide = reduce_in_blocks(&how, own, node->attrs[REDUCE_DIMENSIONS], true).at[0];
+        results[i] = ir_convert(rewriter->builder, wide, node->results.at[i]->type.dtype);
+    }
+    return true;
+}
+
 bool lower_reduce(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                   ir_value **results) {
     if (unroll_search(rewriter, node, operands, results)) return true;
+    if (reduce_apart(rewriter, node, operands, results)) return true;
     combiner how = combiner_for(rewriter, node);
     if (combine_stacked(&how, node, operands, results)) return true;
     ir_values wide = reduce_in_blocks(&how, widen_for_combining(&how, operands),
