@@ -100,3 +100,17 @@ Test(threads, scatters_are_shared) {
                     40);
     assert_speedups(&(traced){sum_segments, .shapes = {{65536}, {1 << 19}, {1 << 19}}}, 7, 7);
 }
+
+/* The product's rows are chained in groups of 53, which its tiles do not divide. */
+static void band_by_groups(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value band = wf_tril(wf_ones(WF_F32, WF_DIMS((int64_t)17 * 53, wf_dim(in[0], 0))), 0);
+    wf_value groups = wf_reshape(wf_matmul(band, in[0]), WF_DIMS(17, -1));
+    out[0] = wf_sub(groups, wf_expand_dims(wf_max(groups, WF_AXES(1)), 1));
+}
+
+Test(threads, a_banded_product_is_the_same_however_its_rows_are_cut) {
+    traced product = {band_by_groups, {{900, 96}}};
+    cr_assert_eq(count_in_dump(&product, "kernels", "x86-64-v4", "zeros outside a band"), 1);
+    assert_same_results(&product, "threads=1", "threads=7", true);
+}

@@ -425,7 +425,8 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
 
     stage_kernel made = cpu_finish(e, batches * rows, rows_are_panels(s) ? 1 : c.rows);
     made.rows.slices = slice ? ceil_divide(c.m, slice) : 0;
-    made.rows.is_granule_optional = c.m % c.rows != 0;
+    /* Bands are found for tiles that start at multiples of their height. */
+    made.rows.is_granule_optional = c.m % c.rows != 0 && c.tiling[TILING_SKIPS] != SKIPS_BY_ROWS;
     bool rereads_panels = c.chunk || c.group_panels < c.panels;
     if ((rereads_panels || c.packed_rows) && !rows_are_panels(s))
         made.rows.fewest = min_i64(TILES_IN_A_PACKED_BLOCK * c.rows,
