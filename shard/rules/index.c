@@ -170,10 +170,21 @@ void rule_for_gather(op_rule *rule) {
     rule->work = (double)ir_elements(rule_type(rule, 2));
 }
 
+/* Whether some device's block of an input has both real elements and padding. */
+static bool has_ragged_block(const local_op *op, int term) {
+    ir_type whole = rule_type(op->rule, term), block = op->inputs[term]->type;
+    for (int d = 0; d < whole.rank; d++)
+        if (block.dims[d] && whole.dims[d] % block.dims[d]) return true;
+    return false;
+}
+
 static void local_scatter(local_op *op) {
     int count = op->node->results.count;
+    ir_ints *attrs = local_attrs(op);
+    /* Indices in the padding are neither sorted nor unique. */
+    if (has_ragged_block(op, count)) attrs[SCATTER_SORTED] = attrs[SCATTER_UNIQUE] = IR_NO_INTS;
     localize_indices(op, count, count + 1, NULL);
-    local_rebuild(op, NULL);
+    local_rebuild(op, attrs);
 }
 
 /* Updates may be shared out only if the devices' results can be combined afterwards. */

@@ -120,6 +120,30 @@ Test(ops, setting_an_interior_exchanges_one_element) {
         "collective_permute(x) f32[1]");
 }
 
+static const char *sharded_segment_sum(int count) {
+    const char *source = arena_format(
+        memory,
+        "func.func @main(%%u: tensor<%dxf32>, %%x: tensor<3xf32>) -> tensor<3xf32> {\n"
+        "%%i = stablehlo.iota dim = 0 : tensor<%dxi32>\n"
+        "%%r = \"stablehlo.scatter\"(%%x, %%i, %%u) <{scatter_dimension_numbers = "
+        "#stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], "
+        "index_vector_dim = 1>, indices_are_sorted = true, unique_indices = true}> ({\n"
+        "^bb0(%%a: tensor<f32>, %%b: tensor<f32>):\n"
+        "%%c = stablehlo.add %%a, %%b : tensor<f32>\n"
+        "stablehlo.return %%c : tensor<f32>\n"
+        "}) : (tensor<3xf32>, tensor<%dxi32>, tensor<%dxf32>) -> tensor<3xf32>\n"
+        "return %%r : tensor<3xf32> }",
+        count, count, count, count);
+    return ir_print(partition_checked(sharded("x=4", LIST_OF("x", ""), LIST_OF(""), source)));
+}
+
+Test(ops, padded_indices_of_a_scatter_are_not_declared_sorted_or_unique) {
+    const char *even = sharded_segment_sum(400), *padded = sharded_segment_sum(399);
+    cr_assert(strstr(even, "indices_are_sorted") && strstr(even, "unique_indices"), "%s", even);
+    cr_assert(!strstr(padded, "indices_are_sorted") && !strstr(padded, "unique_indices"), "%s",
+              padded);
+}
+
 Test(ops, a_convolution_exchanges_its_halo) {
     expect_collectives(
         sharded("x=4", LIST_OF("_,x", ""), LIST_OF("_,x"),
