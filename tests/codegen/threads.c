@@ -114,3 +114,19 @@ Test(threads, a_banded_product_is_the_same_however_its_rows_are_cut) {
     cr_assert_eq(count_in_dump(&product, "kernels", "x86-64-v4", "zeros outside a band"), 1);
     assert_same_results(&product, "threads=1", "threads=7", true);
 }
+
+static void mix_rows_and_multiply(const wf_value *in, wf_value *out, void *weights) {
+    wf_value mixed = wf_tanh(wf_mul(wf_flip(in[0], WF_AXES(1)), in[0]));
+    out[0] = wf_matmul(mixed, *(const wf_value *)weights);
+}
+
+static void mix_twice(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value weights = in[1];
+    wf_fori(wf_int(0), wf_int(2), mix_rows_and_multiply, &weights, 1, in, out);
+}
+
+Test(threads, a_product_that_overwrites_its_chains_input_is_not_sliced) {
+    traced loop = {mix_twice, {{8, 50, 384}, {8, 384, 384}}};
+    assert_same_results(&loop, "threads=1", "threads=29", true);
+}

@@ -373,6 +373,8 @@ static int64_t slice_rows(const contraction *c) {
     if (!rows_are_panels(s) || s->domain.at[0] * c->panels >= ENOUGH_PANELS) return 0;
     if (stage_points(s) < LEAST_MULTIPLY_ADDS / c->rhs->type.dims[2]) return 0;
     if (l->stages.count > 2 || l->stages.at[l->stages.count - 1] != s) return 0;
+    /* In a chain of whole matrices, the result may overwrite what another slice has yet to read. */
+    if (l->rows && l->rows != s->domain.at[0] * c->panels) return 0;
     const stage *first = l->stages.at[0];
     for (int i = 0; first != s && i < first->outputs.count; i++)
         if (!c->e->fused->facts[first->outputs.at[i]->id].in_block) return 0;
