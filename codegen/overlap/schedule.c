@@ -204,16 +204,16 @@ static bool waits_for_running(const task *own) {
 static void place_all(scheduler *c, int count) {
     for (int first = 0; first < count;) {
         start_what_is_ready(c);
-        task *own = &c->tasks[first];
-        if (own->state != TASK_WAITING) {
+        task *next = &c->tasks[first];
+        if (next->state != TASK_WAITING) {
             first++;
-        } else if (!waits_for_running(own)) {
-            place(c, own);
-        } else if ((own = find_ready_work(c, first, count))) {
-            place(c, own);
-        } else {
-            end_oldest(c);
+            continue;
         }
+        if (waits_for_running(next)) next = find_ready_work(c, first, count);
+        if (next)
+            place(c, next);
+        else
+            end_oldest(c);
     }
     while (c->ended < c->started) end_oldest(c);
 }
