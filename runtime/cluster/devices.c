@@ -113,6 +113,7 @@ static void keep_own_gpus(arena *memory, cluster *link, device_table all) {
             continue;
         }
         if (device->backend->stop) device->backend->stop(device);
+        free(device->host_memory);
         free(device);
     }
     context->devices.count = kept;
