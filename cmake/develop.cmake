@@ -45,7 +45,9 @@ function(weft_add_programs folder library)
   set(programs ${targets} PARENT_SCOPE)
 endfunction()
 
-weft_add_programs(bench weft_internal)
+if(NOT WEFT_SANITIZE) # whose timings would mean nothing
+  weft_add_programs(bench weft_internal)
+endif()
 weft_add_programs(tools weft_shared)
 weft_add_programs(examples weft_shared)
 foreach(example ${programs})

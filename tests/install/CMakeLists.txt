@@ -7,3 +7,4 @@ foreach(way prefix deb git)
                   ${PROJECT_BINARY_DIR})
   endif()
 endforeach()
+set_tests_properties(install_deb install_git PROPERTIES LABELS packages) # for ./dev packages
