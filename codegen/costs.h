@@ -108,10 +108,12 @@ typedef struct {
 
 /* For grids of threads. */
 typedef struct {
-    int64_t shared_bytes;   /* of a block's shared memory that chained stages may use */
-    int64_t blocks_to_fill; /* the processor */
-    int64_t few_points;     /* a launch with no more need not fill it */
-    int64_t thread_points;  /* of a row, for each thread of its team */
+    int64_t shared_bytes;       /* of a block's shared memory that chained stages may use */
+    int64_t block_shared_bytes; /* all that a block may have, which is all its multiprocessor's */
+    int64_t multiprocessors;    /* of a typical GPU of its kind */
+    int64_t blocks_to_fill;     /* the processor */
+    int64_t few_points;         /* a launch with no more need not fill it */
+    int64_t thread_points;      /* of a row, for each thread of its team */
     int64_t vector_stage_cost, large_tile_cost; /* the most at which a stage's code is copied so */
     int64_t ordered_updates; /* colliding ones that a thread applies in turn, before atomics win */
     int64_t update_elements; /* of a pass over an array, that take as long as one such update */

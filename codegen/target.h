@@ -17,6 +17,8 @@ typedef enum {
     HAS_F16_CONVERSION = 1 << 2, /* K_CONVERT between f16 and f32 */
     HAS_SCALE = 1 << 3,
     HAS_RSQRT_14 = 1 << 4,
+    HAS_BF16_CONVERSION = 1 << 24, /* K_TO_BF16 */
+    HAS_ASYNC_COPIES = 1 << 25,    /* from global to shared memory */
     /* What is cheap. */
     HAS_SIMD = 1 << 5,            /* a vector's lanes share a register, and an instruction's time */
     HAS_FULL_SHUFFLES = 1 << 6,   /* any lanes of two registers, in one instruction */

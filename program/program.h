@@ -51,6 +51,7 @@ typedef struct {
     program_span buffers;    /* in `numbers` */
     int32_t rows_per_row;    /* on a CPU: the function's rows in each of the launch's */
     int32_t blocks, threads; /* on a GPU, where each buffer is a parameter, aligned to 16 bytes */
+    int32_t shared_bytes;    /* there, of a block's dynamic shared memory */
 } program_kernel;
 
 /* A call out of the program, to a function that the runtime finds by name. */

@@ -73,7 +73,8 @@ typedef struct {
     F(type, 8, 4, buffers.count) \
     F(type, 12, 4, rows_per_row) \
     F(type, 16, 4, blocks)       \
-    F(type, 20, 4, threads)
+    F(type, 20, 4, threads)      \
+    F(type, 24, 4, shared_bytes)
 
 #define CALL_FIELDS(F, type)        \
     F(type, 0, 4, name)             \
@@ -99,7 +100,7 @@ typedef struct {
 RECORD_FORMAT(fact_record, image_facts, 72, FACT_FIELDS);
 RECORD_FORMAT(buffer_record, program_buffer, 32, BUFFER_FIELDS);
 RECORD_FORMAT(step_record, program_step, 160, STEP_FIELDS);
-RECORD_FORMAT(kernel_record, program_kernel, 24, KERNEL_FIELDS);
+RECORD_FORMAT(kernel_record, program_kernel, 28, KERNEL_FIELDS);
 RECORD_FORMAT(call_record, program_call, 24, CALL_FIELDS);
 RECORD_FORMAT(function_record, program_function, 8, FUNCTION_FIELDS);
 RECORD_FORMAT(object_record, program_object, 16, OBJECT_FIELDS);

@@ -1,6 +1,7 @@
 /* A GPU's launches: which stages share one, and its step. */
 #include "codegen/gpu/gpu.h"
 
+#include "codegen/gpu/instructions.h"
 #include "codegen/plan/planner.h"
 #include "support/integer.h"
 
@@ -51,4 +52,5 @@ void gpu_plan_launch(planner *p, const launch *l) {
     program_kernel *added = add_kernel(p, step, &planned);
     added->blocks = (int32_t)planned.shape.grid.blocks;
     added->threads = (int32_t)planned.shape.grid.threads;
+    added->shared_bytes = (int32_t)dynamic_shared_bytes(planned.scratch_bytes);
 }

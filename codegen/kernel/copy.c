@@ -71,6 +71,8 @@ kernel *k_copy(arena *memory, const kernel *original, k_changer *change, void *d
     kernel *k = k_create(memory, original->target);
     k->buffer_count = original->buffer_count;
     k->scratch_bytes = original->scratch_bytes;
+    k->block_threads = original->block_threads;
+    k->resident_blocks = original->resident_blocks;
     EACH (i, original->notes)
         PUSH(k->memory, k->notes, arena_format(memory, "%s", original->notes.at[i]));
     copy_block(&(copier){k, change, data, NEW_ARRAY(k->memory, k_value *, original->value_count)},

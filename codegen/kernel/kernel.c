@@ -198,6 +198,8 @@ hash128 k_finish(kernel *k) {
     compact(k, k->top, &record);
     text_append(&record, &k->buffer_count, sizeof k->buffer_count);
     text_append(&record, &k->scratch_bytes, sizeof k->scratch_bytes);
+    text_append(&record, &k->block_threads, sizeof k->block_threads);
+    text_append(&record, &k->resident_blocks, sizeof k->resident_blocks);
     hash128 hash = hash_bytes(text_string(&record), record.size);
     arena_release(record.memory);
     return hash;

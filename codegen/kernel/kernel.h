@@ -68,6 +68,8 @@ struct kernel {
     table shared; /* pure values by their contents */
     int value_count, buffer_count;
     int64_t scratch_bytes;
+    /* In a grid: a block's threads, and how many blocks' registers must fit a processor, or 0. */
+    int block_threads, resident_blocks;
     LIST(const char *) notes;
 };
 

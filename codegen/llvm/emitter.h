@@ -13,6 +13,7 @@ typedef struct {
     LLVMBuilderRef builder;
     LLVMValueRef function;
     LLVMValueRef scratch; /* the address of the function's */
+    arena *memory;        /* for temporaries, which last as long as the function is being emitted */
     LLVMValueRef *values; /* by kernel value id */
     bool has_variables;   /* in any function so far */
 } emitter;

@@ -73,6 +73,7 @@ static void emit_module(compilation *c) {
     EACH (i, c->unit->kernels) {
         named_kernel next = c->unit->kernels.at[i];
         arena *scratch = arena_child(c->out->memory);
+        c->e.memory = scratch;
         c->e.values = NEW_ARRAY(scratch, LLVMValueRef, next.body->value_count);
         llvm_emit_function(&c->e, next.body, next.name);
         arena_release(scratch);

@@ -35,6 +35,8 @@ static k_value *narrow_to_f16(k_value *x) {
 }
 
 static k_value *narrow_to_bf16(k_value *x) {
+    if (has(x, HAS_BF16_CONVERSION) && x->op != K_CONSTANT)
+        return k_pure(K_TO_BF16, WF_BF16, x, NULL, NULL, 0);
     k_value *bits = bits_of(x);
     k_value *quiet = k_or(shifted_right(bits, 16), like(bits, 0x40));
     return k_bitcast(k_convert(k_select(is_nan(x), quiet, drop_bits(bits, 16)), WF_U16), WF_BF16);

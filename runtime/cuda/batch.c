@@ -35,7 +35,8 @@ static wf_status launch_kernel(const gpu_program *loaded, CUstream stream,
     void *parameters[MOST_KERNEL_BUFFERS];
     EACH (i, kernel->buffers) parameters[i] = (void *)&addresses[i];
     return DRIVER(cuLaunchKernel, loaded->functions[kernel->function], (unsigned)kernel->blocks, 1,
-                  1, (unsigned)kernel->threads, 1, 1, 0, stream, parameters, NULL);
+                  1, (unsigned)kernel->threads, 1, 1, (unsigned)kernel->shared_bytes, stream,
+                  parameters, NULL);
 }
 
 static wf_status issue(const gpu_program *loaded, CUstream stream, const program_step *step,

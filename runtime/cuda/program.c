@@ -30,6 +30,13 @@ static wf_status load_module(gpu_program *loaded) {
         if (DRIVER(cuModuleGetFunction, &loaded->functions[i], module,
                    compiled->strings.at + compiled->functions.at[i].name))
             return wf_last_status();
+    EACH (i, compiled->kernels) {
+        const program_kernel *kernel = &compiled->kernels.at[i];
+        if (kernel->shared_bytes &&
+            DRIVER(cuFuncSetAttribute, loaded->functions[kernel->function],
+                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel->shared_bytes))
+            return wf_last_status();
+    }
     return WF_OK;
 }
 

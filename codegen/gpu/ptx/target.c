@@ -14,6 +14,19 @@ static const struct {
     uint64_t features;
 } generations[] = {{90, PTX_SM_80 | PTX_SM_90}, {80, PTX_SM_80}, {75, 0}};
 
+/* From that capability up to the next row's. Shared memory is from the CUDA Programming Guide's
+ * table of technical specifications, and the multiprocessors are those of the GPU named. */
+static const struct {
+    int capability, block_shared_kib, multiprocessors;
+} sizes[] = {
+    {110, 99, 170},  /* RTX 5090, and the least that a later one is likely to have */
+    {100, 227, 148}, /* B200 */
+    {90, 227, 132},  /* H100 */
+    {86, 99, 128},   /* RTX 4090 */
+    {80, 163, 108},  /* A100 */
+    {75, 64, 40},    /* T4 */
+};
+
 /* The shapes of mma.sync, the best first. */
 static const struct {
     uint64_t features;
@@ -32,16 +45,25 @@ static void describe(int capability, uint64_t features, codegen_target *target) 
                                .llvm = &ptx_llvm,
                                .assembly_ending = "ptx"};
     snprintf(target->name, sizeof target->name, "sm_%d", capability);
+    if (features & PTX_SM_80) target->capabilities |= HAS_BF16_CONVERSION | HAS_ASYNC_COPIES;
     gpu_complete_target(target);
     for (int i = 0; i < COUNT_OF(tensor_cores); i++)
         if (!(tensor_cores[i].features & ~features))
             target_add_matrix_instruction(target, tensor_cores[i].instruction);
 }
 
+static void set_sizes(int capability, grid_costs *costs) {
+    int row = 0;
+    while (capability < sizes[row].capability) row++;
+    costs->block_shared_bytes = (int64_t)sizes[row].block_shared_kib << 10;
+    costs->multiprocessors = sizes[row].multiprocessors;
+}
+
 wf_status ptx_target(int capability, codegen_target *target) {
     for (int i = 0; i < COUNT_OF(generations); i++) {
         if (capability < generations[i].capability) continue;
         describe(generations[i].capability, generations[i].features, target);
+        set_sizes(capability, &target->costs.grid);
         return WF_OK;
     }
     return error_set(WF_ERROR_UNSUPPORTED, "sm_%d is too old: Weft needs sm_75 or later",
