@@ -72,7 +72,9 @@ enum {
     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
 };
+enum { CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8 };
 
 #pragma GCC visibility push(default)
 
@@ -128,6 +130,7 @@ CUresult cuModuleLoadDataEx(CUmodule *handle, const void *image, unsigned option
                             const int *options, void **values);
 CUresult cuModuleUnload(CUmodule handle);
 CUresult cuModuleGetFunction(CUfunction *found, CUmodule handle, const char *name);
+CUresult cuFuncSetAttribute(CUfunction handle, int attribute, int value);
 CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream on, void **parameters, void **extra);

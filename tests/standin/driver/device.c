@@ -113,6 +113,14 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
+/* From the programming guide's table of compute capabilities. */
+int device_shared_bytes(void) {
+    long capability = settings()->capability;
+    if (capability < 80) return 64 << 10;
+    if (capability == 80 || capability == 87) return 163 << 10;
+    return capability >= 90 && capability < 120 ? 227 << 10 : 99 << 10;
+}
+
 CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
     ENTER(NEEDS_INIT);
     TRY(check_device(device));
@@ -120,6 +128,9 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
     switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *value = PTX_MOST_THREADS; break;
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: *value = PTX_MOST_SHARED_BYTES; break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
+        *value = device_shared_bytes();
+        break;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: *value = PTX_WARP; break;
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *value = 4; break;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *value = capability / 10; break;

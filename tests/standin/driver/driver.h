@@ -32,6 +32,8 @@ typedef struct CUctx_st {
 extern context *contexts;
 extern int device_count; /* 0 before cuInit */
 CUresult check_device(CUdevice device);
+/* The most that a block can have, once its function has asked. */
+int device_shared_bytes(void);
 
 /* context.c */
 context *current_context(void);

@@ -9,6 +9,7 @@ typedef struct {
     const ptx_kernel *kernel;
     context *context;
     CUfunction handle; /* NULL until it is asked for, and once it is destroyed */
+    size_t most_dynamic_bytes;
 } function;
 
 typedef struct {
@@ -99,14 +100,28 @@ CUresult cuModuleGetFunction(CUfunction *found, CUmodule handle, const char *nam
         if (strcmp(kernel->name, name)) continue;
         function *f = &m->functions[i];
         if (!f->handle)
-            *f = (function){kernel, m->context, handle_create(function_destroy, f, m->context)};
+            *f = (function){kernel, m->context, handle_create(function_destroy, f, m->context),
+                            PTX_MOST_SHARED_BYTES - kernel->shared_bytes};
         *found = f->handle;
         return CUDA_SUCCESS;
     }
     return CUDA_ERROR_NOT_FOUND;
 }
 
-static CUresult check_limits(const ptx_launch *launch, unsigned shared_bytes) {
+CUresult cuFuncSetAttribute(CUfunction handle, int attribute, int value) {
+    ENTER(NEEDS_CONTEXT);
+    function *f = handle_find(function_destroy, handle);
+    if (!f) return CUDA_ERROR_INVALID_HANDLE;
+    if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+        return standin_refuse(CUDA_ERROR_INVALID_VALUE, "no attribute %d", attribute);
+    if (value < 0 || value > device_shared_bytes() - (int)f->kernel->shared_bytes)
+        return standin_refuse(CUDA_ERROR_INVALID_VALUE, "%s cannot have %d more shared bytes",
+                              f->kernel->name, value);
+    f->most_dynamic_bytes = (size_t)value;
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_limits(const ptx_launch *launch, const function *f) {
     static const uint32_t largest_grid[] = {INT32_MAX, 65535, 65535};
     static const uint32_t largest_block[] = {PTX_MOST_THREADS, PTX_MOST_THREADS, 64};
     const ptx_kernel *kernel = launch->kernel;
@@ -114,7 +129,7 @@ static CUresult check_limits(const ptx_launch *launch, unsigned shared_bytes) {
     uint64_t threads = (uint64_t)block[0] * block[1] * block[2];
     bool fits = threads <= PTX_MOST_THREADS &&
                 (!kernel->most_threads || threads <= kernel->most_threads) &&
-                kernel->shared_bytes + shared_bytes <= PTX_MOST_SHARED_BYTES;
+                launch->dynamic_shared_bytes <= f->most_dynamic_bytes;
     for (int axis = 0; axis < 3; axis++)
         fits &= grid[axis] && grid[axis] <= largest_grid[axis] && block[axis] &&
                 block[axis] <= largest_block[axis] &&
@@ -122,8 +137,8 @@ static CUresult check_limits(const ptx_launch *launch, unsigned shared_bytes) {
     if (fits) return CUDA_SUCCESS;
     return standin_refuse(
         CUDA_ERROR_INVALID_VALUE,
-        "%s cannot have (%u,%u,%u) blocks of (%u,%u,%u) with %u more shared bytes", kernel->name,
-        grid[0], grid[1], grid[2], block[0], block[1], block[2], shared_bytes);
+        "%s cannot have (%u,%u,%u) blocks of (%u,%u,%u) with %zu more shared bytes", kernel->name,
+        grid[0], grid[1], grid[2], block[0], block[1], block[2], launch->dynamic_shared_bytes);
 }
 
 static CUresult run_launch(void *data, UNUSED CUdevice device) {
@@ -150,8 +165,9 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
                          f->context->device,
                          {grid_x, grid_y, grid_z},
                          {block_x, block_y, block_z},
-                         .is_reversed = settings()->is_reversed};
-    TRY(check_limits(&launch, shared_bytes));
+                         .is_reversed = settings()->is_reversed,
+                         .dynamic_shared_bytes = shared_bytes};
+    TRY(check_limits(&launch, f));
 
     queued_launch *queued = allocate(sizeof *queued + kernel->parameter_bytes);
     launch.parameters = queued->parameters;

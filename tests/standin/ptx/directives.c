@@ -6,13 +6,13 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_REGISTERS = 1 << 22, MOST_SCOPES = 64 };
+enum { MOST_REGISTERS = 1 << 22, MOST_SCOPES = 64, MOST_ALIGNMENT = 1024 };
 
 static void read_header(reader *r) {
     reader_expect(r, ".version");
     token number = reader_take(r);
     if (number.length != 3 || number.start[1] != '.') reader_fail(r, "expected a version");
-    int version = (number.start[0] - '0') * 10 + number.start[2] - '0';
+    int version = r->version = (number.start[0] - '0') * 10 + number.start[2] - '0';
     if (version > r->target.newest_version) {
         r->failure = CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
         reader_fail(r, "unsupported .version %.*s; the current version is %d.%d", SHOW(number),
@@ -78,7 +78,7 @@ static void read_initial_value(reader *r, symbol *s, const ptx_type *type) {
 }
 
 static void read_variable(reader *r, ptx_space space) {
-    size_t alignment = reader_accept(r, ".align") ? read_size(r, 256) : 0;
+    size_t alignment = reader_accept(r, ".align") ? read_size(r, MOST_ALIGNMENT) : 0;
     const ptx_type *type = read_type(r);
     if (type->class == TYPE_PREDICATE) reader_fail(r, "a predicate must be a register");
     /* What a pointer points at is only a hint. */
@@ -101,6 +101,28 @@ static void read_variable(reader *r, ptx_space space) {
         reader_expect(r, ";");
     }
     APPEND(r->symbols, s);
+}
+
+/* After ".extern". All such arrays start at one address, and the launch gives their size. */
+static void read_dynamic_shared(reader *r) {
+    reader_expect(r, ".shared");
+    size_t alignment = reader_accept(r, ".align") ? read_size(r, MOST_ALIGNMENT) : 0;
+    const ptx_type *type = read_type(r);
+    symbol s = {reader_name(r), .space = SPACE_SHARED};
+    s.alignment = alignment ? alignment : (size_t)type->bits / 8;
+    reader_expect(r, "[");
+    reader_expect(r, "]");
+    reader_expect(r, ";");
+    APPEND(r->symbols, s);
+}
+
+static void place_dynamic_shared(reader *r) {
+    if (!r->dynamic_addresses.count) return;
+    symbol all = {.alignment = r->dynamic_alignment};
+    size_t start = place_variable(&r->kernel->shared_bytes, &all);
+    for (size_t i = 0; i < r->dynamic_addresses.count; i++)
+        r->kernel->slots.items[r->dynamic_addresses.items[i]] += start;
+    r->dynamic_addresses.count = r->dynamic_alignment = 0;
 }
 
 static void read_statement(reader *r) {
@@ -211,6 +233,7 @@ static void read_kernel(reader *r) {
     r->symbols.count = outer_symbols;
     APPEND(kernel->code, (ptx_instruction){.skip_on = 1, .action = DO_EXIT, .line = r->line});
     resolve_branches(r);
+    place_dynamic_shared(r);
     check_room(r, "parameter space", kernel->parameter_bytes, PTX_MOST_PARAMETER_BYTES);
     check_room(r, "shared data", kernel->shared_bytes, PTX_MOST_SHARED_BYTES);
     check_room(r, "local data", kernel->local_bytes, PTX_MOST_LOCAL_BYTES);
@@ -228,6 +251,8 @@ static void read_module(reader *r) {
             read_variable(r, SPACE_GLOBAL);
         else if (reader_accept(r, ".shared"))
             read_variable(r, SPACE_SHARED);
+        else if (reader_accept(r, ".extern"))
+            read_dynamic_shared(r);
         else
             reader_fail(r, "'%.*s' is not a known directive", SHOW(r->next));
     }
@@ -241,6 +266,7 @@ CUresult ptx_load(ptx_module *module, const char *text, ptx_target target, char 
     free(r.symbols.items);
     free(r.labels.items);
     free(r.branches.items);
+    free(r.dynamic_addresses.items);
     if (r.failure) ptx_unload(module);
     return r.failure;
 }

@@ -79,6 +79,22 @@ ARITHMETIC(float_divide, x / y)
 ARITHMETIC(float_reciprocal, 1 / x)
 ARITHMETIC(float_root, sqrt(x))
 
+static uint64_t approximate(const ptx_instruction *i, double value) {
+    return flush(i, i->type, bits_of_single((float)value));
+}
+
+COMPUTE(float_exp2) {
+    return approximate(i, exp2(operand(i, i->type, a)));
+}
+
+COMPUTE(float_log2) {
+    return approximate(i, log2(operand(i, i->type, a)));
+}
+
+COMPUTE(float_reciprocal_root) {
+    return approximate(i, 1 / sqrt(operand(i, i->type, a)));
+}
+
 static uint64_t canonical_nan(const ptx_instruction *i) {
     return sign_of(i->type) - 1;
 }

@@ -1,5 +1,5 @@
-/* The instructions that are known, and how an opcode is matched to one. Approximate instructions
- * are left out, since only the hardware defines their results. */
+/* The instructions that are known, and how an opcode is matched to one. Only the hardware
+ * defines an approximate instruction's result, so those that may be far off are left out. */
 #include "ptx/instruction.h"
 
 #include <string.h>
@@ -40,7 +40,10 @@ static const ptx_type all_types[] = {
 #define ROUND_EITHER ROUND "|rni|rzi|rmi|rpi"
 #define ORDERS "eq|ne|lt|le|gt|ge"
 #define FLOAT_ORDERS ORDERS "|equ|neu|ltu|leu|gtu|geu|num|nan"
-#define PLACE "?cta|gpu|sys ?global|shared "
+#define SHARED "shared|shared::cta"
+#define PLACE "?cta|gpu|sys ?global|" SHARED " "
+#define PREFETCH " ?L2::64B|L2::128B|L2::256B "
+#define BYTE_MMA " ?satfinite s32 s8|u8 s8|u8 s32"
 #define ATOMIC "?relaxed|acquire|release|acq_rel " PLACE
 #define MMA "sync aligned row col "
 
@@ -58,21 +61,33 @@ static const ptx_type all_types[] = {
 #define ATOMICS(words, compute, capability)                                            \
     {"atom", ATOMIC words, "t:at", compute, DO_ATOMIC, capability},                    \
     {"red", "?relaxed|release " PLACE words, "-:at", compute, DO_ATOMIC, capability}
+#define BARRIERS(words, operands, compute)                                             \
+    {"bar", "?cta " words, operands, compute, DO_BARRIER},                             \
+    {"barrier", "?cta ?aligned " words, operands, compute, DO_BARRIER}
 
 static const ptx_form forms[] = {
-    {"ld", "?global|shared|local|param|const ?v2|v4 " STORED, "V:a", NULL, DO_LOAD},
-    {"ld", "global nc ?v2|v4 " STORED, "V:a", NULL, DO_LOAD},
+    {"ld", "?global|local|param|const|" SHARED " ?ca|cg|cs|lu|cv ?v2|v4 " STORED, "V:a", NULL,
+     DO_LOAD},
+    {"ld", "?global ?ca|cg|cs|lu|cv ?v2|v4" PREFETCH STORED, "V:a", NULL, DO_LOAD},
+    {"ld", "global nc ?ca|cg|cs ?v2|v4" PREFETCH STORED, "V:a", NULL, DO_LOAD},
     {"ld", "volatile ?global|shared ?v2|v4 " STORED, "V:a", NULL, DO_LOAD},
     {"ld", "relaxed|acquire cta|gpu|sys ?global|shared " STORED, "V:a", NULL, DO_LOAD},
-    {"st", "?global|shared|local ?wb|cg|cs|wt ?v2|v4 " STORED, ":aV", NULL, DO_STORE},
+    {"st", "?global|local|" SHARED " ?wb|cg|cs|wt ?v2|v4 " STORED, ":aV", NULL, DO_STORE},
     {"st", "volatile ?global|shared ?v2|v4 " STORED, ":aV", NULL, DO_STORE},
+    {"st", "relaxed|release cta|gpu|sys ?global|shared " STORED, ":aV", NULL, DO_STORE},
+    {"cp", "async ca|cg " SHARED " global" PREFETCH, ":c", NULL, DO_COPY, 80},
+    {"cp", "async commit_group", ":", NULL, DO_COMMIT_COPIES, 80},
+    {"cp", "async wait_group", ":n", NULL, DO_WAIT_FOR_GROUPS, 80},
+    {"cp", "async wait_all", ":", NULL, DO_WAIT_FOR_COPIES, 80},
+    {"membar", "cta|gl|sys", ":", NULL, DO_FENCE},
+    {"fence", "?sc|acq_rel cta|gpu|sys", ":", NULL, DO_FENCE},
     {"mov", SCALARS "|pred", "t:t", bits_move},
     {"selp", SCALARS, "t:ttp", bits_select},
     {"cvta", "global|shared|local|const u64", "t:t", address_to_generic},
     {"cvta", "to global|shared|local|const u64", "t:t", address_from_generic},
     {"cvt", "?" ROUND_EITHER " ?ftz ?sat " CONVERTED " " CONVERTED, "T:S", convert_one},
     {"cvt", "rn|rz bf16 f32", "t:s", convert_one, DO_COMPUTE, 80},
-    {"cvt", "f32 bf16", "t:s", convert_one, DO_COMPUTE, 80},
+    {"cvt", "f32 bf16", "t:s", convert_one, DO_COMPUTE, 80, 71},
     {"cvt", "rn|rz f16x2|bf16x2 f32", "t:ss", convert_two, DO_COMPUTE, 80},
     {"cvt", "rna tf32 f32", "t:s", convert_to_tf32, DO_COMPUTE, 80},
 
@@ -85,6 +100,7 @@ static const ptx_form forms[] = {
     {"mad", "lo " INTEGERS, "t:ttt", integer_multiply_low},
     {"mad", "hi " INTEGERS, "t:ttt", integer_multiply_high},
     {"mad", "wide s16|u16|s32|u32", "w:ttw", integer_multiply_wide},
+    {"dp4a", "s32|u32 s32|u32", "r:tsr", integer_dot},
     {"div", INTEGERS, "t:tt", integer_divide},
     {"rem", INTEGERS, "t:tt", integer_remainder},
     {"abs", SIGNED, "t:t", integer_absolute},
@@ -111,6 +127,7 @@ static const ptx_form forms[] = {
     {"bfe", "s32|s64|u32|u64", "t:tnn", bits_extract},
     {"bfi", "b32|b64", "t:ttnn", bits_insert},
     {"prmt", "b32", "t:ttt", bits_permute},
+    {"lop3", "b32", "t:tttn", bits_look_up},
 
     ROUNDED("add", "?" ROUND, "?rn", "t:tt", float_add, 90),
     ROUNDED("sub", "?" ROUND, "?rn", "t:tt", float_subtract, 90),
@@ -122,6 +139,12 @@ static const ptx_form forms[] = {
     {"rcp", ROUND " f64", "t:t", float_reciprocal},
     {"sqrt", ROUND " ?ftz f32", "t:t", float_root},
     {"sqrt", ROUND " f64", "t:t", float_root},
+    {"div", "full ?ftz f32", "t:tt", float_divide},
+    {"rcp", "approx ?ftz f32", "t:t", float_reciprocal},
+    {"sqrt", "approx ?ftz f32", "t:t", float_root},
+    {"rsqrt", "approx ?ftz f32", "t:t", float_reciprocal_root},
+    {"ex2", "approx ?ftz f32", "t:t", float_exp2},
+    {"lg2", "approx ?ftz f32", "t:t", float_log2},
     UNROUNDED("abs", "", "t:t", float_absolute, 0),
     UNROUNDED("neg", "", "t:t", float_negate, 0),
     UNROUNDED("min", "?NaN ", "t:tt", float_minimum, 80),
@@ -147,10 +170,31 @@ static const ptx_form forms[] = {
     {"ret", "?uni", ":", NULL, DO_EXIT},
     {"exit", "", ":", NULL, DO_EXIT},
     {"trap", "", ":", NULL, DO_TRAP},
-    {"bar", "?cta sync", ":n", NULL, DO_BARRIER},
-    {"barrier", "?cta sync aligned", ":n", NULL, DO_BARRIER},
+    BARRIERS("sync", "-:n", NULL),
+    BARRIERS("red popc u32", "t:n!", integer_add),
+    BARRIERS("red and pred", "t:n!", bits_and),
+    BARRIERS("red or pred", "t:n!", bits_or),
+    {"bar", "warp sync", "--:---r", NULL, DO_SYNC_WARP},
+    {"vote", "sync all pred", "t-:!--r", bits_and, DO_REDUCE},
+    {"vote", "sync any pred", "t-:!--r", bits_or, DO_REDUCE},
+    {"vote", "sync uni pred", "-t:!--r", NULL, DO_MATCH_ALL},
+    {"vote", "sync ballot b32", "t-:!--r", NULL, DO_BALLOT},
+    {"match", "any sync b32|b64", "r-:t--r", NULL, DO_MATCH_ANY},
+    {"match", "all sync b32|b64", "r|:t--r", NULL, DO_MATCH_ALL},
+    {"redux", "sync add s32|u32", "t-:t--r", integer_add, DO_REDUCE, 80},
+    {"redux", "sync min s32|u32", "t-:t--r", integer_minimum, DO_REDUCE, 80},
+    {"redux", "sync max s32|u32", "t-:t--r", integer_maximum, DO_REDUCE, 80},
+    {"redux", "sync and b32", "t-:t--r", bits_and, DO_REDUCE, 80},
+    {"redux", "sync or b32", "t-:t--r", bits_or, DO_REDUCE, 80},
+    {"redux", "sync xor b32", "t-:t--r", bits_xor, DO_REDUCE, 80},
     {"shfl", "sync idx|up|down|bfly b32", "t|:trrr", NULL, DO_SHUFFLE},
-    {"mma", MMA "m16n8k8 f32 f16 f16 f32", "4f:2r--1r-4f", NULL, DO_MULTIPLY_MATRICES},
+    {"ldmatrix", "sync aligned m8n8 x1|x2|x4 ?trans ?" SHARED " b16", "m:a", NULL,
+     DO_LOAD_MATRICES, 75, 65},
+    {"mma", MMA "m8n8k16" BYTE_MMA, "2r--:1r---1r-2r", NULL, DO_MULTIPLY_MATRICES, 75, 65},
+    {"mma", MMA "m16n8k16" BYTE_MMA, "4r:2r--1r-4r", NULL, DO_MULTIPLY_MATRICES, 80},
+    {"mma", MMA "m16n8k32" BYTE_MMA, "4r:4r2r4r", NULL, DO_MULTIPLY_MATRICES, 80},
+    {"mma", MMA "m8n8k4 f64 f64 f64 f64", "2t--:1t---1t-2t", NULL, DO_MULTIPLY_MATRICES, 80},
+    {"mma", MMA "m16n8k8 f32 f16 f16 f32", "4f:2r--1r-4f", NULL, DO_MULTIPLY_MATRICES, 75, 65},
     {"mma", MMA "m16n8k8 f32 bf16 bf16 f32", "4f:2r--1r-4f", NULL, DO_MULTIPLY_MATRICES, 80},
     {"mma", MMA "m16n8k4 f32 tf32 tf32 f32", "4f:2r--1r-4f", NULL, DO_MULTIPLY_MATRICES, 80},
     {"mma", MMA "m16n8k16 f32 f16 f16 f32", "4f:4r2r4f", NULL, DO_MULTIPLY_MATRICES, 80},
@@ -163,7 +207,8 @@ enum { UNORDERED_OR = IS_UNORDERED, IS_OTHER = IS_LESS | IS_GREATER };
 /* What a word adds to an instruction. The rest have done their job by choosing the form. */
 static const struct {
     const char *word;
-    uint8_t flags, rounding, space, variant, count;
+    uint16_t flags;
+    uint8_t rounding, space, variant, count, version;
 } modifiers[] = {
     {"rn", FLAG_ROUNDS, ROUND_NEAREST},      {"rni", FLAG_TO_INTEGER, ROUND_NEAREST},
     {"rz", FLAG_ROUNDS, ROUND_TO_ZERO},      {"rzi", FLAG_TO_INTEGER, ROUND_TO_ZERO},
@@ -173,7 +218,15 @@ static const struct {
     {"NaN", FLAG_NAN},                       {"wrap", FLAG_WRAP},
     {"global", .space = SPACE_GLOBAL},       {"const", .space = SPACE_GLOBAL},
     {"shared", .space = SPACE_SHARED},       {"local", .space = SPACE_LOCAL},
-    {"param", .space = SPACE_PARAMETER},
+    {"param", .space = SPACE_PARAMETER},     {"shared::cta", .space = SPACE_SHARED, .version = 78},
+    {"L2::64B", .version = 74},              {"L2::128B", .version = 74},
+    {"L2::256B", .version = 74},             {"cg", FLAG_SKIPS_L1},
+    {"satfinite", FLAG_SATURATE},            {"trans", FLAG_TRANSPOSE},
+    {"volatile", FLAG_STRONG},               {"relaxed", FLAG_STRONG},
+    {"acquire", FLAG_STRONG | FLAG_ACQUIRE}, {"release", FLAG_STRONG | FLAG_RELEASE},
+    {"acq_rel", FLAG_STRONG | FLAG_ACQUIRE | FLAG_RELEASE},
+    {"cta", FLAG_BLOCK_SCOPE},
+    {"x2", .count = 2},                      {"x4", .count = 4},
     {"v2", .count = 2},                      {"v4", .count = 4},
     {"up", .variant = SHUFFLE_UP},           {"down", .variant = SHUFFLE_DOWN},
     {"bfly", .variant = SHUFFLE_BUTTERFLY},
@@ -190,7 +243,7 @@ static const struct {
 };
 // clang-format on
 
-enum { MOST_WORDS = 12 };
+enum { MOST_WORDS = 14 };
 
 typedef struct {
     const char *start;
@@ -264,6 +317,8 @@ static void apply_modifier(ptx_instruction *instruction, word w) {
         instruction->space |= modifiers[i].space;
         instruction->variant |= modifiers[i].variant;
         if (modifiers[i].count) instruction->count = modifiers[i].count;
+        if (modifiers[i].version > instruction->version)
+            instruction->version = modifiers[i].version;
     }
 }
 
@@ -288,11 +343,15 @@ const ptx_form *ptx_decode(const char *opcode, size_t length, ptx_instruction *i
 
     types[0] = types[1] = NULL;
     instruction->count = 1;
+    instruction->form = form;
+    instruction->version = form->version;
     for (int i = 1, found = 0; i < count; i++)
         if (!words[i].type)
             apply_modifier(instruction, words[i]);
         else if (found < 2)
             types[found++] = words[i].type;
+        else if (!instruction->second_source)
+            instruction->second_source = words[i].type;
     instruction->compute = form->compute;
     instruction->action = (uint8_t)form->action;
     instruction->type = types[0];

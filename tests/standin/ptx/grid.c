@@ -3,11 +3,13 @@
 
 #include <string.h>
 
+enum { LARGEST_SHARED_BYTES = 227 << 10 };
+
 typedef struct {
     const ptx_launch *launch;
     int count;
     ptx_thread threads[PTX_MOST_THREADS];
-    uint8_t shared[PTX_MOST_SHARED_BYTES];
+    uint8_t shared[LARGEST_SHARED_BYTES];
     uint64_t *storage; /* of slots and local memory; kept, since fresh pages cost more than a run */
     size_t storage_words;
 } block;
@@ -40,8 +42,9 @@ static void make_threads(block *b) {
             slots[SLOT_BLOCK_SIZE + axis] = b->launch->block[axis];
             slots[SLOT_GRID_SIZE + axis] = b->launch->grid[axis];
         }
+        uint8_t *local = (uint8_t *)(slots + kernel->slots.count);
         b->threads[n] =
-            (ptx_thread){b->launch, slots, b->shared, (uint8_t *)(slots + kernel->slots.count)};
+            (ptx_thread){b->launch, slots, b->shared, local, .copies = b->threads[n].copies};
     }
 }
 
@@ -52,6 +55,16 @@ static void start_thread(ptx_thread *t, uint64_t block_index, uint64_t thread_in
     memset(t->local, STANDIN_POISON_BYTE, t->launch->kernel->local_bytes);
     t->at = t->launch->kernel->code.items;
     t->is_waiting = false;
+    t->copies.count = 0;
+}
+
+static void reduce_at_barrier(block *b) {
+    enum { RESULT, NUMBER, VALUE };
+    const ptx_instruction *i = b->threads->at;
+    uint64_t result = contribution(b->threads, VALUE);
+    for (int n = 1; n < b->count; n++)
+        result = i->compute(i, result, contribution(&b->threads[n], VALUE), 0, 0);
+    for (int n = 0; n < b->count; n++) *operand_of(&b->threads[n], RESULT) = result;
 }
 
 /* Every thread is at an exit or a barrier. The ISA asks that all reach the same barrier. */
@@ -64,6 +77,7 @@ static CUresult pass_barrier(block *b, bool *is_finished) {
             return thread_fault(*is_finished ? t : b->threads, CUDA_ERROR_ILLEGAL_INSTRUCTION,
                                 "not every thread of the block reaches this barrier");
     }
+    if (!*is_finished && first->compute) reduce_at_barrier(b);
     for (int n = 0; n < b->count; n++) thread_resume(&b->threads[n]);
     return CUDA_SUCCESS;
 }
@@ -71,7 +85,8 @@ static CUresult pass_barrier(block *b, bool *is_finished) {
 static CUresult run_block(block *b, uint64_t index) {
     const ptx_launch *launch = b->launch;
     uint64_t count = (uint64_t)b->count, warps = (count + PTX_WARP - 1) / PTX_WARP;
-    memset(b->shared, STANDIN_POISON_BYTE, launch->kernel->shared_bytes);
+    memset(b->shared, STANDIN_POISON_BYTE,
+           launch->kernel->shared_bytes + launch->dynamic_shared_bytes);
     if (!launch->kernel->can_wait) {
         for (uint64_t n = 0; n < count; n++) {
             start_thread(b->threads, index, in_order(launch, n, count));

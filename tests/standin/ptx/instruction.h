@@ -40,11 +40,24 @@ typedef enum {
     DO_LOAD,
     DO_STORE,
     DO_ATOMIC,
+    DO_COPY, /* cp.async */
+    DO_COMMIT_COPIES,
+    DO_WAIT_FOR_GROUPS,
+    DO_WAIT_FOR_COPIES,
+    DO_FENCE,
     DO_BRANCH,
     DO_EXIT,
     DO_TRAP,
     DO_BARRIER,
+    /* These wait for the lanes that their last operand names, */
+    DO_SYNC_WARP,
     DO_SHUFFLE,
+    DO_REDUCE,
+    DO_BALLOT,
+    DO_MATCH_ANY,
+    DO_MATCH_ALL,
+    /* and these for the whole warp. */
+    DO_LOAD_MATRICES,
     DO_MULTIPLY_MATRICES,
 } ptx_action;
 
@@ -58,6 +71,14 @@ enum {
     FLAG_WRAP = 8,
     FLAG_ROUNDS = 16,     /* a rounding such as .rn was given */
     FLAG_TO_INTEGER = 32, /* or one such as .rni */
+    FLAG_TRANSPOSE = 64,
+    FLAG_NEGATED = 128,  /* a "!" stands before its predicate operand */
+    FLAG_SKIPS_L1 = 256, /* .cg */
+    FLAG_STRONG = 512,   /* .volatile, .relaxed, .acquire or .release */
+    FLAG_ACQUIRE = 1024,
+    FLAG_RELEASE = 2048,
+    FLAG_BLOCK_SCOPE = 4096,    /* .cta */
+    FLAG_NARROW_ADDRESS = 8192, /* its register has 32 bits, and so has the sum with an offset */
 };
 
 #define COMPUTE(name)                                                                    \
@@ -67,37 +88,47 @@ typedef COMPUTE(ptx_compute);
 
 enum { MOST_OPERANDS = 14 };
 
+typedef struct ptx_form ptx_form;
+
 struct ptx_instruction {
     ptx_compute *compute;
     uint64_t result_mask; /* of the register that it writes */
     uint32_t guard;       /* it is skipped when this slot holds `skip_on` */
     uint8_t skip_on;
-    uint8_t action, flags, rounding, space;
+    uint8_t action, rounding, space;
+    uint16_t flags;
     uint8_t variant;               /* a comparison's IS_ mask, or a SHUFFLE_ mode */
-    uint8_t count;                 /* of a vector's elements */
+    uint8_t count;                 /* of a vector's elements, of matrices, or of a copy's bytes */
     uint32_t slots[MOST_OPERANDS]; /* in the order of the text */
     int line;
     int64_t offset;                /* of an address; or the index of a branch's target */
+    int64_t source_offset;         /* of a copy's second address */
     const ptx_type *type, *source; /* the opcode's first two types; of a pair, its half */
+    const ptx_type *second_source;
+    const ptx_form *form;
+    int version; /* the oldest PTX that has its form and its modifiers */
 };
 
 /* `operands` has a letter for each operand, with the results before a colon:
  *
  *     t  the opcode's first type      s  its second      w  twice as wide as the first
- *     T, S  likewise, in a register that may be wider    V  as T, but a vector if the opcode says
- * so p  a predicate     n  u32     r  b32     f  f32    a  an address     l  a label |  a second
- * result, a predicate, that may be left out
+ *     T, S  likewise, in a register that may be wider
+ *     V  as T, but a vector if the opcode says so        m  a b32 for each matrix
+ *     p  a predicate     !  one that may be negated      n  u32     r  b32     f  f32
+ *     a  an address      l  a label                      c  all the operands of a copy
+ *     |  a second result, a predicate, that may be left out
  *     -  a slot that the text does not name
  *
  * A digit before a letter asks for that many in braces. */
-typedef struct {
+struct ptx_form {
     const char *name;
     const char *words; /* groups of alternatives, "a|b"; one that starts with "?" is optional */
     const char *operands;
     ptx_compute *compute;
     ptx_action action;
     int capability; /* the oldest that has it */
-} ptx_form;
+    int version;    /* likewise, where the capability does not imply it: 65 for PTX 6.5 */
+};
 
 /* NULL if there is none of that name. */
 const ptx_type *ptx_find_type(const char *name, size_t length);
@@ -121,15 +152,16 @@ static inline uint64_t extend(const ptx_type *type, uint64_t x) {
 /* integer.c */
 ptx_compute integer_add, integer_subtract, integer_multiply_low, integer_multiply_high,
     integer_multiply_wide, integer_divide, integer_remainder, integer_absolute, integer_negate,
-    integer_minimum, integer_maximum, integer_compare;
+    integer_minimum, integer_maximum, integer_compare, integer_dot;
 ptx_compute bits_move, bits_select, bits_and, bits_or, bits_xor, bits_not, bits_shift_left,
     bits_shift_right, bits_funnel_left, bits_funnel_right, bits_count, bits_leading_zeros,
-    bits_reverse, bits_extract, bits_insert, bits_permute, bits_exchange, bits_compare_and_swap,
-    address_to_generic, address_from_generic;
+    bits_reverse, bits_extract, bits_insert, bits_permute, bits_look_up, bits_exchange,
+    bits_compare_and_swap, address_to_generic, address_from_generic;
 
 /* floating.c */
 ptx_compute float_add, float_subtract, float_multiply, float_fused, float_divide, float_reciprocal,
     float_root, float_absolute, float_negate, float_copy_sign, float_minimum, float_maximum,
-    float_compare, convert_one, convert_two, convert_to_tf32;
+    float_compare, float_exp2, float_log2, float_reciprocal_root, convert_one, convert_two,
+    convert_to_tf32;
 
 #endif

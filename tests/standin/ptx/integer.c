@@ -61,6 +61,16 @@ COMPUTE(integer_compare) {
     return (i->variant & outcome) != 0;
 }
 
+static uint64_t byte_of(const ptx_type *type, uint64_t x, int place) {
+    return extend(&(ptx_type){.class = type->class, .bits = 8}, x >> 8 * place);
+}
+
+COMPUTE(integer_dot) {
+    for (int place = 0; place < 4; place++)
+        c += byte_of(i->type, a, place) * byte_of(i->source, b, place);
+    return c;
+}
+
 COMPUTE(bits_move) {
     return a;
 }
@@ -140,6 +150,14 @@ COMPUTE(bits_permute) {
         if (selector & 8) byte = byte & 128 ? 255 : 0;
         result |= byte << 8 * place;
     }
+    return result;
+}
+
+/* Bit 4a + 2b + c of the table `d` is the result for those three bits. */
+COMPUTE(bits_look_up) {
+    uint64_t result = 0;
+    for (int row = 0; row < 8; row++)
+        if (d >> row & 1) result |= (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c);
     return result;
 }
 

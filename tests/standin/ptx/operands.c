@@ -41,12 +41,19 @@ static symbol *find_symbol(reader *r, token name, uint32_t *index) {
     reader_fail(r, "'%.*s' is not declared", SHOW(name));
 }
 
-static uint64_t address_of(reader *r, symbol *variable) {
+/* A slot that holds the variable's address plus `offset`. */
+static uint32_t address_slot(reader *r, symbol *variable, uint64_t offset) {
+    if (!variable->bytes) {
+        if (variable->alignment > r->dynamic_alignment) r->dynamic_alignment = variable->alignment;
+        APPEND(r->dynamic_addresses, (uint32_t)r->kernel->slots.count);
+        APPEND(r->kernel->slots, offset);
+        return (uint32_t)r->kernel->slots.count - 1;
+    }
     if (variable->space == SPACE_SHARED && variable->placed_in != r->module->kernels.count) {
         variable->address = place_variable(&r->kernel->shared_bytes, variable);
         variable->placed_in = r->module->kernels.count;
     }
-    return variable->address;
+    return constant_slot(r, variable->address + offset);
 }
 
 /* Zero if it is not one. */
@@ -82,7 +89,7 @@ static uint32_t read_operand(reader *r, ptx_instruction *i, const ptx_type *type
         if (!is_move || type->format || type->bits < (s->space == SPACE_GLOBAL ? 64 : 32))
             reader_fail(r, "the address of '%.*s' cannot be used here", SHOW(name));
         uint64_t offset = reader_accept(r, "+") ? reader_integer(r) : 0;
-        return constant_slot(r, address_of(r, s) + offset);
+        return address_slot(r, s, offset);
     }
     if (!fits(s->type, type, rules))
         reader_fail(r, "'%.*s' is .%s, which does not fit .%s", SHOW(name), s->type->name,
@@ -104,6 +111,7 @@ static uint32_t read_address(reader *r, ptx_instruction *i) {
         int narrowest = i->space == SPACE_GLOBAL || i->space == SPACE_GENERIC ? 64 : 32;
         if (s->type->class == TYPE_FLOAT || s->type->bits < narrowest)
             reader_fail(r, "'%.*s' is .%s, and cannot hold an address", SHOW(name), s->type->name);
+        if (s->type->bits == 32) i->flags |= FLAG_NARROW_ADDRESS;
     } else if (i->space == SPACE_GENERIC && s->space != SPACE_PARAMETER) {
         i->space = (uint8_t)s->space;
     } else if (i->space != s->space) {
@@ -111,7 +119,33 @@ static uint32_t read_address(reader *r, ptx_instruction *i) {
     }
     if (reader_accept(r, "+")) i->offset = (int64_t)reader_integer(r);
     reader_expect(r, "]");
-    return s->type ? s->slot + index : constant_slot(r, address_of(r, s));
+    return s->type ? s->slot + index : address_slot(r, s, 0);
+}
+
+/* The slots are the two addresses, how many bytes are read, and whether none is. */
+static uint32_t *read_copy(reader *r, ptx_instruction *i, uint32_t *slots) {
+    ptx_instruction source = {.space = SPACE_GLOBAL};
+    i->space = SPACE_SHARED;
+    slots[0] = read_address(r, i);
+    reader_expect(r, ",");
+    slots[1] = read_address(r, &source);
+    i->source_offset = source.offset;
+    reader_expect(r, ",");
+    uint64_t bytes = reader_integer(r);
+    if (bytes != 16 && ((i->flags & FLAG_SKIPS_L1) || (bytes != 4 && bytes != 8)))
+        reader_fail(r, "a copy has 16 bytes, or with .ca 4 or 8");
+    i->count = (uint8_t)bytes;
+    slots[2] = constant_slot(r, bytes);
+    if (!reader_accept(r, ",")) return slots + 4;
+    uint32_t index;
+    bool is_literal = isdigit((unsigned char)*r->next.start);
+    if (is_literal || find_symbol(r, r->next, &index)->type != type_named("pred")) {
+        slots[2] = read_operand(r, i, type_named("u32"), EXACT);
+    } else {
+        slots[3] = read_predicate(r);
+        if (i->version < 75) i->version = 75;
+    }
+    return slots + 4;
 }
 
 static uint32_t *read_list(reader *r, ptx_instruction *i, uint32_t *slots, int count,
@@ -128,8 +162,10 @@ static const ptx_type *type_of_letter(char letter, const ptx_type *const types[2
     switch (tolower(letter)) {
     case 's': return types[1];
     case 'w': return type_of_size(types[0]->class, 2 * types[0]->bits);
+    case '!':
     case 'p': return type_named("pred");
     case 'n': return type_named("u32");
+    case 'm':
     case 'r': return type_named("b32");
     case 'f': return type_named("f32");
     default: return types[0];
@@ -151,7 +187,10 @@ static uint32_t *read_pieces(reader *r, ptx_instruction *i, uint32_t *slots, ope
 /* `*letter` moves past a digit. Gives the slot after those that were filled. */
 static uint32_t *read_by_letter(reader *r, ptx_instruction *i, uint32_t *slots, const char **letter,
                                 const ptx_type *const types[2], operand_rules rules) {
-    int count = **letter == 'V' && i->count > 1 ? i->count : 0;
+    if (**letter == 'c') return read_copy(r, i, slots);
+    if (**letter == '!' && reader_accept(r, "!")) i->flags |= FLAG_NEGATED;
+    bool is_vector = **letter == 'V' && (i->count > 1 || token_is(r->next, "{"));
+    int count = is_vector || **letter == 'm' ? i->count : 0;
     if (isdigit((unsigned char)**letter)) count = *(*letter)++ - '0';
     if (isupper((unsigned char)**letter)) rules |= MAY_BE_WIDER;
     const ptx_type *type = type_of_letter(**letter, types);
@@ -187,6 +226,8 @@ void read_instruction(reader *r, token opcode, ptx_instruction i) {
             slots = read_by_letter(r, &i, slots, &letter, types, rules);
         }
     }
+    if (i.version > r->version)
+        reader_fail(r, "'%.*s' needs PTX %d.%d", SHOW(opcode), i.version / 10, i.version % 10);
     reader_expect(r, ";");
     r->kernel->can_wait |= i.action >= DO_BARRIER;
     APPEND(r->kernel->code, i);

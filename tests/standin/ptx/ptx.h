@@ -7,7 +7,7 @@
 enum {
     PTX_WARP = 32,
     PTX_MOST_THREADS = 1024,
-    PTX_MOST_SHARED_BYTES = 48 << 10,
+    PTX_MOST_SHARED_BYTES = 48 << 10, /* of a block, unless the host asks for more */
     PTX_MOST_PARAMETER_BYTES = 4096,
     PTX_MOST_LOCAL_BYTES = 512 << 10,
 };
@@ -23,7 +23,8 @@ typedef struct {
     ARRAY(ptx_instruction) code;
     ARRAY(uint64_t) slots; /* what a thread starts with: its registers, and the constants */
     ARRAY(ptx_parameter) parameters;
-    size_t parameter_bytes, shared_bytes, local_bytes;
+    size_t parameter_bytes, local_bytes;
+    size_t shared_bytes;        /* static; the dynamic part starts here */
     uint64_t most_threads;      /* from .maxntid, else 0 */
     uint32_t required_block[3]; /* from .reqntid, else 0 */
     bool can_wait;              /* whether a thread ever waits for another */
@@ -47,6 +48,7 @@ typedef struct {
     uint32_t grid[3], block[3];
     uint8_t *parameters;
     bool is_reversed; /* blocks, warps and threads run from the last to the first */
+    size_t dynamic_shared_bytes;
 } ptx_launch;
 
 /* Fills a zeroed module. On failure it is left empty and `log` says why. */

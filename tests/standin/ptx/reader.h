@@ -22,7 +22,7 @@ typedef struct {
     uint32_t slot, range;
     ptx_space space;
     uint64_t address;
-    size_t bytes, alignment;
+    size_t bytes, alignment; /* dynamic shared memory has no bytes */
     size_t placed_in; /* shared memory has an address in each kernel: the last one's number */
 } symbol;
 
@@ -41,11 +41,13 @@ typedef struct {
     size_t log_size;
 
     ptx_target target;
-    int capability; /* the text's own */
+    int capability, version; /* the text's own */
     ptx_module *module;
     ptx_kernel *kernel;
     ARRAY(symbol) symbols; /* a stack, with the innermost scope on top */
     ARRAY(label) labels, branches;
+    ARRAY(uint32_t) dynamic_addresses; /* slots that lack the start of dynamic shared memory */
+    size_t dynamic_alignment;
     uint32_t recent_constants[256]; /* slots, by a hash of their values */
 } reader;
 

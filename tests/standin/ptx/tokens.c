@@ -46,7 +46,8 @@ token reader_take(reader *r) {
     } else if (*start == '.') {
         while (is_in_name(*end)) end++;
     } else if (is_in_name(*start) || *start == '%') {
-        while (is_in_name(*end) || *end == '.') end++;
+        while (is_in_name(*end) || *end == '.' || (end[0] == ':' && end[1] == ':'))
+            end += *end == ':' ? 2 : 1;
     }
     r->next = (token){start, (size_t)(end - start)};
     r->rest = end;

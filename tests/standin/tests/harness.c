@@ -65,8 +65,8 @@ uint32_t fetch_word(CUdeviceptr from, CUstream stream) {
 CUresult load(const char *body, CUfunction *kernel) {
     char text[4096];
     snprintf(text, sizeof text,
-             ".version 7.1\n.target sm_80\n.address_size 64\n"
-             ".global .align 4 .u32 table[4] = {7, 8};\n"
+             ".version 7.8\n.target sm_80\n.address_size 64\n"
+             ".global .align 4 .u32 table[4] = {7, 8}; .extern .shared .align 16 .b8 dynamic[];\n"
              ".visible .entry test(.param .u64 buffer) {\n"
              "  .reg .pred %%p<8>; .reg .b16 %%h<8>; .reg .b32 %%r<8>, %%index;\n"
              "  .reg .b64 %%d<8>, %%data, %%mine; .reg .f32 %%f<8>; .reg .u32 %%u<8>;\n"

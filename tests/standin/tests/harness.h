@@ -38,8 +38,8 @@ uint32_t fetch_word(CUdeviceptr from, CUstream stream);
 
 /* Loads a kernel with this body, for sm_80. It has the registers %p, %h, %r, %d (bits of width 1,
  * 16, 32 and 64), %f and %u (f32 and u32), eight of each, and 256 bytes each of `shared` and
- * `local`. Its one parameter is in %data, its thread's index in %index, and %mine is the address of
- * the 32-bit word of that index. */
+ * `local`, and `dynamic` for shared memory that a launch adds. Its one parameter is in %data, its
+ * thread's index in %index, and %mine is the address of the 32-bit word of that index. */
 CUresult load(const char *body, CUfunction *kernel);
 CUresult launch(CUfunction kernel, unsigned blocks, unsigned threads, CUdeviceptr data,
                 CUstream stream);

@@ -71,6 +71,8 @@ Test(instructions, bits_move_as_defined) {
         {"bfe.u32 %r0, 0xa0000000, 28, 8", 0xa},
         {"bfi.b32 %r0, 0xab, -1, 8, 4", 0xfffffbff},
         {"prmt.b32 %r0, 0x03020180, 0x07060504, 0x8714U", 0xff070104},
+        {"lop3.b32 %r0, 0xf0f0, 0xcccc, 0xaaaa, 0x6a", 0x6a6a},
+        {"dp4a.s32.u32 %r0, 0xff02, 0xff03, 1", (uint32_t)-248},
         {"not.pred %p0, %p0; not.pred %p0, %p0", 0},
         {"selp.b32 %r0, 3, 4, %p0", 4},
         {"mov.b32 %r1, 1; mov.b32 %r2, 2; mov.b64 %d0, {%r1, %r2}", 0x200000001},
@@ -95,6 +97,9 @@ Test(instructions, floats_round_as_asked) {
         {"sqrt.rm.f64 %d0, 0d4000000000000000", 0x3ff6a09e667f3bcc},
         /* (1 + 2^-23)^2 - (1 + 2^-22) is 2^-46 only if the product is not rounded. */
         {"fma.rn.f32 %r0, 0f3F800001, 0f3F800001, 0fBF800002", 0x28800000},
+        {"ex2.approx.f32 %r0, 0fC3020000", 0x00080000},
+        {"ex2.approx.ftz.f32 %r0, 0fC3020000", 0},
+        {"ex2.approx.f32 %r0, 0fFF800000", 0},
         {"add.f32 %r0, 0f00000001, 0f00000001", 2},
         {"add.ftz.f32 %r0, 0f00000001, 0f00000001", 0},
         {"add.sat.f32 %r0, 0f3F800000, 0f3F800000", 0x3f800000},

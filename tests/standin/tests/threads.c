@@ -156,3 +156,79 @@ Test(threads, each_fault_is_caught_and_explained) {
         REFUSED(run(faults[i].body, 1, 32, (uint32_t[32]){0}, 128), faults[i].code,
                 faults[i].words);
 }
+
+Test(threads, votes_and_reductions_see_every_member) {
+    static const struct {
+        const char *code; /* %p0 says whether the thread is one of the first five, of 64 */
+        uint32_t first, last;
+    } examples[] = {
+        {"vote.sync.ballot.b32 %r0, !%p0, -1", ~UINT32_C(31), UINT32_MAX},
+        {"vote.sync.any.pred %p1, %p0, -1; selp.b32 %r0, 1, 0, %p1", 1, 0},
+        {"vote.sync.all.pred %p1, !%p0, -1; selp.b32 %r0, 1, 0, %p1", 0, 1},
+        {"vote.sync.uni.pred %p1, %p0, -1; selp.b32 %r0, 1, 0, %p1", 0, 1},
+        {"and.b32 %r1, %index, 3; match.any.sync.b32 %r0, %r1, -1", 0x11111111, 0x88888888},
+        {"selp.b32 %r1, 1, 0, %p0; match.all.sync.b32 %r0|%p1, %r1, -1", 0, UINT32_MAX},
+        {"redux.sync.add.u32 %r0, %index, -1", 496, 1520},
+        {"neg.s32 %r1, %index; redux.sync.min.s32 %r0, %r1, -1", (uint32_t)-31, (uint32_t)-63},
+        {"bar.red.popc.u32 %r0, 0, !%p0", 59, 59},
+        {"bar.red.or.pred %p1, 0, %p0; selp.b32 %r0, 1, 0, %p1", 1, 1},
+        {"bar.warp.sync -1; membar.gl; bar.red.and.pred %p1, 0, %p0; selp.b32 %r0, 1, 0, %p1", 0,
+         0},
+    };
+    start(0);
+    for (size_t i = 0; i < COUNT(examples); i++) {
+        char body[256];
+        snprintf(body, sizeof body, "setp.lt.u32 %%p0, %%index, 5; %s; st.u32 [%%mine], %%r0;",
+                 examples[i].code);
+        uint32_t got[64] = {0};
+        MUST(run(body, 1, 64, got, sizeof got));
+        cr_expect(got[0] == examples[i].first && got[63] == examples[i].last, "%s gave %x and %x",
+                  examples[i].code, got[0], got[63]);
+    }
+}
+
+/* Lane n copies row n, with its last two bytes zeroed, and then names row 31 - n. */
+Test(threads, copied_matrices_load_plain_and_transposed) {
+    start(0);
+    for (int is_transposed = 0; is_transposed < 2; is_transposed++) {
+        char body[768];
+        snprintf(body, sizeof body,
+                 ".shared .align 16 .b8 rows[512]; mov.u32 %%r4, rows;"
+                 "mad.lo.u32 %%r5, %%index, 16, %%r4; mad.wide.u32 %%d0, %%index, 16, %%data;"
+                 "cp.async.cg.shared.global [%%r5], [%%d0], 16, 14; cp.async.commit_group;"
+                 "cp.async.commit_group; cp.async.wait_group 1; bar.sync 0;"
+                 "mad.lo.s32 %%r5, %%index, -16, %%r4;"
+                 "ldmatrix.sync.aligned.m8n8.x4%s.shared.b16 {%%r0, %%r1, %%r2, %%r3}, [%%r5+496];"
+                 "st.v4.b32 [%%d0], {%%r0, %%r1, %%r2, %%r3};",
+                 is_transposed ? ".trans" : "");
+        uint16_t halves[256];
+        for (int i = 0; i < 256; i++) halves[i] = (uint16_t)(i + 1);
+        MUST(run(body, 1, 32, halves, sizeof halves));
+        for (int i = 0; i < 256; i++) {
+            int lane = i / 8, matrix = i % 8 / 2, group = lane / 4, along = lane % 4 * 2 + i % 2;
+            int row = 31 - 8 * matrix - (is_transposed ? along : group);
+            int column = is_transposed ? group : along;
+            cr_assert_eq(halves[i], column == 7 ? 0 : 8 * row + column + 1, "half %d", i);
+        }
+    }
+}
+
+Test(threads, dynamic_shared_memory_follows_the_static_and_must_be_asked_for) {
+    enum { STATIC = 256, MOST = (163 << 10) - STATIC };
+    start(0);
+    CUfunction kernel;
+    MUST(load("st.shared.u32 [dynamic], 1; st.shared.u32 [shared], 2; ld.shared.u32 %r0, [dynamic];"
+              "st.shared.u32 [dynamic+65532], %r0; st.u32 [%data], %r0;",
+              &kernel));
+    CUdeviceptr data = new_buffer(NULL, 4);
+    void *parameters[] = {&data};
+    REFUSED(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 65536, NULL, parameters, NULL),
+            CUDA_ERROR_INVALID_VALUE, "65536 more shared bytes");
+    REFUSED(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, MOST + 1),
+            CUDA_ERROR_INVALID_VALUE, "more shared bytes");
+    MUST(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, MOST));
+    MUST(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 65536, NULL, parameters, NULL));
+    cr_assert_eq(fetch_word(data, NULL), 1);
+    MUST(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 65535, NULL, parameters, NULL));
+    REFUSED(cuStreamSynchronize(NULL), CUDA_ERROR_ILLEGAL_ADDRESS, "out of bounds");
+}

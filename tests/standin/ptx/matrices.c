@@ -1,0 +1,88 @@
+/* The matrices whose fragments a warp holds: ldmatrix and mma. In every fragment, the four lanes
+ * of a group share a row or a column. */
+#include "ptx/thread.h"
+
+#include <string.h>
+
+enum { GROUP = 4, MATRIX_ROWS = 8, ROW_BYTES = 16 };
+
+/* Lanes 8m to 8m + 7 give the addresses of the rows of matrix m. */
+CUresult warp_load_matrices(ptx_thread *lanes) {
+    const ptx_instruction *i = lanes->at;
+    uint16_t rows[PTX_WARP][ROW_BYTES / 2];
+    for (int lane = 0; lane < MATRIX_ROWS * i->count; lane++) {
+        uint64_t address = *operand_of(&lanes[lane], i->count) + (uint64_t)i->offset;
+        ptx_access a = {ACCESS_READ, i->space, address, ROW_BYTES, ROW_BYTES};
+        TRY(thread_access(&lanes[lane], &a));
+        if (a.space != SPACE_SHARED)
+            return thread_fault(&lanes[lane], CUDA_ERROR_ILLEGAL_ADDRESS,
+                                "a matrix is not in shared memory");
+        memcpy(rows[lane], a.data, ROW_BYTES);
+    }
+    for (int m = 0; m < i->count; m++) {
+        __auto_type matrix = rows + MATRIX_ROWS * m;
+        for (int lane = 0; lane < PTX_WARP; lane++) {
+            int group = lane / GROUP, first = 2 * (lane % GROUP);
+            uint64_t *result = operand_of(&lanes[lane], m);
+            if (i->flags & FLAG_TRANSPOSE)
+                *result = matrix[first][group] | (uint64_t)matrix[first + 1][group] << 16;
+            else
+                *result = matrix[group][first] | (uint64_t)matrix[group][first + 1] << 16;
+        }
+    }
+    return CUDA_SUCCESS;
+}
+
+/* Where each operand starts among an instruction's slots. */
+enum { MATRIX_D = 0, MATRIX_A = 4, MATRIX_B = 8, MATRIX_C = 10 };
+enum { MOST_DEPTH = 32 };
+
+static int elements_in_register(const ptx_type *type) {
+    return type->bits < 32 ? 32 / type->bits : 1;
+}
+
+/* A double holds every sum of bytes exactly. A tf32 is an f32 whose low bits are ignored. */
+static double decode(const ptx_type *type, uint64_t bits) {
+    if (type->format) return float_decode(type->format, bits);
+    if (type->class == TYPE_BITS) return float_decode(&format_f32, bits & TF32_MASK);
+    return (double)(int64_t)extend(type, bits);
+}
+
+static uint64_t encode(const ptx_instruction *i, double sum) {
+    if (i->type->format) return float_encode(i->type->format, sum, ROUND_NEAREST, false);
+    if ((i->flags & FLAG_SATURATE) && sum > INT32_MAX) sum = INT32_MAX;
+    if ((i->flags & FLAG_SATURATE) && sum < INT32_MIN) sum = INT32_MIN;
+    return (uint32_t)(int64_t)sum;
+}
+
+/* A register holds a run of neighbours along k, and a group's four follow each other. */
+static void read_run(const ptx_type *type, uint64_t bits, int run, double *along_k) {
+    int count = elements_in_register(type);
+    for (int n = 0; n < count; n++) along_k[count * run + n] = decode(type, bits >> n * type->bits);
+}
+
+/* The small shapes have zeros in the slots that they lack. */
+void warp_multiply_matrices(ptx_thread *lanes) {
+    const ptx_instruction *i = lanes->at;
+    double a[2 * MATRIX_ROWS][MOST_DEPTH], b[MATRIX_ROWS][MOST_DEPTH];
+    for (int lane = 0; lane < PTX_WARP; lane++) {
+        int group = lane / GROUP, member = lane % GROUP;
+        for (int n = 0; n < 4; n++)
+            read_run(i->source, *operand_of(&lanes[lane], MATRIX_A + n), GROUP * (n / 2) + member,
+                     a[group + MATRIX_ROWS * (n % 2)]);
+        for (int n = 0; n < 2; n++)
+            read_run(i->second_source, *operand_of(&lanes[lane], MATRIX_B + n), GROUP * n + member,
+                     b[group]);
+    }
+    int depth = 2 * GROUP * elements_in_register(i->source);
+    for (int lane = 0; lane < PTX_WARP; lane++) {
+        double sums[4];
+        for (int n = 0; n < 4; n++) {
+            const double *row = a[lane / GROUP + MATRIX_ROWS * (n / 2)];
+            const double *column = b[2 * (lane % GROUP) + n % 2];
+            sums[n] = decode(i->type, *operand_of(&lanes[lane], MATRIX_C + n));
+            for (int k = 0; k < depth; k++) sums[n] += row[k] * column[k];
+        }
+        for (int n = 0; n < 4; n++) *operand_of(&lanes[lane], MATRIX_D + n) = encode(i, sums[n]);
+    }
+}
