@@ -15,7 +15,7 @@ function(weft_add_standin name version)
   add_dependencies(standin standin_${name})
 endfunction()
 
-file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.c ptx/*.c)
+file(GLOB driver_sources CONFIGURE_DEPENDS counts/*.c driver/*.c ptx/*.c)
 weft_add_standin(cuda 1 ${driver_sources})
 weft_add_standin(cublas 13 cublas.c)
 weft_add_standin(nccl 2 nccl/communicator.c nccl/operations.c)

@@ -2,6 +2,7 @@
  * Pinned host memory is apart: it has the host's own addresses, and every device reaches it. */
 #include "driver/memory.h"
 
+#include "counts/sample.h"
 #include "driver/driver.h"
 
 #include <inttypes.h>
@@ -73,9 +74,11 @@ CUresult memory_allocate(CUdevice device, size_t bytes, CUdeviceptr *address) {
     for (int tries = 0; tries < MOST_ALLOCATIONS; tries++) {
         uint64_t number = allocations_made++ % MOST_ALLOCATIONS;
         if (allocations[number].data) continue;
-        uint8_t *data = malloc(bytes);
+        uint8_t *data = calloc(bytes, 1);
         if (!data) break;
-        allocations[number] = (allocation){memset(data, STANDIN_POISON_BYTE, bytes), bytes, device};
+        /* A sample reads what the blocks that were left out should have written, indices too. */
+        if (!is_sampling()) memset(data, STANDIN_POISON_BYTE, bytes);
+        allocations[number] = (allocation){data, bytes, device};
         contexts[device].bytes_in_use += bytes;
         *address = DEVICE_MARK | number << OFFSET_BITS | ALIGNMENT;
         return CUDA_SUCCESS;

@@ -1,4 +1,5 @@
 /* The instructions that reach memory, and the checks on each access. */
+#include "counts/trace.h"
 #include "ptx/thread.h"
 
 #include <inttypes.h>
@@ -41,6 +42,7 @@ CUresult thread_access(ptx_thread *t, ptx_access *a) {
     if ((t->at->flags & FLAG_NARROW_ADDRESS) && a->space != SPACE_GLOBAL) a->address &= UINT32_MAX;
     a->data = find_data(t, a);
     if (!a->data || (a->address & (a->alignment - 1))) return bad_access(t, a);
+    if (is_tracing) trace_access(t, a);
     return CUDA_SUCCESS;
 }
 

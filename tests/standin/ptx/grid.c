@@ -1,4 +1,5 @@
 /* Runs a launch a block at a time, and each block a warp at a time from barrier to barrier. */
+#include "counts/sample.h"
 #include "ptx/thread.h"
 
 #include <string.h>
@@ -82,7 +83,8 @@ static CUresult pass_barrier(block *b, bool *is_finished) {
     return CUDA_SUCCESS;
 }
 
-static CUresult run_block(block *b, uint64_t index) {
+static CUresult run_block(void *data, uint64_t index) {
+    block *b = data;
     const ptx_launch *launch = b->launch;
     uint64_t count = (uint64_t)b->count, warps = (count + PTX_WARP - 1) / PTX_WARP;
     memset(b->shared, STANDIN_POISON_BYTE,
@@ -110,6 +112,7 @@ CUresult ptx_run(const ptx_launch *launch) {
     b.launch = launch;
     b.count = (int)(launch->block[0] * launch->block[1] * launch->block[2]);
     make_threads(&b);
+    if (is_counting()) return run_and_count(launch, (block_runner){run_block, &b});
     uint64_t count = (uint64_t)launch->grid[0] * launch->grid[1] * launch->grid[2];
     for (uint64_t n = 0; n < count; n++) TRY(run_block(&b, in_order(launch, n, count)));
     return CUDA_SUCCESS;

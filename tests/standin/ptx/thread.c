@@ -1,6 +1,8 @@
 /* The interpreter's loop. */
 #include "ptx/thread.h"
 
+#include "counts/trace.h"
+
 CUresult thread_fault(const ptx_thread *t, CUresult code, const char *what) {
     const uint64_t *block = t->slots + SLOT_BLOCK, *thread = t->slots + SLOT_THREAD;
     return standin_refuse(code, "%s, line %d, block (%d,%d,%d), thread (%d,%d,%d): %s",
@@ -40,6 +42,7 @@ CUresult thread_run(ptx_thread *t) {
             continue;
         }
         t->at = i;
+        if (is_tracing && (i->action == DO_BRANCH || i->action == DO_EXIT)) trace_jump(t);
         switch (i->action) {
         case DO_LOAD:
         case DO_STORE:
