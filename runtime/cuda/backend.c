@@ -68,6 +68,7 @@ static wf_status add_gpu(wf_context *context, int ordinal) {
     wf_device *device = self ? context_add_device(context, &cuda_backend, "cuda", ordinal) : NULL;
     if (!device) return free(self), wf_last_status();
     self->device = device;
+    self->principal = self;
     self->handle = handle;
     pthread_mutex_init(&self->mutex, NULL);
     device->state = self;
@@ -101,6 +102,7 @@ static wf_status start(wf_context *context) {
 static void stop(wf_device *device) {
     gpu *self = device->state;
     gpu_close(self);
+    device->state = NULL; /* another GPU's groups may still name it */
     free(self);
 }
 

@@ -59,7 +59,7 @@ static bool nccl_sums(const trade *t) {
 
 static ncclResult_t queue_sums(const trade *t) {
     ncclResult_t result = 0;
-    for (int i = 0; i < t->op.array_count && !result; i++) {
+    for (int i = 0; i < t->op.array_count && !nccl_has_failed(result); i++) {
         const collective_array *array = &t->op.arrays[i];
         if (!array->piece) continue;
         result = (cuts_input(&t->op) ? nccl.ncclReduceScatter : nccl.ncclAllReduce)(
@@ -77,11 +77,11 @@ static ncclResult_t queue_exchange(const trade *t) {
         return nccl.ncclAllGather(*t->inputs, *t->outputs, piece_bytes(op), ncclUint8, link,
                                   stream);
     ncclResult_t result = 0;
-    for (int member = 0; member < op->size && !result; member++) {
+    for (int member = 0; member < op->size && !nccl_has_failed(result); member++) {
         if (collective_sends_to(op, member))
             result = nccl.ncclSend(piece_for(op, *t->inputs, member), piece_bytes(op), ncclUint8,
                                    member, link, stream);
-        if (!result && collective_receives_from(op, member))
+        if (!nccl_has_failed(result) && collective_receives_from(op, member))
             result = nccl.ncclRecv(place_for(t, member), piece_bytes(op), ncclUint8, member, link,
                                    stream);
     }
@@ -93,7 +93,7 @@ static ncclResult_t queue_as_group(const trade *t, ncclResult_t (*queue)(const t
     if (result) return result;
     result = queue(t);
     ncclResult_t ended = nccl.ncclGroupEnd();
-    return result ? result : ended;
+    return nccl_has_failed(result) ? result : ended;
 }
 
 /* The first meeting keeps NCCL from waiting for a member that has failed or gone. The second keeps
@@ -105,11 +105,13 @@ static wf_status through_nccl(const trade *t, ncclResult_t (*queue)(const trade 
     if (group_meet(t->self, &t->op, t->group)) return wf_last_status();
     if (t->group->spans_processes) owner->waits_for_processes = true;
     pthread_mutex_lock(&owner->mutex);
-    wf_status status = t->group->link ? nccl_check(queue_as_group(t, queue)) : WF_OK;
+    wf_status status = WF_OK;
+    if (t->group->link) status = group_settle(owner, t->group, queue_as_group(t, queue));
     pthread_mutex_unlock(&owner->mutex);
     if (!status) status = meet(t);
-    if (status) groups_abandon(owner);
-    return status;
+    if (!status && !owner->abandoned) return WF_OK;
+    groups_abandon(owner);
+    return status ? status : gpu_finish(owner);
 }
 
 static gpu *lane_of_peer(const trade *t, const participant *peer) {

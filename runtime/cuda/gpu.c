@@ -7,6 +7,7 @@
 #include "runtime/cuda/side.h"
 #include "support/integer.h"
 
+#include <sched.h>
 #include <string.h>
 #include <time.h>
 
@@ -69,29 +70,40 @@ void gpu_close(gpu *self) {
     pthread_mutex_destroy(&self->mutex);
 }
 
+/* The kernel rounds a sleep up to some 50 microseconds, which is more than most waits last. */
+bool gpu_nap(const gpu *self, int64_t start) {
+    enum { SHORTEST_NAP = 50 * 1000, LONGEST_NAP = 1000 * 1000 };
+    int64_t waited = clock_nanoseconds() - start, nap = min_i64(waited / 16, LONGEST_NAP);
+    if (nap < SHORTEST_NAP)
+        sched_yield();
+    else
+        nanosleep(&(struct timespec){.tv_nsec = nap}, NULL);
+    return 1e-9 * (double)waited <= self->device->context->settings.collective_timeout;
+}
+
 /* NCCL waits for ever for a process that has gone, so the stream is watched instead. */
-static void finish_or_abandon(gpu *self) {
-    enum { LONGEST_NAP = 1000 * 1000 };
-    double seconds = self->device->context->settings.collective_timeout;
+static void finish_or_abandon(gpu *self, CUstream stream) {
     int64_t start = clock_nanoseconds();
-    while (!self->abandoned && driver.cuStreamQuery(self->stream) == CUDA_ERROR_NOT_READY) {
-        int64_t waited = clock_nanoseconds() - start;
-        if (1e-9 * (double)waited > seconds || groups_wait_in_vain(self)) groups_abandon(self);
-        nanosleep(&(struct timespec){.tv_nsec = min_i64(waited / 16, LONGEST_NAP)}, NULL);
+    while (!self->abandoned && driver.cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) {
+        groups_watch(self);
+        if (!gpu_nap(self, start)) groups_abandon(self);
     }
 }
 
 CUresult gpu_drain(gpu *self) {
-    if (self->waits_for_processes) finish_or_abandon(self);
+    if (self->principal->waits_for_processes) finish_or_abandon(self->principal, self->stream);
     return driver.cuStreamSynchronize(self->stream);
 }
 
 wf_status gpu_finish(gpu *self) {
+    static const char outcome[] = "so this context can no longer use the GPU";
     CUresult result = gpu_drain(self);
     if (!self->abandoned) return driver_check(result, "cuStreamSynchronize");
-    return error_set(WF_ERROR_CLUSTER,
-                     "a collective failed or timed out (collective_timeout), so this context can "
-                     "no longer use the GPU");
+    if (self->nccl_failure)
+        return error_set(WF_ERROR_CLUSTER, "NCCL failed: %s, %s",
+                         nccl.ncclGetErrorString(self->nccl_failure), outcome);
+    return error_set(WF_ERROR_CLUSTER, "a collective failed or timed out (collective_timeout), %s",
+                     outcome);
 }
 
 void *gpu_allocate(size_t bytes) {

@@ -6,8 +6,9 @@
 #include "runtime/cuda/libraries.h"
 #include "runtime/objects/context.h"
 
-typedef struct {
+typedef struct gpu {
     wf_device *device;
+    struct gpu *principal; /* itself, or the GPU whose side it is */
     CUdevice handle;
     _Atomic uint64_t frees;      /* how often memory has gone back to the driver */
     _Atomic uint64_t peers_seen; /* a bit for each low ordinal to which access has been asked */
@@ -26,8 +27,9 @@ typedef struct {
     struct gpu_group *_Atomic groups;
     struct helper_program *helpers;
     struct gpu_side *side;
-    atomic_bool waits_for_processes; /* the stream has had work that needs another process */
-    atomic_bool abandoned;           /* a collective was cut short, so no result can be trusted */
+    atomic_bool waits_for_processes;   /* the stream has had work that needs another process */
+    atomic_bool abandoned;             /* a collective was cut short, so no result can be trusted */
+    _Atomic ncclResult_t nccl_failure; /* the reason, if NCCL gave one */
 } gpu;
 
 /* Makes the GPU current on this thread, until gpu_leave puts back what was. That returns `status`,
@@ -37,6 +39,10 @@ wf_status gpu_leave(gpu *self, wf_status status);
 
 /* Waits for the stream, and releases all that was made on the GPU. Enters it. */
 void gpu_close(gpu *self);
+
+/* A pause in a wait for other GPUs that began at `start`, by clock_nanoseconds. It gives false once
+ * that has lasted for collective_timeout. */
+bool gpu_nap(const gpu *self, int64_t start);
 
 /* Both wait for the stream. The first leaves the thread's error alone. */
 CUresult gpu_drain(gpu *self);

@@ -20,17 +20,24 @@ gpu_group *group_find(participant *self, const collective *op);
 /* Waits until every member has come, in whichever process, or fails as host collectives do. */
 wf_status group_meet(participant *self, const collective *op, const gpu_group *group);
 
-/* Whether another process has begun to regroup. It would leave this one out, were this to wait on
- * for NCCL. */
-bool groups_wait_in_vain(const gpu *self);
+/* Sees a call of NCCL through, given what it returned, with the GPU's mutex held. Nothing else may
+ * be queued meanwhile. It stops, with no error of its own, if the GPU is abandoned. */
+wf_status group_settle(gpu *self, const gpu_group *group, ncclResult_t result);
 
-/* Ends NCCL's work on the GPU, which would otherwise wait for ever. */
+/* For whoever waits for the GPU: abandons it if NCCL has reported an error, or if another process
+ * has begun to regroup. */
+void groups_watch(gpu *self);
+
+/* Ends NCCL's work, which would otherwise wait for ever: on this GPU, and on all of this process
+ * that its communicators lead to. */
 void groups_abandon(gpu *self);
 void groups_release(gpu *self);
 
 /* The backend's `regroup`. */
 void groups_start_again(wf_device *device);
 
-wf_status nccl_check(ncclResult_t result);
+static inline bool nccl_has_failed(ncclResult_t result) {
+    return result && result != ncclInProgress;
+}
 
 #endif

@@ -12,31 +12,38 @@ struct driver_entries driver;
 struct cublas_entries cublas;
 struct nccl_entries nccl;
 
+typedef struct {
+    const char *name;
+    bool is_needed;
+} symbol;
+
 #define TYPE(...)
 #define CONSTANT(...)
-#define ENTRY(result, name, ...) #name,
-static const char *const driver_names[] = {
+#define ENTRY(result, name, ...) {#name, .is_needed = true},
+#undef NEWER_ENTRY
+#define NEWER_ENTRY(result, name, ...) {#name},
+static const symbol driver_symbols[] = {
 #include "runtime/cuda/driver.def"
-    NULL};
-static const char *const cublas_names[] = {
+    {NULL}};
+static const symbol cublas_symbols[] = {
 #include "runtime/cuda/cublas.def"
-    NULL};
-static const char *const nccl_names[] = {
+    {NULL}};
+static const symbol nccl_symbols[] = {
 #include "runtime/cuda/nccl.def"
-    NULL};
+    {NULL}};
 
 typedef struct {
     const char *files[4]; /* in order of preference */
-    const char *const *names;
-    void *entries; /* a pointer for each name */
+    const symbol *symbols;
+    void *entries; /* a pointer for each symbol */
     bool tried;
     char why_not[256];
 } library;
 
 static library libraries[] = {
-    [LIBRARY_DRIVER] = {{"libcuda.so.1"}, driver_names, &driver},
-    [LIBRARY_CUBLAS] = {{"libcublas.so.13", "libcublas.so.12"}, cublas_names, &cublas},
-    [LIBRARY_NCCL] = {{"libnccl.so.2"}, nccl_names, &nccl},
+    [LIBRARY_DRIVER] = {{"libcuda.so.1"}, driver_symbols, &driver},
+    [LIBRARY_CUBLAS] = {{"libcublas.so.13", "libcublas.so.12"}, cublas_symbols, &cublas},
+    [LIBRARY_NCCL] = {{"libnccl.so.2"}, nccl_symbols, &nccl},
 };
 
 /* A version that the host program has loaded comes first, since it suits the driver. */
@@ -51,10 +58,10 @@ static void bind_entries(library *wanted) {
     void *handle = open_file(wanted, RTLD_NOLOAD);
     if (!handle) handle = open_file(wanted, 0);
     if (!handle) snprintf(wanted->why_not, sizeof wanted->why_not, "%s", dlerror());
-    for (size_t i = 0; !*wanted->why_not && wanted->names[i]; i++) {
-        void *entry = dlsym(handle, wanted->names[i]);
+    for (size_t i = 0; !*wanted->why_not && wanted->symbols[i].name; i++) {
+        void *entry = dlsym(handle, wanted->symbols[i].name);
         memcpy((char *)wanted->entries + i * sizeof entry, (const void *)&entry, sizeof entry);
-        if (!entry)
+        if (!entry && wanted->symbols[i].is_needed)
             snprintf(wanted->why_not, sizeof wanted->why_not, "it is too old: %s", dlerror());
     }
 }

@@ -2,13 +2,13 @@
 #ifndef WEFT_RUNTIME_CUDA_LIBRARIES_H
 #define WEFT_RUNTIME_CUDA_LIBRARIES_H
 
+#include "runtime/cuda/structs.h"
 #include "weft/base.h"
 
 #include <stdbool.h>
 
-typedef struct {
-    char internal[128];
-} ncclUniqueId;
+/* An entry that the oldest version we take does not have. It is NULL there. */
+#define NEWER_ENTRY ENTRY
 
 #define TYPE(name, ours) typedef ours name;
 #define CONSTANT(name, value) enum { name = (value) };

@@ -29,6 +29,7 @@ static wf_status create_side(gpu *self) {
     side->device.physical_bytes = device->physical_bytes;
     memcpy(side->device.name, device->name, sizeof device->name);
     side->twin.device = &side->device;
+    side->twin.principal = self;
     side->twin.handle = self->handle;
     pthread_mutex_init(&side->twin.mutex, NULL);
     return WF_OK;

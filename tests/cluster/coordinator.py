@@ -143,6 +143,11 @@ class Launch(Case):
         self.assertNotIn("without NCCL", "".join(outputs))
         self.assertTrue(self.results("job"))
 
+    def test_an_error_of_nccls_network_is_named_with_no_timeout(self):
+        gpus = GPUS | {"WEFT_COLLECTIVE_TIMEOUT": 2 * LIMIT, "STANDIN_FAIL": "network:2:6"}
+        ranks = [self.rank(i, 2, *self.run_into("job"), **gpus, **LEAKS) for i in (0, 1)]
+        self.assertIn("network error", "".join(rank.stdout.read() for rank in ranks))
+
     def test_every_collective(self):
         options = {"WEFT_CPU_DEVICES": 2} | LEAKS
         self.finish(*[self.rank(i, 2, MEMBER, "collectives", **options) for i in (0, 1)])

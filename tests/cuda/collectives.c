@@ -22,8 +22,9 @@ Test(collectives, go_through_nccl_where_it_loads) {
     cr_assert(standin_calls("ncclAllReduce") && standin_calls("ncclReduceScatter") &&
               standin_calls("ncclSend"));
     /* Each GPU is in a group along x, along y, and along both in either order. */
-    cr_assert_eq(standin_calls("ncclCommInitRank"), 4 * 4);
+    cr_assert_eq(standin_calls("ncclCommInitRankConfig"), 4 * 4);
     cr_assert_eq(standin_calls("ncclCommDestroy"), 4 * 4);
+    cr_assert_eq(standin_calls("hang"), 0);
 }
 
 Test(collectives, go_through_peer_copies_without_it) {
@@ -78,7 +79,42 @@ Test(collectives, two_tenants_share_the_same_gpus) {
 Test(collectives, a_group_for_which_nccl_does_not_start_goes_without) {
     standin_fail("ncclGetUniqueId", 1, NCCL_SYSTEM_ERROR);
     serve_tenant(GPUS(NULL));
+    standin_fail("ncclCommInitRankConfig", 2, NCCL_SYSTEM_ERROR);
+    serve_tenant(GPUS(NULL));
     cr_assert_eq(standin_calls("ncclAllReduce"), 0);
+    cr_assert_eq(standin_calls("hang"), 0);
+}
+
+Test(collectives, an_nccl_whose_calls_all_block_is_used) {
+    setenv("STANDIN_NCCL", "21003", 1);
+    serve_tenant(GPUS(NULL));
+    cr_assert_eq(standin_calls("ncclCommInitRank"), 4);
+    cr_assert_gt(standin_calls("ncclAllReduce"), 0);
+}
+
+static void centre_both_ways(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value x = wf_sub(in[0], wf_mean(in[0], 0));
+    out[0] = wf_sum(wf_mul(x, x), 1);
+}
+
+/* Whichever sum fails, the group's other member is left waiting: to connect in the first call, and
+ * in a kernel in the second. Its GPU has a second communicator, whose abort waits for that. */
+Test(collectives, a_failure_ends_every_communicator_that_it_touches) {
+    for (int nth = 1; nth <= 16; nth += 3) {
+        wf_context *context = GPUS(NULL);
+        wf_jit *jit = wf_jit_create(context, centre_both_ways, 1, 1, NULL);
+        wf_array *whole = wf_array_create(wf_device_default(context), WF_F32, WF_DIMS(4, 4), NULL);
+        wf_array *x = wf_array_shard(whole, wf_mesh_get(context, "x=2,y=2", 0, NULL), "x,y"), *y;
+        standin_fail("ncclAllReduce", nth, NCCL_SYSTEM_ERROR);
+        for (int call = 0; call < 2 && !wf_jit_call(jit, &x, &y); call++) wf_array_release(y);
+        ASSERT_CONTAINS(wf_last_error(), "NCCL failed: unhandled system error");
+        wf_array_release(whole);
+        wf_array_release(x);
+        wf_jit_release(jit);
+        wf_context_release(context);
+        cr_assert_eq(standin_calls("hang"), 0);
+    }
 }
 
 Test(collectives, a_failure_on_one_gpu_ends_the_call_on_all) {

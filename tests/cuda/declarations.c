@@ -6,13 +6,28 @@
 #endif
 #if __has_include(<nccl.h>)
 #include <nccl.h>
-_Static_assert(sizeof(ncclUniqueId) == 128, "ncclUniqueId");
 #endif
 
 #include <stdio.h>
 #include <string.h>
 
+#define ncclUniqueId our_ncclUniqueId
+#define ncclConfig_t our_ncclConfig_t
+#include "runtime/cuda/structs.h"
+#undef ncclUniqueId
+#undef ncclConfig_t
+
+#define SAME_SIZE(type) _Static_assert(sizeof(type) == sizeof(our_##type), #type)
+#define SAME_PLACE(type, field) \
+    _Static_assert(offsetof(type, field) == offsetof(our_##type, field), #field)
+
 _Static_assert(sizeof(CUuuid) == 16, "CUuuid");
+#ifdef NCCL_CONFIG_INITIALIZER
+SAME_SIZE(ncclUniqueId);
+SAME_PLACE(ncclConfig_t, magic);
+SAME_PLACE(ncclConfig_t, version);
+SAME_PLACE(ncclConfig_t, blocking);
+#endif
 
 /* CUDA 12.8 added a second version, which older drivers lack. Drivers keep the first. */
 #undef cuEventElapsedTime
@@ -28,6 +43,7 @@ static int is_renamed(const char *ours, const char *theirs) {
 #define ENTRY(result, name, ...)                                                                \
     _Static_assert(__builtin_types_compatible_p(__typeof__(name), result(__VA_ARGS__)), #name); \
     renamed += is_renamed(#name, QUOTED(name));
+#define NEWER_ENTRY ENTRY
 
 int main(void) {
     int renamed = 0;
@@ -35,7 +51,7 @@ int main(void) {
 #ifdef CUBLAS_VER_MAJOR
 #include "runtime/cuda/cublas.def"
 #endif
-#ifdef NCCL_MAJOR
+#ifdef NCCL_CONFIG_INITIALIZER
 #include "runtime/cuda/nccl.def"
 #endif
     return renamed;

@@ -9,6 +9,11 @@ typedef struct ncclComm *ncclComm_t;
 typedef struct {
     char internal[128];
 } ncclUniqueId;
+typedef struct {
+    size_t size;
+    unsigned magic, version;
+    int blocking;
+} ncclConfig_t;
 
 enum {
     ncclSuccess,
@@ -16,7 +21,9 @@ enum {
     ncclSystemError,
     ncclInternalError,
     ncclInvalidArgument,
-    ncclInvalidUsage
+    ncclInvalidUsage,
+    ncclRemoteError,
+    ncclInProgress
 };
 enum { ncclSum, ncclProd, ncclMax, ncclMin };
 enum {
@@ -35,8 +42,12 @@ enum {
 #pragma GCC visibility push(default)
 
 const char *ncclGetErrorString(ncclResult_t result);
+ncclResult_t ncclGetVersion(int *version);
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id);
 ncclResult_t ncclCommInitRank(ncclComm_t *made, int size, ncclUniqueId id, int rank);
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *made, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t *config);
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state);
 ncclResult_t ncclCommDestroy(ncclComm_t comm);
 ncclResult_t ncclCommAbort(ncclComm_t comm);
 

@@ -35,6 +35,8 @@ void standin_fail(const char *entry, long nth, int code);
 int standin_count_call(const char *entry);
 /* Says on standard error which rule was broken, and returns `code`. */
 int standin_refuse(int code, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* The same, for a wait that the real library would never end. It counts as a call of "hang". */
+int standin_hang(int code, const char *why);
 
 /* Takes the job, even on failure. The stream must be one of `device`. */
 CUresult standin_enqueue(CUstream handle, CUdevice device, standin_job job);
@@ -44,6 +46,8 @@ void *standin_resolve(CUdevice device, CUdeviceptr address, size_t bytes);
 void standin_note_progress(void);
 /* Runs the streams that peers may be waiting for, as far as they can go. */
 void standin_serve_peers(void);
+/* Waits for all the work of a device, as freeing its memory does. */
+void standin_finish(CUdevice device);
 /* Whether a wait that began at `start`, a time from standin_seconds, would be a hang. */
 bool standin_is_overdue(double start);
 double standin_seconds(void);

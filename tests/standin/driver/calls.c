@@ -57,6 +57,11 @@ int standin_refuse(int code, const char *format, ...) {
     return code;
 }
 
+int standin_hang(int code, const char *why) {
+    standin_count_call("hang");
+    return standin_refuse(code, "the real thing would hang: %s", why);
+}
+
 double standin_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

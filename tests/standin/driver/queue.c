@@ -106,8 +106,7 @@ void work_finish(work *w) {
         if (progress != before)
             since = standin_seconds();
         else if (standin_is_overdue(since))
-            w->queue->context->fault =
-                standin_refuse(CUDA_ERROR_LAUNCH_TIMEOUT, "a real GPU would hang: no peer came");
+            w->queue->context->fault = standin_hang(CUDA_ERROR_LAUNCH_TIMEOUT, "no peer came");
         else
             driver_pause();
         before = progress;
@@ -136,6 +135,12 @@ void context_finish(context *c) {
         work_release(ends.items[i]);
     }
     free(ends.items);
+}
+
+void standin_finish(CUdevice device) {
+    CUresult entered = driver_enter(__func__, NEEDS_NOTHING);
+    context_finish(&contexts[device]);
+    driver_leave(&entered);
 }
 
 static work *push(stream *s, task *t, work *after) {

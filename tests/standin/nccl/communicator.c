@@ -10,10 +10,25 @@
 #define NAME_PREFIX "/weft-standin-"
 
 const char *ncclGetErrorString(ncclResult_t result) {
-    static const char *const texts[] = {
-        "no error",       "unhandled cuda error", "unhandled system error",
-        "internal error", "invalid argument",     "invalid usage"};
+    static const char *const texts[] = {"no error",
+                                        "unhandled cuda error",
+                                        "unhandled system error",
+                                        "internal error",
+                                        "invalid argument",
+                                        "invalid usage",
+                                        "remote process exited or there was a network error",
+                                        "NCCL operation in progress"};
     return (size_t)result < COUNT(texts) ? texts[result] : "unknown result code";
+}
+
+static int version(void) {
+    const char *text = getenv("STANDIN_NCCL");
+    return text ? (int)strtol(text, NULL, 10) : 22809;
+}
+
+ncclResult_t ncclGetVersion(int *found) {
+    *found = version();
+    return ncclSuccess;
 }
 
 /* An id is the name of the shared memory. */
@@ -30,31 +45,29 @@ static size_t place_bytes(int size) {
     return sizeof(meeting_place) + (size_t)size * (size_t)size * sizeof(channel);
 }
 
-static meeting_place *map_place(const char *name, int size) {
-    int file = shm_open(name, O_RDWR | O_CREAT, 0600);
-    if (file < 0) return NULL;
-    void *place = MAP_FAILED;
-    if (ftruncate(file, (off_t)place_bytes(size)) == 0)
-        place = mmap(NULL, place_bytes(size), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    close(file);
+static meeting_place *map_place(int file, int size) {
+    if (ftruncate(file, (off_t)place_bytes(size))) return NULL;
+    void *place = mmap(NULL, place_bytes(size), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     return place == MAP_FAILED ? NULL : place;
 }
 
-static ncclResult_t meet(ncclComm_t comm) {
-    meeting_place *place = comm->place;
-    seat *own = &place->seats[comm->rank];
+static void lock_seat(ncclComm_t comm, short type) {
+    fcntl(comm->file, F_OFD_SETLK,
+          &(struct flock){.l_type = type, .l_start = comm->rank, .l_len = 1});
+}
+
+static bool peers_have_left(ncclComm_t comm) {
+    struct flock any = {.l_type = F_WRLCK, .l_len = comm->size};
+    return fcntl(comm->file, F_OFD_GETLK, &any) || any.l_type == F_UNLCK;
+}
+
+static void take_seat(ncclComm_t comm) {
+    seat *own = &comm->place->seats[comm->rank];
     cuDeviceGetUuid_v2(&own->device, comm->device);
     own->process = comm->process = getpid();
     sem_init(&own->bell, true, 0);
-    place->joined++;
-    for (double start = standin_seconds(); place->joined < comm->size; usleep(200))
-        if (standin_is_overdue(start))
-            return standin_refuse(ncclSystemError, "real NCCL would hang: not all ranks joined");
-    for (int a = 0; a < comm->size; a++)
-        for (int b = 0; b < a; b++)
-            if (memcmp(&place->seats[a].device, &place->seats[b].device, sizeof(CUuuid)) == 0)
-                return standin_refuse(ncclInvalidUsage, "ranks %d and %d share a GPU", b, a);
-    return ncclSuccess;
+    lock_seat(comm, F_WRLCK);
+    comm->place->joined++;
 }
 
 /* A real GPU works while its host does something else. This one must too, once a rank in another
@@ -76,55 +89,130 @@ static void await(ncclComm_t comm, int peer) {
         sem_post(&other->bell);
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t *made, int size, ncclUniqueId id, int rank) {
+static ncclResult_t try_to_start(ncclComm_t comm) {
+    const meeting_place *place = comm->place;
+    if (place->joined < comm->size) return ncclInProgress;
+    shm_unlink(comm->id.internal);
+    for (int a = 0; a < comm->size; a++)
+        for (int b = 0; b < a; b++)
+            if (memcmp(&place->seats[a].device, &place->seats[b].device, sizeof(CUuuid)) == 0)
+                return standin_refuse(ncclInvalidUsage, "ranks %d and %d share a GPU", b, a);
+    if (pthread_create(&comm->server, NULL, serve, comm)) return ncclSystemError;
+    comm->has_started = true;
+    return ncclSuccess;
+}
+
+/* What NCCL does in the background is done here only when somebody asks about it. */
+static ncclResult_t advance(ncclComm_t comm) {
+    int expected = ncclInProgress;
+    if (comm->state == ncclInProgress) {
+        ncclResult_t next = comm->has_started ? batch_try_to_queue(comm) : try_to_start(comm);
+        atomic_compare_exchange_strong(&comm->state, &expected, next);
+    }
+    return comm->state;
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state) {
     TRY(standin_count_call(__func__));
-    id.internal[sizeof id.internal - 1] = 0;
-    if (size > MOST_RANKS || rank < 0 || rank >= size ||
-        strncmp(id.internal, NAME_PREFIX, strlen(NAME_PREFIX)))
-        return standin_refuse(ncclInvalidArgument, "a bad id, or rank %d of %d", rank, size);
-    CUdevice device;
-    if (cuCtxGetDevice(&device)) return ncclUnhandledCudaError;
-    meeting_place *place = map_place(id.internal, size);
-    if (!place) return ncclSystemError;
-    ncclComm_t comm = allocate(sizeof *comm);
-    *comm = (struct ncclComm){place, size, rank, device, 1};
-    ncclResult_t failure = meet(comm);
-    shm_unlink(id.internal);
-    if (!failure && pthread_create(&comm->server, NULL, serve, comm)) failure = ncclSystemError;
-    if (failure) communicator_release(comm);
-    *made = failure ? NULL : comm;
-    return failure;
+    *state = advance(comm);
+    return ncclSuccess;
+}
+
+ncclResult_t communicator_settle(ncclComm_t comm) {
+    if (!comm->is_blocking) return ncclInProgress;
+    for (double start = standin_seconds(); advance(comm) == ncclInProgress; usleep(200))
+        if (standin_is_overdue(start))
+            comm->state = standin_hang(ncclSystemError, "a blocking NCCL call lacks a rank");
+    return comm->state;
+}
+
+bool communicator_connect(ncclComm_t comm, int peer) {
+    comm->place->channels[comm->rank * comm->size + peer].is_open = true;
+    return comm->place->channels[peer * comm->size + comm->rank].is_open;
 }
 
 void communicator_release(ncclComm_t comm) {
     if (--comm->references) return;
     munmap(comm->place, place_bytes(comm->size));
+    close(comm->file);
     free(comm);
 }
 
 /* Its queued operations end at once, with nothing written. Other ranks are not told. */
 static void close_communicator(ncclComm_t comm) {
     comm->is_closed = true;
+    shm_unlink(comm->id.internal);
+    if (comm->unqueued) batch_release(comm->unqueued);
+    if (!comm->has_started) return;
     sem_post(&comm->place->seats[comm->rank].bell);
     pthread_join(comm->server, NULL);
+}
+
+static ncclResult_t create(ncclComm_t *made, int size, ncclUniqueId id, int rank, bool blocks) {
+    *made = NULL;
+    id.internal[sizeof id.internal - 1] = 0;
+    if (size > MOST_RANKS || rank < 0 || rank >= size ||
+        strncmp(id.internal, NAME_PREFIX, strlen(NAME_PREFIX)))
+        return standin_refuse(ncclInvalidArgument, "a bad id, or rank %d of %d", rank, size);
+    CUdevice device;
+    if (cuCtxGetDevice(&device)) return ncclUnhandledCudaError;
+    int file = shm_open(id.internal, O_RDWR | O_CREAT, 0600);
+    if (file < 0) return ncclSystemError;
+    ncclComm_t comm = allocate(sizeof *comm);
+    *comm = (struct ncclComm){
+        must_have(map_place(file, size)), size,     rank,        device, 1, blocks,
+        .state = ncclInProgress,          .id = id, .file = file};
+    take_seat(comm);
+    ncclResult_t outcome = communicator_settle(comm);
+    if (outcome == ncclSuccess || outcome == ncclInProgress) {
+        *made = comm;
+    } else {
+        close_communicator(comm);
+        communicator_release(comm);
+    }
+    return outcome;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t *made, int size, ncclUniqueId id, int rank) {
+    TRY(standin_count_call(__func__));
+    return create(made, size, id, rank, true);
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *made, int size, ncclUniqueId id, int rank,
+                                    ncclConfig_t *config) {
+    TRY(standin_count_call(__func__));
+    if (version() < 21400) abort(); /* those versions have no such symbol */
+    if (config->size < sizeof *config || config->magic != 0xcafebeef || config->version < 21400 ||
+        (config->blocking != 0 && config->blocking != 1))
+        return standin_refuse(ncclInvalidArgument, "a bad ncclConfig_t");
+    return create(made, size, id, rank, config->blocking);
+}
+
+/* NCCL's proxy thread lasts until the host's other ranks have let go of it. Then its memory is
+ * freed, which waits for all the GPU's work, that of other communicators too. */
+static ncclResult_t reclaim(ncclComm_t comm) {
+    close_communicator(comm);
+    lock_seat(comm, F_UNLCK);
+    ncclResult_t outcome = ncclSuccess;
+    for (double start = standin_seconds(); !outcome && !peers_have_left(comm); usleep(200))
+        if (standin_is_overdue(start))
+            outcome = standin_hang(ncclSystemError, "another rank keeps its communicator");
+    standin_finish(comm->device);
     communicator_release(comm);
+    return outcome;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
     TRY(standin_count_call(__func__));
-    if (comm) close_communicator(comm);
-    return ncclSuccess;
+    return comm ? reclaim(comm) : ncclSuccess;
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {
     TRY(standin_count_call(__func__));
     if (!comm) return ncclSuccess;
-    double start = standin_seconds();
-    for (; comm->references > 1 && !standin_is_overdue(start); usleep(200)) standin_serve_peers();
-    bool is_idle = comm->references == 1;
-    close_communicator(comm);
-    return is_idle ? ncclSuccess
-                   : standin_refuse(ncclSystemError, "real NCCL would hang: no peer came");
+    if (comm->state) return standin_refuse(ncclInvalidArgument, "it can only be aborted");
+    standin_finish(comm->device);
+    return reclaim(comm);
 }
 
 /* How much of `wanted` can move in one piece, from `position`, when `ready` bytes can in all. */

@@ -15,6 +15,7 @@ enum { MOST_RANKS = 64, CHANNEL_BYTES = 64 << 10 };
 /* A ring with one writer and one reader. */
 typedef struct {
     atomic_size_t written, read;
+    atomic_bool is_open; /* its writer has come to connect the two ranks */
     uint8_t bytes[CHANNEL_BYTES];
 } channel;
 
@@ -36,10 +37,25 @@ struct ncclComm {
     int size, rank;
     CUdevice device;
     atomic_int references; /* the user's, and one for each queued operation */
+    bool is_blocking, has_started;
     atomic_bool is_closed;
+    atomic_int state;       /* what ncclCommGetAsyncError gives */
+    struct batch *unqueued; /* what it is in progress with, once it has started */
+    ncclUniqueId id;
+    int file; /* of the meeting place. A rank locks its byte of it until it leaves, or dies */
     pid_t process;
     pthread_t server;
 };
+
+/* operations.c: the first queues `unqueued` if its peers have connected, and gives the new state.
+ */
+ncclResult_t batch_try_to_queue(ncclComm_t comm);
+void batch_release(void *data);
+
+/* What a call that has left the communicator in progress returns. A blocking one waits. */
+ncclResult_t communicator_settle(ncclComm_t comm);
+/* Whether the peer has connected too. */
+bool communicator_connect(ncclComm_t comm, int peer);
 
 void communicator_release(ncclComm_t comm);
 

@@ -45,11 +45,12 @@ typedef struct {
 } message;
 
 /* The operations of one group on one communicator and stream, which go on side by side. */
-typedef struct {
+typedef struct batch {
     ncclComm_t comm;
     CUstream stream;
     ARRAY(operation) operations;
     ARRAY(message) messages; /* made when the stream gets here */
+    bool is_stuck;           /* after an error of the network */
 } batch;
 
 static _Thread_local int group_depth;
@@ -162,12 +163,18 @@ static CUresult write_results(const batch *b) {
 static CUresult run_batch(void *data, UNUSED CUdevice device) {
     batch *b = data;
     if (b->comm->is_closed) return CUDA_SUCCESS;
-    if (!b->messages.count) TRY(make_messages(b));
+    if (!b->messages.count) {
+        ncclResult_t failure = standin_count_call("network");
+        if (failure) b->comm->state = failure;
+        b->is_stuck = failure;
+        TRY(make_messages(b));
+    }
+    if (b->is_stuck) return CUDA_ERROR_NOT_READY;
     TRY(move_messages(b));
     return write_results(b);
 }
 
-static void release_batch(void *data) {
+void batch_release(void *data) {
     batch *b = data;
     for (size_t i = 0; i < b->messages.count; i++) free(b->messages.items[i].data);
     free(b->messages.items);
@@ -176,19 +183,43 @@ static void release_batch(void *data) {
     free(b);
 }
 
-/* Queues the open batches, or after a failure, drops them. */
-static ncclResult_t close_batches(ncclResult_t failure) {
+/* Two ranks connect when they first have something to send, and both must come for that. */
+ncclResult_t batch_try_to_queue(ncclComm_t comm) {
+    batch *b = comm->unqueued;
+    bool is_connected = true;
+    for (size_t i = 0; i < b->operations.count; i++)
+        for (int peer = 0; peer < comm->size; peer++)
+            if (b->operations.items[i].peer < 0 || b->operations.items[i].peer == peer)
+                is_connected &= communicator_connect(comm, peer);
+    if (!is_connected) return ncclInProgress;
+    comm->unqueued = NULL;
+    standin_job job = {run_batch, batch_release, b, .needs_peers = true};
+    return standin_enqueue(b->stream, comm->device, job) ? ncclUnhandledCudaError : ncclSuccess;
+}
+
+static ncclResult_t start_batch(batch *b) {
+    ncclComm_t comm = b->comm;
+    int state = ncclSuccess;
+    if (atomic_compare_exchange_strong(&comm->state, &state, ncclInProgress)) {
+        comm->unqueued = b;
+        return communicator_settle(comm);
+    }
+    batch_release(b);
+    if (state != ncclInProgress) return state;
+    return standin_refuse(ncclInvalidArgument, "the communicator's last call is still in progress");
+}
+
+/* Starts the open batches, or after a failure, drops them. */
+static ncclResult_t close_batches(ncclResult_t outcome) {
     for (size_t i = 0; i < open_batches.count; i++) {
-        batch *b = open_batches.items[i];
-        standin_job job = {run_batch, release_batch, b, .needs_peers = true};
-        if (failure)
-            release_batch(b);
-        else if (standin_enqueue(b->stream, b->comm->device, job))
-            failure = ncclUnhandledCudaError;
+        if (outcome && outcome != ncclInProgress)
+            batch_release(open_batches.items[i]);
+        else
+            outcome = start_batch(open_batches.items[i]);
     }
     free(open_batches.items);
     memset(&open_batches, 0, sizeof open_batches);
-    return failure;
+    return outcome;
 }
 
 ncclResult_t ncclGroupStart(void) {

@@ -71,28 +71,34 @@ static void prepare(member *m, ncclUniqueId id, int rank, CUdevice device) {
     m->to = new_buffer(NULL, sizeof elements);
 }
 
-static void *join(void *data) {
-    member *m = data;
-    cuCtxSetCurrent(m->context);
-    m->outcome = ncclCommInitRank(&m->comm, RANKS, m->id, m->rank);
-    return NULL;
-}
-
-static void join_threads(member *members, int devices) {
+static void join_all(member *members, int devices) {
     setenv("STANDIN_DEVICES", "3", 1);
     ncclUniqueId id;
     MUST(ncclGetUniqueId(&id));
-    pthread_t threads[RANKS];
+    ncclConfig_t config = {sizeof config, 0xcafebeef, 21400, .blocking = 0};
     for (int rank = 0; rank < RANKS; rank++) {
         prepare(&members[rank], id, rank, rank % devices);
-        pthread_create(&threads[rank], NULL, join, &members[rank]);
+        cr_assert_eq(ncclCommInitRankConfig(&members[rank].comm, RANKS, id, rank, &config),
+                     ncclInProgress);
     }
-    for (int rank = 0; rank < RANKS; rank++) pthread_join(threads[rank], NULL);
+}
+
+/* Twice round, since a rank connects only with those that have been asked before it. */
+static ncclResult_t settle(member *members, int count) {
+    for (int i = 0; i < 2 * count; i++)
+        MUST(ncclCommGetAsyncError(members[i % count].comm, &members[i % count].outcome));
+    return members->outcome;
+}
+
+static void *abort_one(void *comm) {
+    ncclCommAbort(comm);
+    return NULL;
 }
 
 static void abort_all(member *members) {
-    for (int rank = 0; rank < RANKS; rank++) MUST(ncclCommAbort(members[rank].comm));
-    MUST(cuStreamSynchronize(members[RANKS - 1].stream));
+    pthread_t threads[RANKS];
+    for (int i = 0; i < RANKS; i++) pthread_create(&threads[i], NULL, abort_one, members[i].comm);
+    for (int i = 0; i < RANKS; i++) pthread_join(threads[i], NULL);
 }
 
 enum { SUM, SCATTERED_MAXIMUM, GATHER, ROTATE, KINDS };
@@ -125,12 +131,15 @@ static bool has_right_result(const member *m, int kind) {
 
 Test(nccl, collectives_give_their_definitions) {
     member members[RANKS];
-    join_threads(members, RANKS);
+    join_all(members, RANKS);
+    MUST(settle(members, RANKS));
     for (int kind = 0; kind < KINDS; kind++) {
-        for (int rank = 0; rank < RANKS; rank++) MUST(issue(&members[rank], kind));
+        for (int rank = 0; rank < RANKS; rank++)
+            cr_assert_eq(issue(&members[rank], kind), ncclInProgress);
+        MUST(settle(members, RANKS));
         for (int rank = 0; rank < RANKS; rank++) cr_assert(has_right_result(&members[rank], kind));
     }
-    for (int rank = 0; rank < RANKS; rank++) MUST(ncclCommDestroy(members[rank].comm));
+    abort_all(members);
 }
 
 /* Only the first process waits for its stream. The others wait for it to finish. */
@@ -143,8 +152,7 @@ Test(nccl, ranks_may_be_processes_whose_hosts_are_busy) {
     if (rank) alarm(60);
     member m;
     prepare(&m, id, rank, rank);
-    join(&m);
-    bool is_issued = !m.outcome && !issue(&m, SUM);
+    bool is_issued = !ncclCommInitRank(&m.comm, RANKS, id, rank) && !issue(&m, SUM);
     if (rank) {
         close(finished[1]);
         _exit(read(finished[0], &(char){0}, 1) || !is_issued || !has_right_result(&m, SUM));
@@ -157,30 +165,46 @@ Test(nccl, ranks_may_be_processes_whose_hosts_are_busy) {
 
 Test(nccl, two_ranks_cannot_share_a_device) {
     member members[RANKS];
-    join_threads(members, RANKS - 1);
-    REFUSED(members[1].outcome, ncclInvalidUsage, "ranks 0 and 2 share a GPU");
+    join_all(members, RANKS - 1);
+    REFUSED(settle(members, 1), ncclInvalidUsage, "ranks 0 and 2 share a GPU");
+    abort_all(members);
 }
 
 Test(nccl, calls_that_do_not_match_are_a_fault) {
     member members[RANKS];
-    join_threads(members, RANKS);
+    join_all(members, RANKS);
+    MUST(settle(members, RANKS));
     REFUSED(ncclSend(NULL, 1, ncclInt8, RANKS, members->comm, NULL), ncclInvalidArgument,
             "bad argument");
-    REFUSED(ncclSend(NULL, 1, ncclInt8, 1, members->comm, members[1].stream),
-            ncclUnhandledCudaError, "stream of device 1");
-    MUST(issue(&members[0], SUM));
-    MUST(issue(&members[1], GATHER));
+    for (int rank = 0; rank < RANKS; rank++) issue(&members[rank], rank == 1 ? GATHER : SUM);
+    REFUSED(issue(members, SUM), ncclInvalidArgument, "still in progress");
+    MUST(settle(members, RANKS));
     cuStreamQuery(members[1].stream);
     REFUSED(cuStreamSynchronize(members[0].stream), CUDA_ERROR_LAUNCH_FAILED, "disagree");
+    ncclSend(NULL, 1, ncclInt8, 1, members[2].comm, members[0].stream);
+    cr_assert_eq(settle(members + 2, 1), ncclUnhandledCudaError);
     abort_all(members);
 }
 
-Test(nccl, a_send_without_its_receive_is_a_hang_until_it_is_aborted) {
-    setenv("STANDIN_TIMEOUT", "2", 1);
+Test(nccl, a_call_is_in_progress_until_its_peers_connect) {
     member members[RANKS];
-    join_threads(members, RANKS);
-    for (member *m = members; m < members + RANKS; m++)
-        MUST(ncclSend((void *)m->from, 1, ncclInt8, (m->rank + 1) % RANKS, m->comm, m->stream));
-    REFUSED(cuStreamSynchronize(members[0].stream), CUDA_ERROR_LAUNCH_TIMEOUT, "would hang");
+    join_all(members, RANKS);
+    MUST(settle(members, RANKS));
+    issue(members, SUM);
+    cr_assert_eq(settle(members, RANKS), ncclInProgress);
+    abort_all(members);
+}
+
+Test(nccl, a_send_without_its_receive_and_a_lone_destroy_are_hangs) {
+    setenv("STANDIN_TIMEOUT", "0", 1);
+    member members[RANKS];
+    join_all(members, RANKS);
+    MUST(settle(members, RANKS));
+    for (member *m = members; m < members + 2; m++)
+        ncclSend((void *)m->from, 1, ncclInt8, 1 - m->rank, m->comm, m->stream);
+    MUST(settle(members, 2));
+    REFUSED(cuStreamSynchronize(members[0].stream), CUDA_ERROR_LAUNCH_TIMEOUT, "no peer came");
+    REFUSED(ncclCommDestroy(members[2].comm), ncclSystemError, "keeps its communicator");
+    members[2].comm = NULL;
     abort_all(members);
 }
