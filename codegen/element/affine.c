@@ -318,7 +318,29 @@ static k_value *emit_not_negative(index_space *space, affine x) {
     return k_compare(IR_GE, emit_sum(space, varying, dtype), k_convert(bound, dtype));
 }
 
+/* Whether x is in [0, count), by one comparison of words for all lanes; or NULL if it takes more.
+ */
+static k_value *test_in_one_word(index_space *space, affine x, int64_t count) {
+    int64_t factor = free_factor(space, x, count);
+    affine ignored;
+    x = split_off(space, x, factor, &ignored);
+    count /= factor;
+    if (affine_varies_by_lane(x) || !fits_i32(x) || count > INT32_MAX) return NULL;
+    PUSH(space->k->memory, space->emitted, x);
+    PUSH(space->k->memory, space->borders, x);
+    k_value *word = k_bitcast(emit_sum(space, x, WF_I32), WF_U32);
+    return k_compare(IR_LT, word, k_int(space->k, WF_U32, count));
+}
+
 k_value *affine_within(index_space *space, affine x, int64_t start, int64_t limit) {
+    interval range = affine_range(x);
+    bool is_known = range.high < start || range.low >= limit || start >= limit ||
+                    (range.low >= start && range.high < limit);
+    int64_t values[K_MAX_LANES];
+    if (space->is_of_one_thread && !is_known && !constant_lanes(x, values)) {
+        k_value *test = test_in_one_word(space, affine_scale(space, x, 1, -start), limit - start);
+        if (test) return test;
+    }
     k_value *from_start = emit_not_negative(space, affine_scale(space, x, 1, -start));
     return k_and(from_start, emit_not_negative(space, affine_scale(space, x, -1, limit - 1)));
 }

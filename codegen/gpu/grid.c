@@ -11,6 +11,7 @@ grid grid_begin(arena *memory, const fusion *fused, const stage *s, int64_t bloc
                  blocks);
     evaluator *e = evaluator_create(memory, fused, s);
     e->spans_launch = true;
+    e->space.is_of_one_thread = true;
     grid g = {e, e->k, &e->space, blocks, .threads = threads};
     g.block = affine_of(g.space, k_block_index(g.k), (interval){0, blocks - 1});
     g.thread = affine_of(g.space, k_thread_index(g.k), (interval){0, threads - 1});

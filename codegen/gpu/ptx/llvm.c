@@ -97,6 +97,17 @@ static LLVMValueRef readable_address(const emitter *e, const k_value *load) {
     return e->values[buffer->id];
 }
 
+/* LLVM would test and load each lane by itself. Where all share a test, and the load is from a
+ * buffer that nothing writes, it may as well read the buffer's start. */
+static LLVMValueRef masked_load(emitter *e, const k_value *load, LLVMValueRef address) {
+    const k_value *mask = load->operands[2];
+    if (mask->op != K_SPLAT || load->operands[0]->op != K_CONSTANT_BUFFER)
+        return llvm_masked_load(e, load, address);
+    address = LLVMBuildSelect(e->builder, llvm_operand(e, mask, 0), address,
+                              readable_address(e, load), "");
+    return llvm_unmasked_load(e, load, address);
+}
+
 /* The oldest PTX that has the instructions, so that old drivers take it. */
 static void list_features(const codegen_target *target, text *out) {
     text_format(out, "%s", target->isa.features & PTX_SM_90 ? "+ptx78" : "+ptx70");
@@ -110,7 +121,7 @@ const llvm_isa ptx_llvm = {
     .declare = declare,
     .emit = emit,
     .readable_address = readable_address,
-    .masked_load = llvm_masked_load,
+    .masked_load = masked_load,
     .masked_store = llvm_masked_store,
 };
 
