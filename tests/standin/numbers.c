@@ -3,31 +3,11 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 _Static_assert(LDBL_MANT_DIG == 64, "a significand is taken to fill 64 bits");
 
 const float_format format_f16 = {5, 10}, format_bf16 = {8, 7}, format_f32 = {8, 23},
                    format_f64 = {11, 52};
-
-double float_decode(const float_format *format, uint64_t bits) {
-    if (format == &format_f64) {
-        double value;
-        memcpy(&value, &bits, sizeof value);
-        return value;
-    }
-    if (format != &format_f16) {
-        uint32_t word = (uint32_t)bits << (format_f32.fraction_bits - format->fraction_bits);
-        float value;
-        memcpy(&value, &word, sizeof value);
-        return value;
-    }
-    unsigned exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                  : exponent == 0 ? fraction * 0x1p-24
-                                  : (1024 + fraction) * 0x1p-25 * (1u << exponent);
-    return bits & 0x8000 ? -size : size;
-}
 
 uint64_t float_encode(const float_format *format, long double value, rounding_mode rounding,
                       bool is_cut_short) {
@@ -39,9 +19,16 @@ uint64_t float_encode(const float_format *format, long double value, rounding_mo
     if (isinf(value)) return sign | infinity;
     if (value == 0) return sign;
 
-    int exponent;
-    __uint128_t significand = (uint64_t)(frexpl(fabsl(value), &exponent) * 0x1p64L) | is_cut_short;
-    exponent += top_exponent / 2 - 1;
+    /* No value of a narrower format, nor a product of two, is subnormal as a long double. */
+    union {
+        long double value;
+        struct {
+            uint64_t significand;
+            uint16_t sign_and_exponent;
+        };
+    } parts = {value};
+    __uint128_t significand = parts.significand | is_cut_short;
+    int exponent = (parts.sign_and_exponent & INT16_MAX) - (LDBL_MAX_EXP - 1) + top_exponent / 2;
     int dropped = 63 - fraction_bits;
     if (exponent < 1) {
         dropped = dropped + 1 - exponent < 66 ? dropped + 1 - exponent : 66;

@@ -25,9 +25,7 @@ static trace traces[PTX_MOST_THREADS];
 static ARRAY(uint64_t) touched;
 
 static void record(const ptx_thread *t, event e) {
-    const uint64_t *index = t->slots + SLOT_THREAD;
-    const uint32_t *sizes = t->launch->block;
-    trace *own = &traces[index[0] + sizes[0] * (index[1] + sizes[1] * index[2])];
+    trace *own = &traces[t->index];
     e.at = (int32_t)(t->at - t->launch->kernel->code.items);
     APPEND(own->events, e);
 }

@@ -1,4 +1,4 @@
-/* Threads run one at a time, so each leaves a trace, from which its warp is replayed in step. */
+/* Each thread leaves a trace, from which its warp is replayed in step as a GPU would run it. */
 #ifndef STANDIN_COUNTS_TRACE_H
 #define STANDIN_COUNTS_TRACE_H
 

@@ -8,7 +8,7 @@
 
 /* settings.c: the environment, as the first call found it. */
 typedef struct {
-    long devices, capability, memory, driver, peers, timeout;
+    long devices, capability, memory, driver, peers, timeout, finds_races;
     bool is_reversed, is_valid;
 } driver_settings;
 

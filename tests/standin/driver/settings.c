@@ -42,6 +42,7 @@ static void read_settings(void) {
     values.driver = read_number("STANDIN_DRIVER", 13000);
     values.peers = read_number("STANDIN_PEERS", 1);
     values.timeout = read_number("STANDIN_TIMEOUT", 120);
+    values.finds_races = read_number("STANDIN_FIND_RACES", 1);
     const char *order = getenv("STANDIN_ORDER");
     values.is_reversed = order && strcmp(order, "reverse") == 0;
     if (order && *order && !values.is_reversed && strcmp(order, "forward")) reject("STANDIN_ORDER");

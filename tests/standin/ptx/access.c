@@ -32,6 +32,10 @@ static CUresult bad_access(const ptx_thread *t, const ptx_access *a) {
                         what);
 }
 
+static bool can_race(const ptx_thread *t, const ptx_access *a) {
+    return (a->space == SPACE_SHARED || a->space == SPACE_GLOBAL) && !t->launch->allows_races;
+}
+
 CUresult thread_access(ptx_thread *t, ptx_access *a) {
     if (a->space == SPACE_GENERIC) {
         uint64_t window = a->address >> SPACE_SHIFT;
@@ -43,7 +47,7 @@ CUresult thread_access(ptx_thread *t, ptx_access *a) {
     a->data = find_data(t, a);
     if (!a->data || (a->address & (a->alignment - 1))) return bad_access(t, a);
     if (is_tracing) trace_access(t, a);
-    return CUDA_SUCCESS;
+    return can_race(t, a) ? races_check(t, a) : CUDA_SUCCESS;
 }
 
 /* Sizes that the compiler can see make these a move each, not a call. */
@@ -58,37 +62,55 @@ static uint64_t load(const uint8_t *data, size_t bytes) {
 static void store(uint8_t *data, size_t bytes, uint64_t value) {
     if (bytes == 4)
         memcpy(data, &value, 4);
+    else if (bytes == 8)
+        memcpy(data, &value, 8);
     else
-        memcpy(data, &value, bytes);
+        for (size_t n = 0; n < bytes; n++) data[n] = (uint8_t)(value >> 8 * n);
 }
 
-static void update(const ptx_instruction *i, uint64_t *slots, uint8_t *data, ptx_space space) {
-    size_t bytes = (size_t)i->type->bits / 8;
-    ptx_instruction operation = *i;
-    /* The ISA says so of this one case. */
-    if (space == SPACE_GLOBAL && i->type->format == &format_f32) operation.flags |= FLAG_FLUSH;
-    uint64_t old = load(data, bytes);
-    store(data, bytes, i->compute(&operation, old, slots[i->slots[2]], slots[i->slots[3]], 0));
-    slots[i->slots[0]] = old;
-}
-
-CUresult thread_move(ptx_thread *t) {
-    static const ptx_access_kind kinds[] = {
-        [DO_LOAD] = ACCESS_READ, [DO_STORE] = ACCESS_WRITE, [DO_ATOMIC] = ACCESS_ATOMIC};
+/* Of a load, a store or an atomic whose address is operand `position`. */
+static ptx_access describe(const ptx_thread *t, ptx_access_kind kind, int position) {
     const ptx_instruction *i = t->at;
-    uint64_t *slots = t->slots;
-    uint64_t address = slots[i->slots[i->action == DO_STORE ? 0 : i->count]] + (uint64_t)i->offset;
-    size_t step = (size_t)i->type->bits / 8, bytes = step * i->count;
-    ptx_access a = {kinds[i->action], i->space, address, bytes, bytes};
+    size_t bytes = (size_t)i->type->bits / 8 * i->count;
+    return (ptx_access){kind, i->space, *operand_of(t, position) + (uint64_t)i->offset, bytes,
+                        bytes};
+}
+
+CUresult thread_load(ptx_thread *t) {
+    const ptx_instruction *i = t->at;
+    ptx_access a = describe(t, ACCESS_READ, i->count);
     TRY(thread_access(t, &a));
-    uint8_t *data = a.data;
-    for (int n = 0; n < i->count; n++, data += step)
-        if (i->action == DO_LOAD)
-            slots[i->slots[n]] = extend(i->type, load(data, step)) & i->result_mask;
-        else if (i->action == DO_STORE)
-            store(data, step, slots[i->slots[1 + n]]);
-        else
-            update(i, slots, data, a.space);
+    size_t step = (size_t)i->type->bits / 8;
+    for (int n = 0; n < i->count; n++, a.data += step)
+        *operand_of(t, n) = extend(i->type, load(a.data, step)) & i->result_mask;
+    return CUDA_SUCCESS;
+}
+
+CUresult thread_store(ptx_thread *t) {
+    const ptx_instruction *i = t->at;
+    uint8_t stored[WIDEST_ACCESS];
+    size_t step = (size_t)i->type->bits / 8;
+    for (int n = 0; n < i->count; n++)
+        store(stored + (size_t)n * step, step, *operand_of(t, 1 + n));
+    ptx_access a = describe(t, ACCESS_WRITE, 0);
+    a.stored = stored;
+    TRY(thread_access(t, &a));
+    memcpy(a.data, stored, a.bytes);
+    return CUDA_SUCCESS;
+}
+
+CUresult thread_update(ptx_thread *t) {
+    enum { OLD, ADDRESS, VALUE, SECOND_VALUE };
+    ptx_access a = describe(t, ACCESS_ATOMIC, ADDRESS);
+    TRY(thread_access(t, &a));
+    ptx_instruction operation = *t->at;
+    /* The ISA says so of this one case. */
+    if (a.space == SPACE_GLOBAL && operation.type->format == &format_f32)
+        operation.flags |= FLAG_FLUSH;
+    uint64_t old = load(a.data, a.bytes);
+    store(a.data, a.bytes,
+          compute_one(&operation, old, *operand_of(t, VALUE), *operand_of(t, SECOND_VALUE)));
+    *operand_of(t, OLD) = old;
     return CUDA_SUCCESS;
 }
 
@@ -105,19 +127,25 @@ CUresult thread_start_copy(ptx_thread *t) {
                      i->count, i->count};
     if (read_bytes) TRY(thread_access(t, &from));
     TRY(thread_access(t, &to));
-    ptx_copy copy = {i, to.data, .group = t->groups_committed};
+    ptx_copy copy = {from, to, .group = t->groups_committed};
     if (read_bytes) memcpy(copy.bytes, from.data, read_bytes);
     memset(to.data, STANDIN_POISON_BYTE, to.bytes);
     APPEND(t->copies, copy);
     return CUDA_SUCCESS;
 }
 
-CUresult thread_land_copies(ptx_thread *t, uint64_t left) {
+static void land(const ptx_thread *t, const ptx_copy *copy) {
+    memcpy(copy->to.data, copy->bytes, copy->to.bytes);
+    if (t->launch->allows_races) return;
+    if (copy->from.bytes) races_land(t, &copy->from);
+    races_land(t, &copy->to);
+}
+
+void thread_land_copies(ptx_thread *t, uint64_t left) {
     ptx_copy *copies = t->copies.items;
     size_t landed = 0;
     for (; landed < t->copies.count && copies[landed].group + left < t->groups_committed; landed++)
-        memcpy(copies[landed].to, copies[landed].bytes, copies[landed].instruction->count);
+        land(t, &copies[landed]);
     t->copies.count -= landed;
     if (landed) memmove(copies, copies + landed, t->copies.count * sizeof *copies);
-    return CUDA_SUCCESS;
 }

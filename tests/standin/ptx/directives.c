@@ -1,6 +1,7 @@
 /* Reads a module: its header, its variables, and its kernels with their scopes and labels. */
 #include "driver/memory.h"
 #include "ptx/reader.h"
+#include "ptx/shadow.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -236,6 +237,7 @@ static void read_kernel(reader *r) {
     place_dynamic_shared(r);
     check_room(r, "parameter space", kernel->parameter_bytes, PTX_MOST_PARAMETER_BYTES);
     check_room(r, "shared data", kernel->shared_bytes, PTX_MOST_SHARED_BYTES);
+    if (kernel->code.count > MOST_INSTRUCTIONS) reader_fail(r, "'%s' is too long", kernel->name);
     check_room(r, "local data", kernel->local_bytes, PTX_MOST_LOCAL_BYTES);
 }
 

@@ -65,12 +65,6 @@ typedef union {
         return bits_of_single(expression);                                                      \
     }
 
-static uint32_t bits_of_single(float x) {
-    uint32_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return isnan(x) ? INT32_MAX : bits;
-}
-
 ARITHMETIC(float_add, x + y)
 ARITHMETIC(float_subtract, x - y)
 ARITHMETIC(float_multiply, (x * y))
@@ -170,7 +164,7 @@ COMPUTE(convert_one) {
 }
 
 COMPUTE(convert_two) {
-    return convert_one(i, a, 0, 0, 0) << 16 | convert_one(i, b, 0, 0, 0);
+    return convert_one_lane(i, a, 0, 0, 0) << 16 | convert_one_lane(i, b, 0, 0, 0);
 }
 
 /* To the nearest, with ties away from zero. */

@@ -225,7 +225,7 @@ static const struct {
     {"volatile", FLAG_STRONG},               {"relaxed", FLAG_STRONG},
     {"acquire", FLAG_STRONG | FLAG_ACQUIRE}, {"release", FLAG_STRONG | FLAG_RELEASE},
     {"acq_rel", FLAG_STRONG | FLAG_ACQUIRE | FLAG_RELEASE},
-    {"cta", FLAG_BLOCK_SCOPE},
+    {"cta", FLAG_BLOCK_SCOPE},               {"nc", FLAG_NONCOHERENT},
     {"x2", .count = 2},                      {"x4", .count = 4},
     {"v2", .count = 2},                      {"v4", .count = 4},
     {"up", .variant = SHUFFLE_UP},           {"down", .variant = SHUFFLE_DOWN},
@@ -276,12 +276,14 @@ static bool matches(const char *groups, const word *words, int count) {
     while (*groups) {
         bool is_satisfied = *groups == '?';
         groups += is_satisfied;
+        bool has_passed_type = false;
         for (int i = 0; i < count; i++) {
-            if (!(left >> i & 1)) continue;
-            bool holds = group_holds(groups, words[i]);
-            if (holds) left &= ~(1u << i);
-            is_satisfied |= holds;
-            if (holds || words[i].type) break;
+            if (!(left >> i & 1) || (words[i].type && has_passed_type)) continue;
+            has_passed_type |= words[i].type != NULL;
+            if (!group_holds(groups, words[i])) continue;
+            left &= ~(1u << i);
+            is_satisfied = true;
+            break;
         }
         if (!is_satisfied) return false;
         groups += strcspn(groups, " ");

@@ -46,7 +46,7 @@ typedef enum {
     DO_WAIT_FOR_COPIES,
     DO_FENCE,
     DO_BRANCH,
-    DO_EXIT,
+    DO_EXIT, /* from here on, a thread stops or waits */
     DO_TRAP,
     DO_BARRIER,
     /* These wait for the lanes that their last operand names, */
@@ -79,12 +79,37 @@ enum {
     FLAG_RELEASE = 2048,
     FLAG_BLOCK_SCOPE = 4096,    /* .cta */
     FLAG_NARROW_ADDRESS = 8192, /* its register has 32 bits, and so has the sum with an offset */
+    FLAG_NONCOHERENT = 16384,   /* .nc */
 };
 
-#define COMPUTE(name)                                                                    \
-    uint64_t name(UNUSED const ptx_instruction *i, UNUSED uint64_t a, UNUSED uint64_t b, \
-                  UNUSED uint64_t c, UNUSED uint64_t d)
-typedef COMPUTE(ptx_compute);
+/* Visits the set bits of `lanes`, from the lowest. */
+#define FOR_LANES(lane, lanes)                                                                   \
+    for (uint32_t left_ = (lanes), lane; left_ && (lane = (uint32_t)__builtin_ctz(left_), true); \
+         left_ &= left_ - 1)
+
+/* Each array has a value for every lane. */
+typedef struct {
+    uint32_t lanes;
+    uint64_t result_mask;
+    uint64_t *result;
+    const uint64_t *a, *b, *c, *d;
+} ptx_operands;
+
+typedef void ptx_compute(const ptx_instruction *i, const ptx_operands *operands);
+
+#define COMPUTE_LANE(name)                                                                 \
+    static inline uint64_t name##_lane(UNUSED const ptx_instruction *i, UNUSED uint64_t a, \
+                                       UNUSED uint64_t b, UNUSED uint64_t c, UNUSED uint64_t d)
+
+/* Defines a ptx_compute by what it gives one lane, which is the body that follows. */
+#define COMPUTE(name)                                                                     \
+    COMPUTE_LANE(name);                                                                   \
+    void name(const ptx_instruction *restrict i, const ptx_operands *operands) {          \
+        ptx_operands o = *operands;                                                       \
+        FOR_LANES (n, o.lanes)                                                            \
+            o.result[n] = name##_lane(i, o.a[n], o.b[n], o.c[n], o.d[n]) & o.result_mask; \
+    }                                                                                     \
+    COMPUTE_LANE(name)
 
 enum { MOST_OPERANDS = 14 };
 
@@ -140,6 +165,12 @@ const ptx_form *ptx_decode(const char *opcode, size_t length, ptx_instruction *i
 
 static inline uint64_t low_bits(int count) {
     return count < 64 ? (UINT64_C(1) << count) - 1 : UINT64_MAX;
+}
+
+static inline uint64_t compute_one(const ptx_instruction *i, uint64_t a, uint64_t b, uint64_t c) {
+    uint64_t result;
+    i->compute(i, &(ptx_operands){1, low_bits(i->type->bits), &result, &a, &b, &c, &c});
+    return result;
 }
 
 /* The low bits that the type holds, extended by its sign if it has one. */

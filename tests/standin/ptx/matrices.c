@@ -49,40 +49,45 @@ static double decode(const ptx_type *type, uint64_t bits) {
 }
 
 static uint64_t encode(const ptx_instruction *i, double sum) {
+    if (i->type->format == &format_f32) return bits_of_single((float)sum);
     if (i->type->format) return float_encode(i->type->format, sum, ROUND_NEAREST, false);
     if ((i->flags & FLAG_SATURATE) && sum > INT32_MAX) sum = INT32_MAX;
     if ((i->flags & FLAG_SATURATE) && sum < INT32_MIN) sum = INT32_MIN;
     return (uint32_t)(int64_t)sum;
 }
 
-/* A register holds a run of neighbours along k, and a group's four follow each other. */
-static void read_run(const ptx_type *type, uint64_t bits, int run, double *along_k) {
+/* A register holds a run of neighbours along k, and a group's four follow each other. `block`
+ * counts such fours, and element k of group g goes to matrix[k][g]. */
+static void read_fragment(const ptx_type *type, const uint64_t *registers, int block,
+                          double matrix[MOST_DEPTH][MATRIX_ROWS]) {
     int count = elements_in_register(type);
-    for (int n = 0; n < count; n++) along_k[count * run + n] = decode(type, bits >> n * type->bits);
+    for (int lane = 0; lane < PTX_WARP; lane++)
+        for (int n = 0; n < count; n++)
+            matrix[count * (GROUP * block + lane % GROUP) + n][lane / GROUP] =
+                decode(type, registers[lane] >> n * type->bits);
 }
 
-/* The small shapes have zeros in the slots that they lack. */
+/* The upper eight rows, then the lower. The small shapes have zeros in the slots that they lack. */
 void warp_multiply_matrices(ptx_thread *lanes) {
     const ptx_instruction *i = lanes->at;
-    double a[2 * MATRIX_ROWS][MOST_DEPTH], b[MATRIX_ROWS][MOST_DEPTH];
-    for (int lane = 0; lane < PTX_WARP; lane++) {
-        int group = lane / GROUP, member = lane % GROUP;
-        for (int n = 0; n < 4; n++)
-            read_run(i->source, *operand_of(&lanes[lane], MATRIX_A + n), GROUP * (n / 2) + member,
-                     a[group + MATRIX_ROWS * (n % 2)]);
-        for (int n = 0; n < 2; n++)
-            read_run(i->second_source, *operand_of(&lanes[lane], MATRIX_B + n), GROUP * n + member,
-                     b[group]);
+    double a[2][MOST_DEPTH][MATRIX_ROWS], b[MOST_DEPTH][MATRIX_ROWS];
+    double sums[2][MATRIX_ROWS][MATRIX_ROWS];
+    for (int n = 0; n < 4; n++) {
+        read_fragment(i->source, operand_of(lanes, MATRIX_A + n), n / 2, a[n % 2]);
+        if (n < 2) read_fragment(i->second_source, operand_of(lanes, MATRIX_B + n), n, b);
+        const uint64_t *c = operand_of(lanes, MATRIX_C + n);
+        for (int lane = 0; lane < PTX_WARP; lane++)
+            sums[n / 2][lane / GROUP][2 * (lane % GROUP) + n % 2] = decode(i->type, c[lane]);
     }
     int depth = 2 * GROUP * elements_in_register(i->source);
-    for (int lane = 0; lane < PTX_WARP; lane++) {
-        double sums[4];
-        for (int n = 0; n < 4; n++) {
-            const double *row = a[lane / GROUP + MATRIX_ROWS * (n / 2)];
-            const double *column = b[2 * (lane % GROUP) + n % 2];
-            sums[n] = decode(i->type, *operand_of(&lanes[lane], MATRIX_C + n));
-            for (int k = 0; k < depth; k++) sums[n] += row[k] * column[k];
-        }
-        for (int n = 0; n < 4; n++) *operand_of(&lanes[lane], MATRIX_D + n) = encode(i, sums[n]);
+    for (int half = 0; half < 2; half++)
+        for (int k = 0; k < depth; k++)
+            for (int row = 0; row < MATRIX_ROWS; row++)
+                for (int column = 0; column < MATRIX_ROWS; column++)
+                    sums[half][row][column] += a[half][k][row] * b[k][column];
+    for (int n = 0; n < 4; n++) {
+        uint64_t *d = operand_of(lanes, MATRIX_D + n);
+        for (int lane = 0; lane < PTX_WARP; lane++)
+            d[lane] = encode(i, sums[n / 2][lane / GROUP][2 * (lane % GROUP) + n % 2]);
     }
 }

@@ -229,6 +229,6 @@ void read_instruction(reader *r, token opcode, ptx_instruction i) {
     if (i.version > r->version)
         reader_fail(r, "'%.*s' needs PTX %d.%d", SHOW(opcode), i.version / 10, i.version % 10);
     reader_expect(r, ";");
-    r->kernel->can_wait |= i.action >= DO_BARRIER;
+    r->kernel->has_barrier |= i.action == DO_BARRIER;
     APPEND(r->kernel->code, i);
 }

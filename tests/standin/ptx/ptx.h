@@ -27,7 +27,7 @@ typedef struct {
     size_t shared_bytes;        /* static; the dynamic part starts here */
     uint64_t most_threads;      /* from .maxntid, else 0 */
     uint32_t required_block[3]; /* from .reqntid, else 0 */
-    bool can_wait;              /* whether a thread ever waits for another */
+    bool has_barrier;
 } ptx_kernel;
 
 typedef struct {
@@ -49,6 +49,7 @@ typedef struct {
     uint8_t *parameters;
     bool is_reversed; /* blocks, warps and threads run from the last to the first */
     size_t dynamic_shared_bytes;
+    bool allows_races;
 } ptx_launch;
 
 /* Fills a zeroed module. On failure it is left empty and `log` says why. */

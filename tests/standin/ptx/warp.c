@@ -1,6 +1,5 @@
-/* What the threads of a warp do together. Between such instructions, each runs as far as it can
- * before the next starts, since nothing holds them in step. */
-#include "ptx/thread.h"
+/* The instructions at which the threads of a warp wait for each other. */
+#include "ptx/order.h"
 
 /* Where each operand is among an instruction's slots. */
 enum { RESULT, SECOND_RESULT, VALUE, SHUFFLE_LANE, SHUFFLE_BOUNDS, MEMBERS };
@@ -27,11 +26,8 @@ static uint32_t lanes_holding(const uint64_t *values, uint32_t members, uint64_t
 }
 
 static uint64_t reduce(const ptx_instruction *i, const uint64_t *values, uint32_t members) {
-    int first = __builtin_ctz(members);
-    uint64_t result = values[first];
-    for (int lane = first + 1; lane < PTX_WARP; lane++)
-        if (members >> lane & 1)
-            result = i->compute(i, result, values[lane], 0, 0) & i->result_mask;
+    uint64_t result = values[__builtin_ctz(members)];
+    FOR_LANES (lane, members & (members - 1)) result = compute_one(i, result, values[lane], 0);
     return result;
 }
 
@@ -81,22 +77,18 @@ static uint32_t gather(const ptx_thread *lanes, int count, int leader) {
 static CUresult run_together(ptx_thread *lanes, uint32_t members) {
     const ptx_instruction *i = lanes[__builtin_ctz(members)].at;
     switch (i->action) {
-    case DO_SYNC_WARP: break;
+    case DO_SYNC_WARP: order_sync_warp(lanes, members); break;
     case DO_LOAD_MATRICES: TRY(warp_load_matrices(lanes)); break;
     case DO_MULTIPLY_MATRICES: warp_multiply_matrices(lanes); break;
     default: exchange(i, lanes, members);
     }
-    for (int lane = 0; lane < PTX_WARP; lane++)
-        if (members >> lane & 1) thread_resume(&lanes[lane]);
+    FOR_LANES (lane, members) thread_resume(&lanes[lane]);
     return CUDA_SUCCESS;
 }
 
 CUresult warp_run(ptx_thread *lanes, int count) {
     for (;;) {
-        for (int n = 0; n < count; n++) {
-            ptx_thread *t = &lanes[lanes->launch->is_reversed ? count - 1 - n : n];
-            if (!t->is_waiting) TRY(thread_run(t));
-        }
+        TRY(threads_run(lanes, count));
         int waiting = -1;
         uint32_t members = 0;
         for (int lane = 0; lane < count && !members; lane++) {

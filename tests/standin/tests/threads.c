@@ -4,44 +4,14 @@
 
 #include <stdio.h>
 
-/* Each thread puts its index in shared memory, then takes its lower neighbour's, or its own. */
-static bool neighbours_are_seen(const char *order, const char *barrier) {
-    setenv("STANDIN_ORDER", order, 1);
-    start(0);
-    char body[512];
-    snprintf(
-        body, sizeof body,
-        "mov.u32 %%r0, shared; mad.lo.u32 %%r1, %%index, 4, %%r0; st.shared.u32 [%%r1], %%index;"
-        "%s sub.s32 %%r1, %%r1, 4; max.s32 %%r1, %%r1, %%r0;"
-        "ld.shared.u32 %%r2, [%%r1]; st.global.u32 [%%mine], %%r2;",
-        barrier);
-    uint32_t seen[64] = {0};
-    MUST(run(body, 1, 64, seen, sizeof seen));
-    for (uint32_t i = 1; i < 64; i++)
-        if (seen[i] != i - 1) return false;
-    return true;
-}
-
-Test(threads, a_missing_barrier_can_hide_in_forward_order) {
-    cr_assert(neighbours_are_seen("forward", ""));
-}
-
-Test(threads, a_missing_barrier_shows_in_reverse_order) {
-    cr_assert_not(neighbours_are_seen("reverse", ""));
-}
-
-Test(threads, a_barrier_mends_it) {
-    cr_assert(neighbours_are_seen("reverse", "bar.sync 0;"));
-}
-
 Test(threads, blocks_run_in_reverse_too_and_each_has_fresh_shared_memory) {
     setenv("STANDIN_ORDER", "reverse", 1);
     start(0);
     uint32_t words[3] = {0};
-    MUST(
-        run("mov.u32 %r0, %ctaid.x; st.global.u32 [%data], %r0; red.global.add.u32 [%data+4], %r0;"
-            "ld.shared.u32 %r1, [shared]; st.global.u32 [%data+8], %r1; st.shared.u32 [shared], 0;",
-            5, 1, words, sizeof words));
+    MUST(run(
+        "mov.u32 %r0, %ctaid.x; st.volatile.u32 [%data], %r0; red.global.add.u32 [%data+4], %r0;"
+        "ld.shared.u32 %r1, [shared]; st.global.u32 [%data+8], %r1; st.shared.u32 [shared], 0;",
+        5, 1, words, sizeof words));
     cr_assert(words[0] == 0 && words[1] == 10 && words[2] == 0xffffffff);
 }
 
@@ -120,6 +90,19 @@ Test(threads, fragments_multiply_as_plain_matrices_do) {
         check_product("bf16", &format_bf16, depth);
         check_product("tf32", &format_f32, depth / 2);
     }
+}
+
+/* Lane n goes round n times, and then all meet to add up what they found. */
+Test(threads, lanes_part_and_meet_again) {
+    start(0);
+    uint32_t got[40] = {0};
+    MUST(run(
+        "mov.u32 %r0, 0; mov.u32 %r1, %index; bra test;"
+        "done: redux.sync.add.u32 %r2, %r0, -1; add.u32 %r0, %r0, %r2; st.u32 [%mine], %r0; ret;"
+        "again: add.u32 %r0, %r0, 3; sub.u32 %r1, %r1, 1;"
+        "test: setp.eq.u32 %p0, %r1, 0; @%p0 bra done; bra again;",
+        1, 40, got, sizeof got));
+    for (uint32_t i = 0; i < 40; i++) cr_assert_eq(got[i], 3 * (i + (i < 32 ? 496 : 284)));
 }
 
 #define ODD_THREADS "and.b32 %r0, %index, 1; setp.eq.b32 %p0, %r0, 1; @%p0 "
