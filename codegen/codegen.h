@@ -41,6 +41,7 @@ typedef struct {
     /* If set, the code is one object for a linker. Its only global symbol has this name, and is the
      * wf_exported of rt/exported.c. */
     const char *export_symbol;
+    const program *export_tables; /* with that: has the object's `sizing` and `size_values` */
 } codegen_options;
 
 /* Compiles a simplified module that is unsharded or partitioned. The program lives in `memory` and

@@ -158,7 +158,10 @@ program *codegen_compile(arena *memory, const ir_module *module, const codegen_o
         unit->export_symbol = options->export_symbol;
         unit->exported = planned;
         unit->image.memory = module->memory;
-        image_append(&unit->image, planned);
+        program stored = *planned;
+        stored.sizing = options->export_tables->sizing;
+        stored.size_values = options->export_tables->size_values;
+        image_append(&unit->image, &stored);
     }
     dump_stages(made.fused, kernels, jobs, options);
     compile_objects(module->memory, jobs, options, &objects);

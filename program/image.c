@@ -34,7 +34,9 @@ typedef struct {
     DO(result_bytes, wide_record)     \
     DO(strings, byte_record)          \
     DO(constants, byte_record)        \
-    DO(code, byte_record)
+    DO(code, byte_record)             \
+    DO(sizing, wide_record)           \
+    DO(size_values, byte_record)
 
 #define NUMBER(name, record) TABLE_##name,
 enum { TABLE_FACTS, EACH_ARRAY(NUMBER) TABLE_COUNT };

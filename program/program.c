@@ -1,6 +1,7 @@
 /* Measures a program. */
 #include "program/program.h"
 
+#include "program/sizing.h"
 #include "support/integer.h"
 
 int64_t launch_most_blocks(int64_t rows, int64_t block_rows, int64_t least_rows) {
@@ -19,6 +20,7 @@ program_sizes program_measure(const program *compiled) {
                            .buffer_count = compiled->buffers.count,
                            .call_count = compiled->calls.count,
                            .most_blocks = 1};
+    if (compiled->sizing.count) sizes.staging_bytes = compiled->sizing.at[SIZING_STAGING_BYTES];
     EACH (i, compiled->kernels)
         sizes.most_kernel_buffers =
             max_i64(sizes.most_kernel_buffers, compiled->kernels.at[i].buffers.count);

@@ -162,6 +162,9 @@ typedef struct {
     LIST(int32_t) result_aliases;
     LIST(int64_t) result_bytes;
     program_bytes strings, constants, code;
+    /* Only an exported program with bounded sizes has these: see sizing.h. */
+    LIST(int64_t) sizing;
+    program_bytes size_values;
 } program;
 
 /* The sizes from which the memory of a run on a CPU is laid out. */
@@ -169,7 +172,8 @@ typedef struct {
     int64_t workspace_bytes, scratch_bytes;
     int64_t buffer_count, call_count;
     int64_t most_kernel_buffers, most_call_buffers;
-    int64_t most_blocks; /* into which a launch can be cut, and so the most threads of any use */
+    int64_t most_blocks;   /* into which a launch can be cut, and so the most threads of any use */
+    int64_t staging_bytes; /* for the padded arrays of bounded sizes */
 } program_sizes;
 
 program_sizes program_measure(const program *compiled);

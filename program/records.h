@@ -30,7 +30,8 @@ typedef struct {
     F(type, 40, 8, sizes.call_count)          \
     F(type, 48, 8, sizes.most_kernel_buffers) \
     F(type, 56, 8, sizes.most_call_buffers)   \
-    F(type, 64, 8, sizes.most_blocks)
+    F(type, 64, 8, sizes.most_blocks) \
+    F(type, 72, 8, sizes.staging_bytes)
 
 #define BUFFER_FIELDS(F, type) \
     F(type, 0, 8, kind)        \
@@ -97,7 +98,7 @@ typedef struct {
 #define BYTE_FIELDS(F, type) F(type, 0, 1, value)
 /* clang-format on */
 
-RECORD_FORMAT(fact_record, image_facts, 72, FACT_FIELDS);
+RECORD_FORMAT(fact_record, image_facts, 80, FACT_FIELDS);
 RECORD_FORMAT(buffer_record, program_buffer, 32, BUFFER_FIELDS);
 RECORD_FORMAT(step_record, program_step, 160, STEP_FIELDS);
 RECORD_FORMAT(kernel_record, program_kernel, 28, KERNEL_FIELDS);

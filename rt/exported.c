@@ -5,6 +5,7 @@
 #include "rt/launch.h"
 #include "rt/overlap.h"
 #include "rt/processor.h"
+#include "rt/staging.h"
 #include "support/integer.h"
 
 #include <stdlib.h>
@@ -48,7 +49,8 @@ static wf_status open_program(const wf_exported *exported, image_summary *summar
 }
 
 /* An exported program is never loaded, so each run keeps at the start of the workspace what loading
- * would make: the arrays that had to be decoded, and then the bindings of the calls. */
+ * would make: the arrays that had to be decoded, and then the bindings of the calls. Padded arrays
+ * follow those. */
 static int64_t loaded_bytes(const image_summary *summary) {
     int64_t binding_bytes = summary->facts.sizes.call_count * (int64_t)sizeof(call_binding);
     return summary->decoded_bytes + round_up(binding_bytes, PROGRAM_ALIGNMENT);
@@ -59,7 +61,7 @@ size_t wf_exported_workspace_bytes(const wf_exported *exported, const wf_threads
     if (open_program(exported, &summary)) return 0;
     cpu_layout layout = cpu_layout_of(&summary.facts.sizes);
     int64_t run_bytes = cpu_workspace_bytes(&layout, threads ? threads->count : 1);
-    return (size_t)(loaded_bytes(&summary) + run_bytes);
+    return (size_t)(loaded_bytes(&summary) + summary.facts.sizes.staging_bytes + run_bytes);
 }
 
 static wf_status bind_calls(const wf_exported *exported, uint32_t format, const program *compiled,
@@ -120,6 +122,25 @@ static void copy_aliased_results(const program *compiled, void *const *arguments
     }
 }
 
+static wf_status run(const cpu_request *request) {
+    wf_status status = refuse_overlap(request->compiled, request->arguments);
+    if (!status) status = cpu_run(request);
+    if (!status) copy_aliased_results(request->compiled, request->arguments, request->results);
+    return status;
+}
+
+static wf_status run_padded(cpu_request *request, void *memory) {
+    void *const *results = request->results;
+    staging staged;
+    wf_status status =
+        stage_arguments(request->compiled, request->arguments, results, memory, &staged);
+    request->arguments = staged.arguments;
+    request->results = staged.results;
+    if (!status) status = run(request);
+    if (!status) unstage_results(&staged, results);
+    return status;
+}
+
 wf_status wf_exported_run(const wf_exported *exported, wf_threads *threads, void *const *arguments,
                           void *const *results, void *workspace) {
     image_summary summary;
@@ -129,21 +150,21 @@ wf_status wf_exported_run(const wf_exported *exported, wf_threads *threads, void
         return error_set(WF_ERROR_ARGUMENT, "the workspace is NULL, or not aligned to %d bytes",
                          WF_WORKSPACE_ALIGNMENT);
     program compiled;
+    compiled.sizing.count = 0; /* which format 1 does not set */
     image_decode(exported->image, &summary, workspace, &compiled);
     call_binding *bindings = address_plus(workspace, summary.decoded_bytes);
     status = bind_calls(exported, summary.format, &compiled, bindings);
-    if (!status) status = refuse_overlap(&compiled, arguments);
     if (status) return status;
+    void *rest = address_plus(workspace, loaded_bytes(&summary));
     cpu_layout layout = cpu_layout_of(&summary.facts.sizes);
-    status = cpu_run(&(cpu_request){.compiled = &compiled,
-                                    .entries = exported->entries,
-                                    .layout = &layout,
-                                    .arguments = arguments,
-                                    .results = results,
-                                    .workspace = address_plus(workspace, loaded_bytes(&summary)),
-                                    .workers = threads ? threads->workers : NULL,
-                                    .threads = threads ? threads->count : 1,
-                                    .bindings = bindings});
-    if (!status) copy_aliased_results(&compiled, arguments, results);
-    return status;
+    cpu_request request = {.compiled = &compiled,
+                           .entries = exported->entries,
+                           .layout = &layout,
+                           .arguments = arguments,
+                           .results = results,
+                           .workspace = address_plus(rest, summary.facts.sizes.staging_bytes),
+                           .workers = threads ? threads->workers : NULL,
+                           .threads = threads ? threads->count : 1,
+                           .bindings = bindings};
+    return compiled.sizing.count ? run_padded(&request, rest) : run(&request);
 }

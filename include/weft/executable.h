@@ -71,7 +71,8 @@ WF_API wf_status wf_executable_run(wf_executable *executable, void *const *argum
                                    void *const *results, void *workspace);
 
 /* Writes PATH.o and PATH.h: a program for one CPU, of the cpu_target setting, that links with
- * libweft_rt.a alone. Its symbols start with the last part of `path`, which is a C name. */
+ * libweft_rt.a alone. Its symbols start with the last part of `path`, which is a C name.
+ * Sizes with bounds become parameters of its function: see docs/sizes.md. */
 WF_API wf_status wf_jit_export(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,
                                const char *path);
 

@@ -19,7 +19,8 @@ WF_API void wf_threads_release(wf_threads *threads);
  * a later release's format, or this processor lacks its instructions. */
 WF_API size_t wf_exported_workspace_bytes(const wf_exported *program, const wf_threads *threads);
 
-/* Buffers are as for wf_executable_run, but the workspace must be given. Without `threads`, a
+/* Buffers are as for wf_executable_run, but the workspace must be given. If the program has
+ * bounded sizes, the address of each, an int64_t, follows the arguments. Without `threads`, a
  * program that neither prints nor needs LAPACK makes no allocation, takes no lock and makes no
  * system call. */
 WF_API wf_status wf_exported_run(const wf_exported *program, wf_threads *threads,

@@ -1,5 +1,6 @@
 /* Compares the traces, and gives the padded module its arguments. */
 #include "ir/padding/padder.h"
+#include "support/corner.h"
 #include "support/text.h"
 
 #include <string.h>
@@ -181,4 +182,8 @@ padded_module ir_pad_to_bounds(const ir_module *const traces[TRACE_COUNT]) {
     EACH (i, parameters) p.made.module->arguments[i] = arguments[i];
     p.made.module->results = result_ports;
     return p.made;
+}
+
+void ir_copy_corner(void *to, ir_type to_type, const void *from, ir_type from_type) {
+    copy_corner(dtype_size(to_type.dtype), to_type.rank, to, to_type.dims, from, from_type.dims);
 }

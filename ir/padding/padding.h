@@ -29,4 +29,7 @@ typedef struct {
  * Raises WF_ERROR_UNSUPPORTED, with the reason, for a program that cannot be padded. */
 padded_module ir_pad_to_bounds(const ir_module *const traces[TRACE_COUNT]);
 
+/* Copies what the two arrays have in common, from index 0. */
+void ir_copy_corner(void *to, ir_type to_type, const void *from, ir_type from_type);
+
 #endif

@@ -135,7 +135,10 @@ static void share_bounds(size_search *search) {
         int64_t *shared = &search->sizes.at[search->equal_to[i]].bound;
         if (own && (!*shared || own < *shared)) *shared = own;
     }
-    EACH (i, search->sizes) search->sizes.at[i].bound = search->sizes.at[search->equal_to[i]].bound;
+    EACH (i, search->sizes) {
+        search->sizes.at[i].name = search->equal_to[i];
+        search->sizes.at[i].bound = search->sizes.at[search->equal_to[i]].bound;
+    }
 }
 
 ir_free_sizes find_free_sizes(scanner *in, const syntax_function *entry) {
@@ -146,7 +149,7 @@ ir_free_sizes find_free_sizes(scanner *in, const syntax_function *entry) {
         ir_type type = *body->parameters.at[i]->type;
         for (int axis = 0; axis < type.rank; axis++)
             if (symbolic_axes(in, type) >> axis & 1)
-                PUSH(in->memory, search.sizes, (ir_free_size){i, axis, 0});
+                PUSH(in->memory, search.sizes, (ir_free_size){.argument = i, .axis = axis});
     }
     if (!search.sizes.count) return search.sizes;
     search.equal_to = NEW_ARRAY(in->scratch, int, search.sizes.count);

@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     int argument, axis;
     int64_t bound; /* 0 if none is known */
+    int name;      /* the same for axes that a text says are equal */
 } ir_free_size;
 
 typedef LIST(ir_free_size) ir_free_sizes;

@@ -2,8 +2,8 @@
  * size, and results are cut back. */
 #include "runtime/calls/padded.h"
 
+#include "ir/padding/padding.h"
 #include "runtime/calls/call.h"
-#include "support/integer.h"
 
 #include <limits.h>
 #include <string.h>
@@ -17,19 +17,6 @@ static bool differ_only_in_first_axis(ir_type a, ir_type b) {
     return !a.rank || ir_type_equal(without_first_axis(a), without_first_axis(b));
 }
 
-void copy_corner(void *to, ir_type to_type, const void *from, ir_type from_type) {
-    int64_t bytes = min_i64(ir_bytes(to_type), ir_bytes(from_type));
-    if (!bytes) return;
-    if (differ_only_in_first_axis(to_type, from_type)) {
-        memcpy(to, from, (size_t)bytes);
-        return;
-    }
-    ir_type to_row = without_first_axis(to_type), from_row = without_first_axis(from_type);
-    for (int64_t i = 0; i < min_i64(to_type.dims[0], from_type.dims[0]); i++)
-        copy_corner((char *)to + i * ir_bytes(to_row), to_row,
-                    (const char *)from + i * ir_bytes(from_row), from_row);
-}
-
 /* Padding is left as it is found, except where some bytes are no value of the type. */
 static wf_array *padded_copy(wf_array *array, ir_type type, wf_device *device) {
     wf_array *near = array->device->backend->on_host ? array : array_copy(array, device);
@@ -37,7 +24,7 @@ static wf_array *padded_copy(wf_array *array, ir_type type, wf_device *device) {
     if (padded) {
         if (type.dtype == WF_BOOL || dtype_bits(type.dtype) < CHAR_BIT)
             memset(padded->buffer.data, 0, (size_t)ir_bytes(type));
-        copy_corner(padded->buffer.data, type, near->buffer.data, near->type);
+        ir_copy_corner(padded->buffer.data, type, near->buffer.data, near->type);
     }
     if (near != array) wf_array_release(near);
     return padded;
@@ -53,7 +40,7 @@ static wf_array *cut_back(wf_array *padded, ir_type type) {
         array->buffer = padded->buffer;
         padded->buffer = (array_buffer){0};
     } else if (array) {
-        copy_corner(array->buffer.data, type, padded->buffer.data, padded->type);
+        ir_copy_corner(array->buffer.data, type, padded->buffer.data, padded->type);
     }
     wf_array_release(padded);
     return array;

@@ -4,9 +4,6 @@
 
 #include "runtime/jit/executable.h"
 
-/* Copies the elements that both shapes have, in host memory. */
-void copy_corner(void *to, ir_type to_type, const void *from, ir_type from_type);
-
 /* executable_call, for an executable that passes its calls to a padded one. */
 wf_status executable_call_padded(const wf_executable *executable, wf_array *const *in,
                                  wf_array **out, bool commits);

@@ -1,11 +1,14 @@
 /* Writes a program as an object file, and a header that gives it a typed C function. */
 #include "ir/expand/spectral.h"
+#include "rt/float_mode.h"
 #include "runtime/files/replace.h"
+#include "runtime/files/sized.h"
 #include "runtime/jit/pipeline.h"
 #include "runtime/sharded/jit.h"
 #include "support/hash.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <string.h>
 
 /* What C lacks goes by its bits, or by its parts. */
@@ -57,14 +60,35 @@ static void write_quoted_in_comment(text *out, const char *name) {
     }
 }
 
+static int own_argument_count(const ir_module *module, const sized_program *sized) {
+    return module->main->parameters.count - sized->family.extra_count;
+}
+
+static void write_padded_type(text *out, ir_ints sizes, ir_type type, const sized_program *sized) {
+    text_format(out, "%s[", wf_dtype_name(type.dtype));
+    EACH (d, sizes) {
+        int extra = (int)sizes.at[d] - own_argument_count(sized->family.module, sized);
+        int size = sizes.at[d] < 0 ? -1 : size_held_by(sized, extra);
+        if (size >= 0)
+            text_format(out, "size%d", size);
+        else
+            text_format(out, "%s%" PRId64, sizes.at[d] < 0 ? "" : "at most ", type.dims[d]);
+        text_format(out, d + 1 < sizes.count ? "," : "]");
+    }
+}
+
 /* Opens a parameter's comment with its name in the program, if it has one, and its type. */
-static void describe_port(text *out, const ir_port *port, ir_type type) {
+static void describe_port(text *out, const ir_port *port, ir_type type,
+                          const sized_program *sized) {
     text_format(out, " /* ");
     if (port->name) {
         write_quoted_in_comment(out, port->name);
         text_format(out, ": ");
     }
-    text_format(out, "%s", ir_type_name(type).text);
+    if (port->sizes.count)
+        write_padded_type(out, port->sizes, type, sized);
+    else
+        text_format(out, "%s", ir_type_name(type).text);
 }
 
 static void write_called_names(text *out, const program *compiled) {
@@ -84,33 +108,38 @@ static void write_called_names(text *out, const program *compiled) {
     }
 }
 
-static void write_parameters(text *out, const ir_module *module, const program *compiled) {
-    EACH (i, module->main->parameters) {
+static void write_parameters(text *out, const ir_module *module, const program *compiled,
+                             const sized_program *sized) {
+    for (int i = 0; i < own_argument_count(module, sized); i++) {
         ir_type type = module->main->parameters.at[i]->type;
         bool donated = module->arguments[i].donated;
         text_format(out, "    %s%s *in%d,", donated ? "" : "const ", c_type(type.dtype), i);
-        describe_port(out, &module->arguments[i], type);
+        describe_port(out, &module->arguments[i], type, sized);
         text_format(out, "%s */\n", donated ? ", donated" : "");
     }
     EACH (i, module->main->results) {
         ir_type type = module->main->results.at[i]->type;
         text_format(out, "    %s *out%d,", c_type(type.dtype), i);
-        describe_port(out, &module->results[i], type);
+        describe_port(out, &module->results[i], type, sized);
         if (compiled->result_aliases.count && compiled->result_aliases.at[i] >= 0)
             text_format(out, "; may be in%d", compiled->result_aliases.at[i]);
         text_format(out, " */\n");
     }
+    EACH (i, sized->bounds)
+        text_format(out, "    int64_t size%d, /* from 1 to %" PRId64 " */\n", i,
+                    sized->bounds.at[i]);
 }
 
-static void write_list(text *out, const char *name, int count) {
+static void write_list(text *out, const char *name, int count, int size_count) {
     text_format(out, "    void *%s[] = {", name);
     for (int i = 0; i < count; i++)
         text_format(out, "(void *)%s%d,%s", name, i, i % 6 == 5 ? "\n        " : " ");
+    for (int i = 0; i < size_count; i++) text_format(out, "&size%d, ", i);
     text_format(out, "NULL};\n");
 }
 
 static text make_header(const ir_module *module, const program *compiled, const char *name,
-                        const char *target_name) {
+                        const char *target_name, const sized_program *sized) {
     text out = {.memory = module->memory};
     text_format(&out,
                 "/* Written by Weft %2$s for %3$s. Link %1$s.o and libweft_rt.a. */\n"
@@ -129,10 +158,10 @@ static text make_header(const ir_module *module, const program *compiled, const 
                 name, wf_version(), target_name);
     write_called_names(&out, compiled);
     text_format(&out, "static inline wf_status %s_run(\n", name);
-    write_parameters(&out, module, compiled);
+    write_parameters(&out, module, compiled, sized);
     text_format(&out, "    void *workspace, wf_threads *threads) {\n");
-    write_list(&out, "in", module->main->parameters.count);
-    write_list(&out, "out", module->main->results.count);
+    write_list(&out, "in", own_argument_count(module, sized), sized->bounds.count);
+    write_list(&out, "out", module->main->results.count, 0);
     text_format(&out,
                 "    return wf_exported_run(&%s_program, threads, in, out, workspace);\n"
                 "}\n\n#endif\n",
@@ -151,8 +180,28 @@ static void write_files(arena *memory, const char *stem, const void *object, siz
     if (file_set_finish(&files, status)) error_raise_last();
 }
 
-static const char *export_to(pipeline *line, const void *path) {
-    const char *name = c_name_of(path);
+typedef struct {
+    wf_jit *jit;
+    wf_array *const *in;
+    const void *statics;
+    size_t size;
+    const char *path;
+    sized_program sized; /* all zero if the jit has no bounds */
+    char *done;
+} export_job;
+
+static const program *tables_of(arena *memory, const sized_program *sized) {
+    program *tables = NEW(memory, program);
+    tables->sizing.at = (int64_t *)sized->sizing.at;
+    tables->sizing.count = sized->sizing.count;
+    tables->size_values = (program_bytes){(char *)sized->family.values, sized->family.value_bytes};
+    return tables;
+}
+
+static const char *export_to(pipeline *line, const void *data) {
+    const export_job *job = data;
+    const char *name = c_name_of(job->path);
+    line->options.export_tables = tables_of(line->memory, &job->sized);
     line->options.target = line->key->jit->context->settings.cpu_target;
     line->options.export_symbol = arena_format(line->memory, "%s_program", name);
     line->module = sharded_or_alone(line->module, line->key);
@@ -166,15 +215,29 @@ static const char *export_to(pipeline *line, const void *path) {
                     line->key->jit->name);
     pipeline_run(line, PHASE_LAST);
     const program *compiled = line->compiled;
-    text header = make_header(module, compiled, name, line->options.target.name);
-    write_files(line->memory, path, compiled->code.at, (size_t)compiled->code.count, header);
+    text header = make_header(module, compiled, name, line->options.target.name, &job->sized);
+    write_files(line->memory, job->path, compiled->code.at, (size_t)compiled->code.count, header);
     return "";
+}
+
+static void export_all_sizes(arena *memory, void *data) {
+    export_job *job = data;
+    c_name_of(job->path); /* refuses a bad one before the long work */
+    job->sized = trace_all_sizes(memory, job->jit, job->in, job->statics, job->size);
+    job->done = pipeline_report_on(&job->sized.key, job->sized.family.module, export_to, job);
 }
 
 wf_status wf_jit_export(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,
                         const char *path) {
-    char *done = pipeline_report(jit, in, statics, size, export_to, path ? path : "");
-    wf_status status = done ? WF_OK : wf_last_status();
-    wf_string_release(done);
+    export_job job = {jit, in, statics, size, .path = path ? path : ""};
+    if (jit && jit->bounds.count) {
+        unsigned mode = float_mode_enter();
+        with_arena(export_all_sizes, &job);
+        float_mode_leave(mode);
+    } else {
+        job.done = pipeline_report(jit, in, statics, size, export_to, &job);
+    }
+    wf_status status = job.done ? WF_OK : wf_last_status();
+    wf_string_release(job.done);
     return status;
 }

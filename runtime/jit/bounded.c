@@ -6,11 +6,13 @@
 #include "runtime/calls/padded.h"
 #include "runtime/jit/executable.h"
 #include "shard/shard.h"
+#include "support/integer.h"
 #include "support/stack.h"
 
 typedef struct {
     wf_executable *call;
-    arena *memory; /* the call's module's */
+    arena *memory;   /* the call's module's */
+    bool keeps_ones; /* sizes of 1 do not vary */
     wf_array **in[TRACE_COUNT];
     wf_executable *traced[TRACE_COUNT]; /* but for the exact one; to be released */
     padded_module made;
@@ -18,20 +20,20 @@ typedef struct {
     wf_executable *claimed;
 } padding_job;
 
+static int64_t own_length(const signature *key, ir_free_size bound) {
+    return key->in[bound.argument]->dims[signature_bounded_axis(key, bound)];
+}
+
 /* The call's arguments with each bounded axis at its bound, less `below`. */
-static wf_array **arguments_at_bounds(arena *memory, const signature *key, int64_t below) {
-    const wf_jit *jit = key->jit;
-    wf_array **in = COPY_ARRAY(memory, wf_array *, key->in, jit->function.input_count);
-    EACH (i, jit->bounds) {
-        ir_free_size bound = jit->bounds.at[i];
-        wf_array **array = &in[bound.argument];
-        ir_dims dims = ir_dims_of(ir_shape((*array)->type));
-        dims.at[signature_bounded_axis(key, bound)] = bound.bound > below ? bound.bound - below : 1;
-        ir_type type = ir_tensor((*array)->type.dtype, ir_dims_view(&dims));
-        if (ir_type_check(type)) error_raise_last();
-        *array = array_signature(memory, jit->context, type);
+static wf_array **arguments_at_bounds(const padding_job *job, int64_t below) {
+    const signature *key = &job->call->key;
+    int64_t *lengths = NEW_ARRAY(job->memory, int64_t, key->jit->bounds.count);
+    EACH (i, key->jit->bounds) {
+        ir_free_size bound = key->jit->bounds.at[i];
+        bool is_kept = job->keeps_ones && own_length(key, bound) == 1;
+        lengths[i] = is_kept ? 1 : max_i64(bound.bound - below, 1);
     }
-    return in;
+    return signature_resized_arguments(job->memory, key, lengths);
 }
 
 static signature signature_for(const padding_job *job, trace_kind trace,
@@ -48,14 +50,15 @@ static signature signature_for(const padding_job *job, trace_kind trace,
 
 static void list_arguments(void *data) {
     padding_job *job = data;
-    job->in[TRACE_AT_BOUND] = arguments_at_bounds(job->memory, &job->call->key, 0);
-    job->in[TRACE_NEAR_BOUND] = arguments_at_bounds(job->memory, &job->call->key, 1);
+    job->in[TRACE_AT_BOUND] = arguments_at_bounds(job, 0);
+    job->in[TRACE_NEAR_BOUND] = arguments_at_bounds(job, 1);
 }
 
 /* A program's constraints may rule out the size just below its bound. */
 static wf_status trace_for_comparison(padding_job *job) {
     for (trace_kind trace = TRACE_AT_BOUND; trace < TRACE_COUNT; trace++) {
         signature key = signature_for(job, trace, FOR_COMPARISON);
+        cache_release(job->traced[trace]);
         job->traced[trace] = cache_acquire(&key);
         if (job->traced[trace]) continue;
         if (trace == TRACE_AT_BOUND || wf_last_status() == WF_ERROR_MEMORY) return wf_last_status();
@@ -93,7 +96,7 @@ static wf_array *extra_argument(const wf_executable *call, ir_type type, padding
     array->state = ARRAY_READY;
     array->device = call->key.device;
     array->buffer.data = arena_allocate(call->memory, (size_t)ir_bytes(type), 1);
-    copy_corner(array->buffer.data, type, given.elements, given.type);
+    ir_copy_corner(array->buffer.data, type, given.elements, given.type);
     return array;
 }
 
@@ -129,13 +132,26 @@ static wf_status check_waste(const padding_job *job) {
                      padded);
 }
 
+static wf_status compare_traces(padding_job *job) {
+    wf_status status = error_try(list_arguments, job);
+    if (!status) status = trace_for_comparison(job);
+    return status ? status : stack_try(STACK_FOR_PASSES, pad, job);
+}
+
+/* A function often has other ops for a batch of 1, whose lengths can still share a program. */
+static bool has_ones_among_other_sizes(const signature *key) {
+    int ones = 0;
+    EACH (i, key->jit->bounds) ones += own_length(key, key->jit->bounds.at[i]) == 1;
+    return ones && ones < key->jit->bounds.count;
+}
+
 /* Whatever goes wrong at the bounds, the exact sizes may still do. */
 static wf_executable *find_padded(padding_job *job) {
     saved_error earlier;
     error_save(&earlier);
-    wf_status status = error_try(list_arguments, job);
-    if (!status) status = trace_for_comparison(job);
-    if (!status) status = stack_try(STACK_FOR_PASSES, pad, job);
+    wf_status status = compare_traces(job);
+    job->keeps_ones = has_ones_among_other_sizes(&job->call->key);
+    if (status == WF_ERROR_UNSUPPORTED && job->keeps_ones) status = compare_traces(job);
     if (!status) status = check_waste(job);
     wf_executable *padded = status ? NULL : cache_acquire_with(&job->key, build_padded, job);
     if (!padded)

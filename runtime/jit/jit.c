@@ -183,9 +183,10 @@ static void set_bound(arena *memory, void *data) {
             error_raise(WF_ERROR_ARGUMENT, "%s: %s has no symbolic size along axis %d", jit->name,
                         jit_argument_name(jit, (int)chosen.at[i]).text, change->axis);
     }
+    int name = -1 - jit->bounds.count; /* apart from a text's */
     EACH (i, chosen)
         PUSH(jit->memory, jit->bounds,
-             (ir_free_size){(int)chosen.at[i], change->axis, change->bound});
+             (ir_free_size){(int)chosen.at[i], change->axis, change->bound, name});
 }
 
 wf_status wf_jit_set_bound(wf_jit *jit, const char *arguments, int axis, int64_t bound) {

@@ -91,7 +91,9 @@ void signature_move(signature *key, wf_mesh *mesh); /* as if the jit had that me
 bool signature_equal(const signature *a, const signature *b);
 wf_status signature_check_declared(const signature *key); /* against a text's types, and bounds */
 int signature_bounded_axis(const signature *key, ir_free_size bound); /* -1 if there is none */
-signature signature_copy(arena *memory, const signature *key);        /* raises */
+/* Placeholders for the arguments, with a length for each of the jit's bounds. Raises. */
+wf_array **signature_resized_arguments(arena *memory, const signature *key, const int64_t *lengths);
+signature signature_copy(arena *memory, const signature *key); /* raises */
 const char *signature_difference(arena *memory, const signature *before, const signature *now);
 
 /* cache.c. Gives a ready executable, to be passed to cache_release, or NULL with the error set. */

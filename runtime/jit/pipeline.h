@@ -63,4 +63,8 @@ typedef const char *pipeline_reporter(pipeline *line, const void *data);
 char *pipeline_report(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,
                       pipeline_reporter *report, const void *data);
 
+/* The same for a module of the caller's, who has entered our floating-point mode. */
+char *pipeline_report_on(const signature *key, ir_module *source, pipeline_reporter *report,
+                         const void *data);
+
 #endif

@@ -23,12 +23,19 @@ static void run_reporter(void *data) {
     job->result = string_for_user(job->report(&job->line, job->data));
 }
 
+char *pipeline_report_on(const signature *key, ir_module *source, pipeline_reporter *report,
+                         const void *data) {
+    report_job job = {.report = report, .data = data, .line = pipeline_begin(key, source)};
+    fork_hold_off();
+    stack_try(STACK_FOR_PASSES, run_reporter, &job);
+    fork_allow();
+    return job.result;
+}
+
 static void make_report(arena *memory, void *data) {
     report_job *job = data;
-    job->line = pipeline_begin(&job->key, pipeline_source(memory, &job->key));
-    fork_hold_off();
-    stack_try(STACK_FOR_PASSES, run_reporter, job);
-    fork_allow();
+    job->result =
+        pipeline_report_on(&job->key, pipeline_source(memory, &job->key), job->report, job->data);
 }
 
 char *pipeline_report(wf_jit *jit, wf_array *const *in, const void *statics, size_t size,

@@ -132,6 +132,27 @@ int signature_bounded_axis(const signature *key, ir_free_size bound) {
     return axis >= 0 && axis < rank ? axis : -1;
 }
 
+wf_array **signature_resized_arguments(arena *memory, const signature *key,
+                                       const int64_t *lengths) {
+    const wf_jit *jit = key->jit;
+    wf_array **in = COPY_ARRAY(memory, wf_array *, key->in, jit->function.input_count);
+    for (int a = 0; a < jit->function.input_count; a++) {
+        ir_dims dims = ir_dims_of(ir_shape(in[a]->type));
+        EACH (i, jit->bounds)
+            if (jit->bounds.at[i].argument == a)
+                dims.at[signature_bounded_axis(key, jit->bounds.at[i])] = lengths[i];
+        if (ir_ints_find(ir_dims_view(&dims), SYMBOLIC_SIZE) >= 0)
+            error_raise(WF_ERROR_ARGUMENT,
+                        "%s: %s has a symbolic size with no bound; give it one, or give arguments",
+                        jit->name, jit_argument_name(jit, a).text);
+        if (ir_ints_equal(ir_dims_view(&dims), ir_shape(in[a]->type))) continue;
+        ir_type type = ir_tensor(in[a]->type.dtype, ir_dims_view(&dims));
+        if (ir_type_check(type)) error_raise_last();
+        in[a] = array_signature(memory, jit->context, type);
+    }
+    return in;
+}
+
 static wf_status check_bound(const signature *key, ir_free_size bound) {
     ir_type type = key->in[bound.argument]->type;
     int axis = signature_bounded_axis(key, bound);

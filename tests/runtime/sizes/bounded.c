@@ -280,3 +280,32 @@ Test(bounded, a_size_past_the_bound_is_refused) {
     wf_jit_release(jit);
     wf_context_release(context);
 }
+
+static void squeezes(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_dim(in[0], 0) == 1 ? wf_neg(in[0]) : wf_abs(in[0]);
+}
+
+Test(bounded, a_batch_of_one_shares_a_program_and_an_export_has_limits) {
+    wf_context *context = CONTEXT("threads=1");
+    wf_jit *jit = wf_jit_create(context, squeezes, 1, 1, NULL);
+    wf_jit *sorter = wf_jit_create(context, sorts, 1, 3, NULL);
+    ASSERT_OK(wf_jit_set_bound(jit, "0", 0, 1000) || wf_jit_set_bound(jit, "0", 1, BOUND) ||
+              wf_jit_set_bound(sorter, "0", 0, BOUND));
+    for (int64_t length = 5; length < 8; length++) {
+        wf_array *x = numbers(context, 1, length, 1), *y;
+        ASSERT_OK(wf_jit_call(jit, &x, &y));
+        assert_alike(y, numbers(context, 1, length, -1));
+        wf_array_release(x);
+    }
+    cr_assert_eq(wf_jit_compile_count(jit), 1);
+    wf_array *x = numbers(context, 2, 5, 1);
+    ASSERT_REFUSED(wf_jit_export(jit, &x, NULL, 0, scratch_path("many")), WF_ERROR_LIMIT,
+                   "over 65536 combinations");
+    ASSERT_REFUSED(wf_jit_export(sorter, &x, NULL, 0, scratch_path("sort")), WF_ERROR_LIMIT,
+                   "sort needs its exact sizes");
+    wf_array_release(x);
+    wf_jit_release(jit);
+    wf_jit_release(sorter);
+    wf_context_release(context);
+}

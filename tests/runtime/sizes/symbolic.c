@@ -1,6 +1,8 @@
 /* Programs whose text has symbolic sizes. */
 #include "tests/runtime/helpers.h"
 
+#include <stdio.h>
+
 #define I32 "tensor<i32>"
 #define LIST1 "tensor<1xi32>"
 #define ANY "tensor<?xf32>"
@@ -40,6 +42,17 @@ static wf_status add_ramps(wf_context *context, wf_jit *jit, int64_t first, int6
     return status;
 }
 
+static void assert_exports_with_one_size(wf_jit *jit) {
+    char header[2048] = "";
+    ASSERT_OK(wf_jit_export(jit, NULL, NULL, 0, scratch_path("sum")));
+    FILE *file = must_exist(fopen(scratch_path("sum.h"), "r"));
+    cr_assert(fread(header, 1, sizeof header - 1, file));
+    fclose(file);
+    cr_assert(strstr(header, "*in1, /* f32[size0] */") && strstr(header, "from 1 to 9") &&
+                  !strstr(header, "size1"),
+              "%s", header);
+}
+
 Test(symbolic, a_text_serves_every_size_that_it_allows) {
     static const char *const backends[] = {"backend=cpu", "backend=interpreter"};
     for (int i = 0; i < 2; i++) {
@@ -52,6 +65,7 @@ Test(symbolic, a_text_serves_every_size_that_it_allows) {
         ASSERT_REFUSED(add_ramps(context, jit, 10, 10), WF_ERROR_TYPE, "of at most 9");
         ASSERT_REFUSED(!wf_jit_lower(jit, NULL, NULL, 0, "fused", NULL), WF_ERROR_ARGUMENT,
                        "has symbolic sizes");
+        if (!i) assert_exports_with_one_size(jit);
         wf_jit_release(jit);
         wf_context_release(context);
     }
