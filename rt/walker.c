@@ -30,17 +30,27 @@ static wf_status walk_block(walker *run, int block) {
     return walker_run(run, block + 1, run->compiled->steps.at[block].end);
 }
 
+static wf_status offer(walker *run, const program_step *step, int64_t *taken) {
+    *taken = 0;
+    return run->ops->take ? run->ops->take(run, step, taken) : WF_OK;
+}
+
 static wf_status walk_repeat(walker *run, const program_step *step, int block) {
-    wf_status status = WF_OK;
-    for (int64_t trip = 0; trip < step->trips && !status; trip++) status = walk_block(run, block);
+    int64_t taken;
+    wf_status status = offer(run, step, &taken);
+    for (int64_t trip = taken; trip < step->trips && !status; trip++)
+        status = walk_block(run, block);
     return status;
 }
 
 static wf_status walk_while(walker *run, const program_step *step, int test) {
     int body = run->compiled->steps.at[test].end;
     for (;;) {
+        int64_t taken;
+        wf_status status = offer(run, step, &taken);
+        if (status || taken) return status;
         uint8_t more = 0;
-        wf_status status = walk_block(run, test);
+        status = walk_block(run, test);
         if (!status) status = read_back(run, &more, walker_address(run, step->buffers, 0), 1);
         if (!status && more) status = walk_block(run, body);
         if (status || !more) return status;
@@ -49,8 +59,11 @@ static wf_status walk_while(walker *run, const program_step *step, int test) {
 
 static wf_status walk_case(walker *run, const program_step *step, int block) {
     const program_step *steps = run->compiled->steps.at;
+    int64_t taken;
+    wf_status status = offer(run, step, &taken);
+    if (status || taken) return status;
     uint32_t index; /* unsigned, so that a negative one is past the last block too */
-    wf_status status = read_back(run, &index, walker_address(run, step->buffers, 0), sizeof index);
+    status = read_back(run, &index, walker_address(run, step->buffers, 0), sizeof index);
     if (status) return status;
     for (; index && steps[block].end < step->end; index--) block = steps[block].end;
     return walk_block(run, block);

@@ -27,6 +27,10 @@ typedef struct {
     /* To the host and from it; done on return. NULL where the host can use the device's memory. */
     wf_status (*read)(walker *run, void *host, const void *from, size_t bytes);
     wf_status (*write)(walker *run, void *to, const void *host, size_t bytes);
+    /* NULL, or offered each loop and branch, and a while again before each trip. It may do trips of
+     * a repeat, or all the rest of another, and then sets `taken` to how many, or to 1. It leaves
+     * the addresses as they were. */
+    wf_status (*take)(walker *run, const program_step *step, int64_t *taken);
 } walker_ops;
 
 /* One run of a program on one device. Embed it at the start of a larger struct. */

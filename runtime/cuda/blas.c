@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* With a workspace of its own, cuBLAS allocates nothing while a graph is captured. */
+/* What cuBLAS's manual recommends. */
 static size_t workspace_bytes(const gpu *self) {
     return (size_t)(self->device->target.isa.features & PTX_SM_90 ? 32 : 4) << 20;
 }
@@ -17,9 +17,12 @@ static const char *create_handle(gpu *self) {
     cublasHandle_t handle;
     cublasStatus_t status = cublas.cublasCreate_v2(&handle);
     if (status) return cublas.cublasGetStatusString(status);
-    CUdeviceptr workspace;
+    CUdeviceptr workspace = 0;
     if (cublas.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) ||
-        driver.cuMemAlloc_v2(&workspace, workspace_bytes(self))) {
+        cublas.cublasSetStream_v2(handle, self->stream) || /* first: it forgets the workspace */
+        driver.cuMemAlloc_v2(&workspace, workspace_bytes(self)) ||
+        cublas.cublasSetWorkspace_v2(handle, (void *)(uintptr_t)workspace, workspace_bytes(self))) {
+        if (workspace) driver.cuMemFree_v2(workspace);
         cublas.cublasDestroy_v2(handle);
         return "it could not be set up";
     }
@@ -87,16 +90,10 @@ static cublasStatus_t multiply(cublasHandle_t handle, const program_matmul *matm
         (int)matmul->n, matmul->m * matmul->n, (int)matmul->batch, sums, CUBLAS_GEMM_DEFAULT);
 }
 
-wf_status blas_multiply(gpu *self, CUstream stream, const void *attribute, void *const *buffers,
-                        bool *is_done) {
+wf_status blas_multiply(gpu *self, const void *attribute, void *const *buffers, bool *is_done) {
     program_matmul matmul;
     memcpy(&matmul, attribute, sizeof matmul);
-    cublasStatus_t status =
-        cublas.cublasSetStream_v2(self->blas, stream); /* forgets the workspace */
-    if (!status)
-        status =
-            cublas.cublasSetWorkspace_v2(self->blas, self->blas_workspace, workspace_bytes(self));
-    if (!status) status = multiply(self->blas, &matmul, buffers);
+    cublasStatus_t status = multiply(self->blas, &matmul, buffers);
     *is_done = status != CUBLAS_STATUS_NOT_SUPPORTED && status != CUBLAS_STATUS_ARCH_MISMATCH;
     if (!status || !*is_done) return WF_OK;
     return error_set(WF_ERROR_DEVICE, "cuBLAS failed: %s", cublas.cublasGetStatusString(status));

@@ -9,7 +9,6 @@ bool blas_start(gpu *self);
 void blas_release(gpu *self);
 
 /* The gpu_function for MATMUL_CALL. */
-wf_status blas_multiply(gpu *self, CUstream stream, const void *attribute, void *const *buffers,
-                        bool *is_done);
+wf_status blas_multiply(gpu *self, const void *attribute, void *const *buffers, bool *is_done);
 
 #endif

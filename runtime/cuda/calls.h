@@ -6,10 +6,10 @@
 #include "rt/calls.h"
 #include "runtime/cuda/gpu.h"
 
-/* Queues its work on `stream`, with the GPU's mutex held. `buffers` are the operands and then the
+/* Queues its work on the GPU's stream, with its mutex held. `buffers` are the operands and then the
  * results. It clears `is_done` if it has no such routine, and the step's own kernel then runs. */
-typedef wf_status gpu_function(gpu *self, CUstream stream, const void *attribute,
-                               void *const *buffers, bool *is_done);
+typedef wf_status gpu_function(gpu *self, const void *attribute, void *const *buffers,
+                               bool *is_done);
 
 typedef struct {
     bool is_on_host;

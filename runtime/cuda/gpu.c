@@ -2,6 +2,7 @@
 #include "runtime/cuda/gpu.h"
 
 #include "runtime/cuda/blas.h"
+#include "runtime/cuda/control.h"
 #include "runtime/cuda/groups.h"
 #include "runtime/cuda/helpers.h"
 #include "runtime/cuda/side.h"
@@ -16,12 +17,10 @@ static void pop_context(void) {
     driver.cuCtxPopCurrent_v2(&popped);
 }
 
-/* The streams do not wait for the default one, which is the host program's. */
-static wf_status create_streams(gpu *self) {
+/* The stream does not wait for the default one, which is the host program's. */
+static wf_status create_stream(gpu *self) {
     if (DRIVER(cuCtxPushCurrent_v2, self->context)) return wf_last_status();
     wf_status status = DRIVER(cuStreamCreate, &self->stream, CU_STREAM_NON_BLOCKING);
-    if (!status && (status = DRIVER(cuStreamCreate, &self->capturing, CU_STREAM_NON_BLOCKING)))
-        driver.cuStreamDestroy_v2(self->stream);
     pop_context();
     return status;
 }
@@ -31,7 +30,7 @@ static wf_status open_once(gpu *self) {
     pthread_mutex_lock(&self->mutex);
     if (!self->is_open) {
         status = DRIVER(cuDevicePrimaryCtxRetain, &self->context, self->handle);
-        if (!status && (status = create_streams(self)))
+        if (!status && (status = create_stream(self)))
             driver.cuDevicePrimaryCtxRelease_v2(self->handle);
         self->is_open = !status;
     }
@@ -62,7 +61,7 @@ void gpu_close(gpu *self) {
         helpers_release(self);
         blas_release(self);
         groups_release(self);
-        driver.cuStreamDestroy_v2(self->capturing);
+        control_release(self);
         driver.cuStreamDestroy_v2(self->stream);
         gpu_leave(self, WF_OK);
     }

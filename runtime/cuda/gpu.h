@@ -16,12 +16,18 @@ typedef struct gpu {
     /* Made on first use, since a context costs hundreds of megabytes of the GPU's memory. */
     atomic_bool is_open;
     CUcontext context;
-    CUstream stream, capturing;
+    CUstream stream;
 
-    pthread_mutex_t mutex; /* over opening, `capturing`, graphs, cuBLAS and calls of NCCL */
+    pthread_mutex_t mutex; /* over opening, graphs, cuBLAS and calls of NCCL */
     bool tried_blas;
     cublasHandle_t blas; /* NULL where it cannot be had */
     void *blas_workspace;
+    struct {
+        bool tried;
+        CUmodule module; /* NULL where graphs cannot have conditions */
+        CUfunction set_from_bool, set_from_index, exchange;
+        int refusals; /* of a graph for a loop or a branch, by the driver */
+    } control;
 
     /* Only the sharded call whose turn it is changes these. */
     struct gpu_group *_Atomic groups;

@@ -1,10 +1,11 @@
 /* Loading programs on a GPU and running them. A run returns when its work has been queued. It waits
- * only to call a host function or part, and to read the condition of a branch or of a loop whose
- * trips are unknown. */
+ * only to call a host function or part, and to read a condition that no graph decides. */
 #include "runtime/cuda/program.h"
 
 #include "runtime/calls/call.h"
-#include "runtime/cuda/calls.h"
+#include "runtime/cuda/batch.h"
+#include "runtime/cuda/control.h"
+#include "runtime/cuda/graph.h"
 #include "runtime/cuda/host.h"
 #include "support/integer.h"
 
@@ -82,6 +83,7 @@ static wf_status load(gpu_program *loaded) {
         if (bind_call(loaded, &compiled->calls.at[i], &loaded->bindings[i]))
             return wf_last_status();
     measure_host_workspace(loaded);
+    if (control_plan_steps(loaded)) return wf_last_status();
     return compiled->constants.count ? load_constants(loaded) : WF_OK;
 }
 
@@ -109,12 +111,12 @@ void gpu_program_unload(wf_device *device, loaded_program *base) {
     if (!gpu_enter(device->state)) {
         gpu_drain(device->state);
         gpu_free(device->state, loaded->constants);
-        for (int i = 0; i < KNOWN_BATCHES; i++)
-            if (loaded->known[i].graph) driver.cuGraphExecDestroy(loaded->known[i].graph);
+        graphs_forget(loaded);
         if (loaded->module) driver.cuModuleUnload(loaded->module);
         gpu_leave(device->state, WF_OK);
     }
     EACH (i, loaded->compiled->calls) host_part_unload(loaded->bindings[i].part);
+    free(loaded->plans);
     free(loaded);
 }
 
@@ -160,6 +162,12 @@ static wf_status call_out(walker *base, const program_step *step) {
     return host_part_run(run->owner, binding->part, base, step, workspace);
 }
 
+/* A profile times each launch, so it needs them one by one. */
+static wf_status take_control(walker *base, const program_step *step, int64_t *taken) {
+    gpu_run *run = (gpu_run *)base;
+    return run->given->timings ? WF_OK : control_take(&run->pending, base, step, taken);
+}
+
 static wf_status read_back(walker *base, void *host, const void *from, size_t bytes) {
     gpu_run *run = (gpu_run *)base;
     if (batch_submit(&run->pending)) return wf_last_status();
@@ -195,7 +203,7 @@ static wf_status walk(gpu_run *run) {
 }
 
 wf_status gpu_program_run(const device_run *given) {
-    static const walker_ops ops = {launch, copy, call_out, read_back, write_bytes};
+    static const walker_ops ops = {launch, copy, call_out, read_back, write_bytes, take_control};
     gpu_program *loaded = (gpu_program *)given->loaded;
     call_room room;
     void **addresses = room_take(&room, given->device->context->host,

@@ -2,7 +2,7 @@
 #ifndef WEFT_RUNTIME_CUDA_PROGRAM_H
 #define WEFT_RUNTIME_CUDA_PROGRAM_H
 
-#include "runtime/cuda/batch.h"
+#include "runtime/cuda/gpu.h"
 
 loaded_program *gpu_program_load(wf_device *device, const program *compiled,
                                  const ir_module *module);

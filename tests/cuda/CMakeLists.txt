@@ -3,7 +3,7 @@ find_program(WEFT_PTXAS ptxas PATHS ${toolkit} PATH_SUFFIXES bin)
 find_program(WEFT_NVDISASM nvdisasm PATHS ${toolkit} PATH_SUFFIXES bin)
 find_path(WEFT_CUDA_HEADERS cuda.h HINTS ${toolkit} PATH_SUFFIXES include)
 
-weft_add_criterion_test(cuda assembly.c calls.c collectives.c devices.c host.c launches.c
+weft_add_criterion_test(cuda assembly.c calls.c collectives.c devices.c graphs.c host.c launches.c
                         ../runtime/call_cases.c ../runtime/helpers.c spectral.c
                         ../runtime/matrices.c ../runtime/spectral_cases.c factor.c
                         ../runtime/factor_cases.c ../runtime/sharded/overlap_cases.c)
@@ -13,12 +13,15 @@ target_compile_definitions(test_cuda PRIVATE WEFT_PTXAS="${WEFT_PTXAS}"
                                              WEFT_NVDISASM="${WEFT_NVDISASM}")
 
 if(WEFT_CUDA_HEADERS)
+  file(STRINGS ${WEFT_CUDA_HEADERS}/cuda.h has_switches REGEX CU_GRAPH_COND_TYPE_SWITCH)
+endif()
+if(has_switches)
   add_executable(cuda_declarations declarations.c)
   target_include_directories(cuda_declarations PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(cuda_declarations SYSTEM PRIVATE ${WEFT_CUDA_HEADERS})
   weft_add_test(cuda_declarations cuda_declarations)
 else()
-  weft_skip_test(cuda_declarations "cuda.h is not installed")
+  weft_skip_test(cuda_declarations "cuda.h of CUDA 12.8 or later is not installed")
 endif()
 
 # A test of that executable on the stand-in driver, with a list of VARIABLE=VALUE.

@@ -1,4 +1,5 @@
 /* The cases' PTX, and what NVIDIA's assembler makes of it where the toolkit is installed. */
+#include "runtime/cuda/control.h"
 #include "tests/cuda/cases.h"
 #include "tests/runtime/helpers.h"
 
@@ -50,6 +51,14 @@ Test(assembly, nothing_spills_on_sm_80) {
 
 Test(assembly, nothing_spills_on_sm_90) {
     assert_no_spills("sm_90");
+}
+
+Test(assembly, the_kernels_that_steer_graphs_assemble) {
+    if (strstr(WEFT_PTXAS, "NOTFOUND")) cr_skip_test("ptxas is not installed");
+    FILE *file = must_exist(fopen(scratch_path("control.ptx"), "w"));
+    fputs(control_kernels, file);
+    fclose(file);
+    cr_assert_str_empty(output_of(WEFT_PTXAS, "-arch=sm_90", "control.ptx -o control.cubin"));
 }
 
 Test(assembly, a_bf16_matmul_runs_on_tensor_cores) {

@@ -11,9 +11,15 @@
 #include <stdio.h>
 #include <string.h>
 
+#define CUDA_KERNEL_NODE_PARAMS_v1 our_CUDA_KERNEL_NODE_PARAMS_v1
+#define CUDA_MEMCPY3D our_CUDA_MEMCPY3D
+#define CUgraphNodeParams our_CUgraphNodeParams
 #define ncclUniqueId our_ncclUniqueId
 #define ncclConfig_t our_ncclConfig_t
 #include "runtime/cuda/structs.h"
+#undef CUDA_KERNEL_NODE_PARAMS_v1
+#undef CUDA_MEMCPY3D
+#undef CUgraphNodeParams
 #undef ncclUniqueId
 #undef ncclConfig_t
 
@@ -22,6 +28,25 @@
     _Static_assert(offsetof(type, field) == offsetof(our_##type, field), #field)
 
 _Static_assert(sizeof(CUuuid) == 16, "CUuuid");
+SAME_SIZE(CUDA_KERNEL_NODE_PARAMS_v1);
+SAME_PLACE(CUDA_KERNEL_NODE_PARAMS_v1, gridDimX);
+SAME_PLACE(CUDA_KERNEL_NODE_PARAMS_v1, blockDimX);
+SAME_PLACE(CUDA_KERNEL_NODE_PARAMS_v1, sharedMemBytes);
+SAME_PLACE(CUDA_KERNEL_NODE_PARAMS_v1, kernelParams);
+SAME_SIZE(CUDA_MEMCPY3D);
+SAME_PLACE(CUDA_MEMCPY3D, srcMemoryType);
+SAME_PLACE(CUDA_MEMCPY3D, srcDevice);
+SAME_PLACE(CUDA_MEMCPY3D, dstMemoryType);
+SAME_PLACE(CUDA_MEMCPY3D, dstDevice);
+SAME_PLACE(CUDA_MEMCPY3D, WidthInBytes);
+SAME_PLACE(CUDA_MEMCPY3D, Height);
+SAME_PLACE(CUDA_MEMCPY3D, Depth);
+SAME_SIZE(CUgraphNodeParams);
+SAME_PLACE(CUgraphNodeParams, conditional.handle);
+SAME_PLACE(CUgraphNodeParams, conditional.type);
+SAME_PLACE(CUgraphNodeParams, conditional.size);
+SAME_PLACE(CUgraphNodeParams, conditional.phGraph_out);
+SAME_PLACE(CUgraphNodeParams, conditional.ctx);
 #ifdef NCCL_CONFIG_INITIALIZER
 SAME_SIZE(ncclUniqueId);
 SAME_PLACE(ncclConfig_t, magic);
@@ -29,9 +54,12 @@ SAME_PLACE(ncclConfig_t, version);
 SAME_PLACE(ncclConfig_t, blocking);
 #endif
 
-/* CUDA 12.8 added a second version, which older drivers lack. Drivers keep the first. */
+/* Later headers name second versions of these, which older drivers lack. Drivers keep the first. */
 #undef cuEventElapsedTime
+#undef cuGraphAddKernelNode
 CUresult cuEventElapsedTime(float *, CUevent, CUevent);
+CUresult cuGraphAddKernelNode(CUgraphNode *, CUgraph, const CUgraphNode *, size_t,
+                              const CUDA_KERNEL_NODE_PARAMS_v1 *);
 
 static int is_renamed(const char *ours, const char *theirs) {
     return strcmp(ours, theirs) != 0 && printf("the header makes %s %s\n", ours, theirs);

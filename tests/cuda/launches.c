@@ -46,7 +46,7 @@ Test(launches, a_counted_loop_is_queued_as_graphs_with_no_wait) {
     wf_context_release(context);
 }
 
-Test(launches, a_loop_of_unknown_trips_reads_its_condition) {
+Test(launches, a_loop_of_unknown_trips_ends_when_its_data_say) {
     wf_context *context = GPUS(NULL);
     wf_jit *jit = wf_jit_create(context, open_loop, 1, 1, NULL);
     wf_array *x = ramp(context, LENGTH, 250);
@@ -98,9 +98,9 @@ Test(launches, threads_share_a_gpu_and_its_graphs) {
 
 Test(launches, a_graph_that_cannot_be_made_is_done_without) {
     standin_fail("cuGraphInstantiateWithFlags", 1, CUDA_ERROR_OUT_OF_MEMORY);
-    standin_fail("cuStreamBeginCapture_v2", 2, CUDA_ERROR_INVALID_VALUE);
+    standin_fail("cuGraphAddKernelNode", 2, CUDA_ERROR_INVALID_VALUE);
     call_from_threads(1);
-    cr_assert_geq(standin_calls("cuStreamBeginCapture_v2"), 2);
+    cr_assert_geq(standin_calls("cuGraphCreate"), 2);
 }
 
 static long products_by_cublas(const char *name) {

@@ -6,34 +6,30 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CUDA_ERRORS(X)                                                                            \
-    X(INVALID_VALUE, 1, "invalid argument")                                                       \
-    X(OUT_OF_MEMORY, 2, "out of memory")                                                          \
-    X(NOT_INITIALIZED, 3, "initialization error")                                                 \
-    X(NO_DEVICE, 100, "no CUDA-capable device is detected")                                       \
-    X(INVALID_DEVICE, 101, "invalid device ordinal")                                              \
-    X(INVALID_CONTEXT, 201, "invalid device context")                                             \
-    X(PEER_ACCESS_UNSUPPORTED, 217, "peer access is not supported between these two devices")     \
-    X(INVALID_PTX, 218, "a PTX JIT compilation failed")                                           \
-    X(UNSUPPORTED_PTX_VERSION, 222,                                                               \
-      "the provided PTX was compiled with an unsupported toolchain.")                             \
-    X(INVALID_HANDLE, 400, "invalid resource handle")                                             \
-    X(ILLEGAL_STATE, 401, "the operation cannot be performed in the present state")               \
-    X(NOT_FOUND, 500, "named symbol not found")                                                   \
-    X(NOT_READY, 600, "device not ready")                                                         \
-    X(ILLEGAL_ADDRESS, 700, "an illegal memory access was encountered")                           \
-    X(LAUNCH_OUT_OF_RESOURCES, 701, "too many resources requested for launch")                    \
-    X(LAUNCH_TIMEOUT, 702, "the launch timed out and was terminated")                             \
-    X(PEER_ACCESS_ALREADY_ENABLED, 704, "peer access is already enabled")                         \
-    X(CONTEXT_IS_DESTROYED, 709, "context is destroyed")                                          \
-    X(ILLEGAL_INSTRUCTION, 715, "an illegal instruction was encountered")                         \
-    X(MISALIGNED_ADDRESS, 716, "misaligned address")                                              \
-    X(LAUNCH_FAILED, 719, "unspecified launch failure")                                           \
-    X(NOT_SUPPORTED, 801, "operation not supported")                                              \
-    X(STREAM_CAPTURE_UNSUPPORTED, 900, "operation not permitted when stream is capturing")        \
-    X(STREAM_CAPTURE_INVALIDATED, 901, "operation failed due to a previous error during capture") \
-    X(STREAM_CAPTURE_WRONG_THREAD, 908,                                                           \
-      "attempt to terminate a thread-local capture sequence from another thread")                 \
+#define CUDA_ERRORS(X)                                                                        \
+    X(INVALID_VALUE, 1, "invalid argument")                                                   \
+    X(OUT_OF_MEMORY, 2, "out of memory")                                                      \
+    X(NOT_INITIALIZED, 3, "initialization error")                                             \
+    X(NO_DEVICE, 100, "no CUDA-capable device is detected")                                   \
+    X(INVALID_DEVICE, 101, "invalid device ordinal")                                          \
+    X(INVALID_CONTEXT, 201, "invalid device context")                                         \
+    X(PEER_ACCESS_UNSUPPORTED, 217, "peer access is not supported between these two devices") \
+    X(INVALID_PTX, 218, "a PTX JIT compilation failed")                                       \
+    X(UNSUPPORTED_PTX_VERSION, 222,                                                           \
+      "the provided PTX was compiled with an unsupported toolchain.")                         \
+    X(INVALID_HANDLE, 400, "invalid resource handle")                                         \
+    X(ILLEGAL_STATE, 401, "the operation cannot be performed in the present state")           \
+    X(NOT_FOUND, 500, "named symbol not found")                                               \
+    X(NOT_READY, 600, "device not ready")                                                     \
+    X(ILLEGAL_ADDRESS, 700, "an illegal memory access was encountered")                       \
+    X(LAUNCH_OUT_OF_RESOURCES, 701, "too many resources requested for launch")                \
+    X(LAUNCH_TIMEOUT, 702, "the launch timed out and was terminated")                         \
+    X(PEER_ACCESS_ALREADY_ENABLED, 704, "peer access is already enabled")                     \
+    X(CONTEXT_IS_DESTROYED, 709, "context is destroyed")                                      \
+    X(ILLEGAL_INSTRUCTION, 715, "an illegal instruction was encountered")                     \
+    X(MISALIGNED_ADDRESS, 716, "misaligned address")                                          \
+    X(LAUNCH_FAILED, 719, "unspecified launch failure")                                       \
+    X(NOT_SUPPORTED, 801, "operation not supported")                                          \
     X(UNKNOWN, 999, "unknown error")
 
 enum {
@@ -56,15 +52,44 @@ typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct {
     char bytes[16];
 } CUuuid;
+typedef struct CUgraphNode_st *CUgraphNode;
+
+typedef struct {
+    CUfunction function;
+    unsigned grid[3], block[3], shared_bytes;
+    void **parameters, **extra;
+} CUDA_KERNEL_NODE_PARAMS_v1;
+
+typedef struct {
+    size_t x, y, z, level;
+    int type;
+    void *host;
+    CUdeviceptr device;
+    void *array, *reserved;
+    size_t pitch, height;
+} copy_side;
+
+typedef struct {
+    copy_side from, to;
+    size_t width, height, depth;
+} CUDA_MEMCPY3D;
+
+/* As it is for a conditional node. */
+typedef struct {
+    int type, reserved[3];
+    uint64_t handle;
+    int kind;
+    unsigned size;
+    CUgraph *bodies;
+    CUcontext context;
+    char padding[208];
+} CUgraphNodeParams;
 
 enum { CU_STREAM_NON_BLOCKING = 1 };
 enum { CU_EVENT_BLOCKING_SYNC = 1, CU_EVENT_DISABLE_TIMING = 2 };
 enum { CU_JIT_ERROR_LOG_BUFFER = 5, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES = 6 };
-enum {
-    CU_STREAM_CAPTURE_MODE_GLOBAL,
-    CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
-    CU_STREAM_CAPTURE_MODE_RELAXED
-};
+enum { CU_MEMORYTYPE_UNIFIED = 4, CU_GRAPH_NODE_TYPE_CONDITIONAL = 13 };
+enum { CU_GRAPH_COND_TYPE_WHILE = 1, CU_GRAPH_COND_TYPE_SWITCH = 2 };
 enum {
     CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK = 8,
@@ -135,8 +160,15 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream on, void **parameters, void **extra);
 
-CUresult cuStreamBeginCapture_v2(CUstream handle, int mode);
-CUresult cuStreamEndCapture(CUstream handle, CUgraph *captured);
+CUresult cuGraphCreate(CUgraph *made, unsigned flags);
+CUresult cuGraphAddKernelNode(CUgraphNode *made, CUgraph handle, const CUgraphNode *after,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS_v1 *launch);
+CUresult cuGraphAddMemcpyNode(CUgraphNode *made, CUgraph handle, const CUgraphNode *after,
+                              size_t count, const CUDA_MEMCPY3D *copy, CUcontext on);
+CUresult cuGraphConditionalHandleCreate(uint64_t *made, CUgraph handle, CUcontext on,
+                                        unsigned first_value, unsigned flags);
+CUresult cuGraphAddNode_v2(CUgraphNode *made, CUgraph handle, const CUgraphNode *after,
+                           const void *edges, size_t count, CUgraphNodeParams *given);
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph handle,
                                      unsigned long long flags);
 CUresult cuGraphLaunch(CUgraphExec handle, CUstream on);

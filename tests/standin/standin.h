@@ -14,7 +14,7 @@ enum { STANDIN_POISON_BYTE = 0xff };
 
 /* Something for a stream to do when its turn comes. */
 typedef struct {
-    /* Called with the driver locked, and again for each launch of a graph that captured it. A
+    /* Called with the driver locked, and again for each launch of a graph that has it. A
      * failure sticks to the context. */
     CUresult (*run)(void *data, CUdevice device);
     void (*release)(void *data);

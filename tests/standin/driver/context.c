@@ -86,8 +86,6 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 CUresult cuCtxSynchronize(void) {
     ENTER(NEEDS_CONTEXT);
     context *c = current_context();
-    for (stream *s = all_streams; s; s = s->next)
-        if (s->context == c) TRY(forbid_in_capture(s));
     context_finish(c);
     return c->fault;
 }

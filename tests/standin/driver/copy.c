@@ -47,12 +47,13 @@ static copy *new_copy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
     return c;
 }
 
-static CUresult submit_copy(CUstream handle, copy *c, bool touches_host) {
+static CUresult submit_copy(CUstream handle, copy *c) {
     stream *s;
     CUresult failure = find_stream(handle, &s);
-    if (!failure && touches_host) failure = forbid_in_capture(s);
-    if (!failure) return stream_submit(s, (standin_job){run_copy, free, c});
-    free(c);
+    if (failure)
+        free(c);
+    else
+        stream_submit(s, (standin_job){run_copy, free, c});
     return failure;
 }
 
@@ -63,7 +64,7 @@ CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t bytes, CU
     TRY(check_host(from));
     copy *c = new_copy(to, 0, bytes);
     memcpy(c->staged, from, bytes);
-    return submit_copy(handle, c, true);
+    return submit_copy(handle, c);
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream handle) {
@@ -73,17 +74,28 @@ CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream
     TRY(check_host(to));
     copy *c = new_copy(0, from, bytes);
     c->to_host = to;
-    return submit_copy(handle, c, true);
+    return submit_copy(handle, c);
+}
+
+static CUresult check_between(CUdeviceptr to, const context *to_owner, CUdeviceptr from,
+                              const context *from_owner, size_t bytes) {
+    TRY(check_range(to, bytes, to_owner));
+    TRY(check_range(from, bytes, from_owner));
+    if (to >= from + bytes || from >= to + bytes) return CUDA_SUCCESS;
+    return standin_refuse(CUDA_ERROR_INVALID_VALUE, "a copy overlaps its source");
+}
+
+CUresult copy_job(CUdeviceptr to, CUdeviceptr from, size_t bytes, standin_job *job) {
+    TRY(check_between(to, NULL, from, NULL, bytes));
+    *job = (standin_job){run_copy, free, new_copy(to, from, bytes)};
+    return CUDA_SUCCESS;
 }
 
 static CUresult copy_between(CUdeviceptr to, const context *to_owner, CUdeviceptr from,
                              const context *from_owner, size_t bytes, CUstream handle) {
     if (!bytes) return CUDA_SUCCESS;
-    TRY(check_range(to, bytes, to_owner));
-    TRY(check_range(from, bytes, from_owner));
-    if (to < from + bytes && from < to + bytes)
-        return standin_refuse(CUDA_ERROR_INVALID_VALUE, "a copy overlaps its source");
-    return submit_copy(handle, new_copy(to, from, bytes), false);
+    TRY(check_between(to, to_owner, from, from_owner, bytes));
+    return submit_copy(handle, new_copy(to, from, bytes));
 }
 
 CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream handle) {
@@ -105,5 +117,5 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
     TRY(check_range(to, bytes, current_context()));
     copy *c = new_copy(to, 0, bytes);
     memset(c->staged, value, bytes);
-    return submit_copy(handle, c, false);
+    return submit_copy(handle, c);
 }

@@ -61,20 +61,10 @@ CUresult handle_destroy(object_destructor *destroy, const void *handle);
 void handle_destroy_all(const context *owner);
 
 /* queue.c: work waits in its stream until somebody needs it done. */
-typedef struct {
-    standin_job job;
-    int references;
-} task;
-
-typedef struct {
-    context *context;
-    ARRAY(task *) tasks;
-} graph;
-
 struct work {
-    task *task;    /* or NULL */
-    work *after;   /* what it waits for in another stream, or NULL */
-    stream *queue; /* NULL once it is done */
+    standin_job job; /* which may be empty */
+    work *after;     /* what it waits for in another stream, or NULL */
+    stream *queue;   /* NULL once it is done */
     work *next;
     double done_at;
     int references;
@@ -86,11 +76,6 @@ struct stream {
     int length, peer_jobs;
     bool is_blocking, is_destroyed;
     stream *next;
-
-    graph *capture; /* what is being captured, or NULL */
-    int capture_mode;
-    pthread_t capturer;
-    bool is_capture_spoiled;
 };
 
 extern stream *all_streams;
@@ -98,11 +83,10 @@ extern stream *all_streams;
 stream *stream_create(context *c, bool is_blocking);
 /* What is queued still runs. */
 void stream_destroy(void *object);
-/* Takes a reference to each of the two, which may be NULL. The result is borrowed. */
-work *stream_append(stream *s, task *t, work *after);
-/* Takes the job, even on failure, and queues or captures it. */
-CUresult stream_submit(stream *s, standin_job job);
-void task_release(task *t);
+/* A place in the queue that waits for `after`, which may be NULL. The result is borrowed. */
+work *stream_mark(stream *s, work *after);
+/* Takes the job. */
+void stream_submit(stream *s, standin_job job);
 void work_release(work *w);
 /* Runs it and what it depends on, and nothing else. `w` may be NULL. */
 void work_finish(work *w);
@@ -115,11 +99,11 @@ CUresult find_stream(CUstream handle, stream **found);
 /* Of the current context. */
 CUresult find_own_stream(CUstream handle, stream **found);
 
-/* graph.c */
-void graph_destroy(void *object);
-/* Fails, spoiling the capture, if the stream is capturing. */
-CUresult forbid_in_capture(stream *s);
-/* Likewise for calls, such as allocations, that are unsafe during a capture on any stream. */
-CUresult forbid_during_captures(void);
+/* module.c and copy.c: checked work, for a stream or a graph. */
+CUresult launch_job(const CUDA_KERNEL_NODE_PARAMS_v1 *given, standin_job *job);
+CUresult copy_job(CUdeviceptr to, CUdeviceptr from, size_t bytes, standin_job *job);
+
+/* graph.c: what a kernel's call of cudaGraphSetConditional does. */
+void graph_set_condition(uint64_t handle, uint32_t value);
 
 #endif

@@ -105,7 +105,6 @@ void memory_free_all(CUdevice device) {
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
     ENTER(NEEDS_CONTEXT);
-    TRY(forbid_during_captures());
     if (!bytes) return standin_refuse(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
     return memory_allocate(current_context()->device, bytes, address);
 }
@@ -113,7 +112,6 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
 /* It waits for the device that owns the memory, but for no peer that may be using it. */
 CUresult cuMemFree_v2(CUdeviceptr address) {
     ENTER(NEEDS_CONTEXT);
-    TRY(forbid_during_captures());
     if (!address) return CUDA_SUCCESS;
     CUdevice owner = memory_owner(address, 0);
     if (owner < 0 || offset_of(address))
@@ -126,7 +124,6 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
 CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) {
     enum { PORTABLE_AND_MAPPED = 3 };
     ENTER(NEEDS_CONTEXT);
-    TRY(forbid_during_captures());
     if (!bytes) return standin_refuse(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
     if (flags != PORTABLE_AND_MAPPED)
         return standin_refuse(CUDA_ERROR_INVALID_VALUE, "only portable, mapped memory is modelled");
@@ -139,7 +136,6 @@ CUresult cuMemHostAlloc(void **pointer, size_t bytes, unsigned flags) {
 /* It waits for nothing, so work that still uses the memory faults. */
 CUresult cuMemFreeHost(void *pointer) {
     ENTER(NEEDS_CONTEXT);
-    TRY(forbid_during_captures());
     allocation *a = find_pinned((uintptr_t)pointer, 1);
     if (!a || a->data != pointer)
         return standin_refuse(CUDA_ERROR_INVALID_VALUE, "%p is no pinned allocation", pointer);

@@ -149,32 +149,43 @@ static CUresult run_launch(void *data, UNUSED CUdevice device) {
     return ptx_run(&queued->launch);
 }
 
+CUresult launch_job(const CUDA_KERNEL_NODE_PARAMS_v1 *given, standin_job *job) {
+    const function *f = handle_find(function_destroy, given->function);
+    if (!f) return CUDA_ERROR_INVALID_HANDLE;
+    TRY(check_owner(f->context));
+    const ptx_kernel *kernel = f->kernel;
+    if (given->extra) return CUDA_ERROR_NOT_SUPPORTED;
+    if (!given->parameters && kernel->parameters.count) return CUDA_ERROR_INVALID_VALUE;
+    ptx_launch launch = {kernel,
+                         f->context->device,
+                         {given->grid[0], given->grid[1], given->grid[2]},
+                         {given->block[0], given->block[1], given->block[2]},
+                         .is_reversed = settings()->is_reversed,
+                         .dynamic_shared_bytes = given->shared_bytes};
+    TRY(check_limits(&launch, f));
+
+    queued_launch *queued = allocate(sizeof *queued + kernel->parameter_bytes);
+    launch.parameters = queued->parameters;
+    *queued = (queued_launch){launch, given->function};
+    for (size_t i = 0; i < kernel->parameters.count; i++) {
+        ptx_parameter parameter = kernel->parameters.items[i];
+        memcpy(queued->parameters + parameter.offset, given->parameters[i], parameter.bytes);
+    }
+    *job = (standin_job){run_launch, free, queued};
+    return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream on, void **parameters, void **extra) {
     ENTER(NEEDS_CONTEXT);
     stream *s;
     TRY(find_own_stream(on, &s));
-    const function *f = handle_find(function_destroy, handle);
-    if (!f) return CUDA_ERROR_INVALID_HANDLE;
-    TRY(check_owner(f->context));
-    const ptx_kernel *kernel = f->kernel;
-    if (extra) return CUDA_ERROR_NOT_SUPPORTED;
-    if (!parameters && kernel->parameters.count) return CUDA_ERROR_INVALID_VALUE;
-    ptx_launch launch = {kernel,
-                         f->context->device,
-                         {grid_x, grid_y, grid_z},
-                         {block_x, block_y, block_z},
-                         .is_reversed = settings()->is_reversed,
-                         .dynamic_shared_bytes = shared_bytes};
-    TRY(check_limits(&launch, f));
-
-    queued_launch *queued = allocate(sizeof *queued + kernel->parameter_bytes);
-    launch.parameters = queued->parameters;
-    *queued = (queued_launch){launch, handle};
-    for (size_t i = 0; i < kernel->parameters.count; i++) {
-        ptx_parameter parameter = kernel->parameters.items[i];
-        memcpy(queued->parameters + parameter.offset, parameters[i], parameter.bytes);
-    }
-    return stream_submit(s, (standin_job){run_launch, free, queued});
+    CUDA_KERNEL_NODE_PARAMS_v1 given = {
+        handle, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, parameters,
+        extra};
+    standin_job job;
+    TRY(launch_job(&given, &job));
+    stream_submit(s, job);
+    return CUDA_SUCCESS;
 }

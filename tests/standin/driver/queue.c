@@ -14,12 +14,6 @@ void standin_note_progress(void) {
     progress++;
 }
 
-void task_release(task *t) {
-    if (!t || --t->references) return;
-    t->job.release(t->job.data);
-    free(t);
-}
-
 void work_release(work *w) {
     if (w && !--w->references) free(w);
 }
@@ -33,8 +27,6 @@ stream *stream_create(context *c, bool is_blocking) {
 void stream_destroy(void *object) {
     stream *dying = object;
     dying->is_destroyed = true;
-    if (dying->capture) graph_destroy(dying->capture);
-    dying->capture = NULL;
     for (stream **link = &all_streams; *link;) {
         stream *s = *link;
         if (s->is_destroyed && !s->first) {
@@ -47,11 +39,11 @@ void stream_destroy(void *object) {
 }
 
 /* The caller's floating-point mode is not the device's. */
-static CUresult run_task(const task *t, CUdevice device) {
+static CUresult run_job(const standin_job *job, CUdevice device) {
     fenv_t callers;
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
-    CUresult outcome = t->job.run(t->job.data, device);
+    CUresult outcome = job->run(job->data, device);
     fesetenv(&callers);
     return outcome;
 }
@@ -62,16 +54,16 @@ static bool advance_to(work *goal);
 static bool step(stream *s) {
     work *w = s->first;
     if (w->after && !s->context->fault && !advance_to(w->after)) return false;
-    if (w->task && !s->context->fault) {
-        CUresult outcome = run_task(w->task, s->context->device);
-        if (outcome == CUDA_ERROR_NOT_READY && w->task->job.needs_peers) return false;
+    if (w->job.run && !s->context->fault) {
+        CUresult outcome = run_job(&w->job, s->context->device);
+        if (outcome == CUDA_ERROR_NOT_READY && w->job.needs_peers) return false;
         s->context->fault = outcome;
     }
     s->first = w->next;
     if (!s->first) s->last = NULL;
     s->length--;
-    s->peer_jobs -= w->task && w->task->job.needs_peers;
-    task_release(w->task);
+    s->peer_jobs -= w->job.needs_peers;
+    if (w->job.release) w->job.release(w->job.data);
     work_release(w->after);
     *w = (work){.done_at = standin_seconds(), .references = w->references};
     work_release(w);
@@ -143,39 +135,31 @@ void standin_finish(CUdevice device) {
     driver_leave(&entered);
 }
 
-static work *push(stream *s, task *t, work *after) {
+static work *push(stream *s, standin_job job, work *after) {
     work *w = allocate(sizeof *w);
-    *w = (work){t, after, s, .references = 1};
-    if (t) t->references++;
+    *w = (work){job, after, s, .references = 1};
     if (after) after->references++;
     *(s->last ? &s->last->next : &s->first) = w;
     s->length++;
-    s->peer_jobs += t && t->job.needs_peers;
+    s->peer_jobs += job.needs_peers;
     return s->last = w;
 }
 
-work *stream_append(stream *s, task *t, work *after) {
+static work *append(stream *s, standin_job job, work *after) {
     while (s->length >= LONGEST_QUEUE && step(s)) continue;
     /* The default stream and the blocking ones wait for each other. */
     const stream *legacy = s->context->default_stream;
     for (stream *other = all_streams; other && s->is_blocking; other = other->next)
         if (other != s && other->context == s->context && other->is_blocking && other->last &&
             (s == legacy || other == legacy))
-            push(s, NULL, other->last);
-    return push(s, t, after);
+            push(s, (standin_job){0}, other->last);
+    return push(s, job, after);
 }
 
-CUresult stream_submit(stream *s, standin_job job) {
-    task *t = allocate(sizeof *t);
-    *t = (task){job, 1};
-    CUresult failure = s->is_capture_spoiled ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED
-                       : job.needs_peers     ? forbid_in_capture(s)
-                                             : CUDA_SUCCESS;
-    if (!failure && s->capture) {
-        APPEND(s->capture->tasks, t);
-        return CUDA_SUCCESS;
-    }
-    if (!failure) stream_append(s, t, NULL);
-    task_release(t);
-    return failure;
+work *stream_mark(stream *s, work *after) {
+    return append(s, (standin_job){0}, after);
+}
+
+void stream_submit(stream *s, standin_job job) {
+    append(s, job, NULL);
 }

@@ -24,11 +24,6 @@ CUresult find_own_stream(CUstream handle, stream **found) {
     return find_stream_of(current_context()->device, handle, found);
 }
 
-static CUresult find_live_stream(CUstream handle, stream **found) {
-    TRY(find_stream(handle, found));
-    return forbid_in_capture(*found);
-}
-
 CUresult standin_enqueue(CUstream handle, CUdevice device, standin_job job) {
     stream *s;
     CUresult failure = driver_enter(__func__, NEEDS_INIT);
@@ -36,7 +31,7 @@ CUresult standin_enqueue(CUstream handle, CUdevice device, standin_job job) {
     if (failure)
         job.release(job.data);
     else
-        failure = stream_submit(s, job);
+        stream_submit(s, job);
     driver_leave(&failure);
     return failure;
 }
@@ -57,16 +52,16 @@ CUresult cuStreamDestroy_v2(CUstream handle) {
 CUresult cuStreamSynchronize(CUstream handle) {
     ENTER(NEEDS_INIT);
     stream *s;
-    TRY(find_live_stream(handle, &s));
+    TRY(find_stream(handle, &s));
     context *c = s->context;
-    work_finish(stream_append(s, NULL, NULL));
+    work_finish(stream_mark(s, NULL));
     return c->fault;
 }
 
 CUresult cuStreamQuery(CUstream handle) {
     ENTER(NEEDS_INIT);
     stream *s;
-    TRY(find_live_stream(handle, &s));
+    TRY(find_stream(handle, &s));
     return work_poll(s->last) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
@@ -84,10 +79,10 @@ CUresult cuStreamWaitEvent(CUstream handle, CUevent awaited, unsigned flags) {
     ENTER(NEEDS_INIT);
     stream *s;
     event *e;
-    TRY(find_live_stream(handle, &s));
+    TRY(find_stream(handle, &s));
     TRY(find_event(awaited, &e));
     if (flags) return CUDA_ERROR_INVALID_VALUE;
-    stream_append(s, NULL, e->record);
+    stream_mark(s, e->record);
     return CUDA_SUCCESS;
 }
 
@@ -111,9 +106,8 @@ CUresult cuEventRecord(CUevent handle, CUstream on) {
     event *e;
     TRY(find_event(handle, &e));
     TRY(find_stream_of(e->context->device, on, &s));
-    TRY(forbid_in_capture(s));
     work_release(e->record);
-    e->record = stream_append(s, NULL, NULL);
+    e->record = stream_mark(s, NULL);
     e->record->references++;
     return CUDA_SUCCESS;
 }
@@ -122,7 +116,6 @@ CUresult cuEventSynchronize(CUevent handle) {
     ENTER(NEEDS_INIT);
     event *e;
     TRY(find_event(handle, &e));
-    TRY(forbid_during_captures());
     context *c = e->context;
     work_finish(e->record);
     return c->fault;
@@ -132,7 +125,6 @@ CUresult cuEventQuery(CUevent handle) {
     ENTER(NEEDS_INIT);
     event *e;
     TRY(find_event(handle, &e));
-    TRY(forbid_during_captures());
     return work_poll(e->record) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 

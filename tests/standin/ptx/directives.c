@@ -254,7 +254,7 @@ static void read_module(reader *r) {
         else if (reader_accept(r, ".shared"))
             read_variable(r, SPACE_SHARED);
         else if (reader_accept(r, ".extern"))
-            read_dynamic_shared(r);
+            (reader_accept(r, ".func") ? read_prototype : read_dynamic_shared)(r);
         else
             reader_fail(r, "'%.*s' is not a known directive", SHOW(r->next));
     }

@@ -167,6 +167,7 @@ static const ptx_form forms[] = {
     {"atom", ATOMIC "cas " BITS, "t:att", bits_compare_and_swap, DO_ATOMIC},
 
     {"bra", "?uni", ":l", NULL, DO_BRANCH},
+    {"call", "?uni", "-:F", set_condition},
     {"ret", "?uni", ":", NULL, DO_EXIT},
     {"exit", "", ":", NULL, DO_EXIT},
     {"trap", "", ":", NULL, DO_TRAP},

@@ -142,6 +142,7 @@ struct ptx_instruction {
  *     p  a predicate     !  one that may be negated      n  u32     r  b32     f  f32
  *     a  an address      l  a label                      c  all the operands of a copy
  *     |  a second result, a predicate, that may be left out
+ *     F  a function and its arguments
  *     -  a slot that the text does not name
  *
  * A digit before a letter asks for that many in braces. */
@@ -188,6 +189,9 @@ ptx_compute bits_move, bits_select, bits_and, bits_or, bits_xor, bits_not, bits_
     bits_shift_right, bits_funnel_left, bits_funnel_right, bits_count, bits_leading_zeros,
     bits_reverse, bits_extract, bits_insert, bits_permute, bits_look_up, bits_exchange,
     bits_compare_and_swap, address_to_generic, address_from_generic;
+
+/* calls.c */
+ptx_compute set_condition;
 
 /* floating.c */
 ptx_compute float_add, float_subtract, float_multiply, float_fused, float_divide, float_reciprocal,

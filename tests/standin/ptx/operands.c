@@ -184,10 +184,22 @@ static uint32_t *read_pieces(reader *r, ptx_instruction *i, uint32_t *slots, ope
     return read_list(r, i, slots, count, type_of_size(TYPE_BITS, i->type->bits / count), rules);
 }
 
+static uint32_t *read_call(reader *r, ptx_instruction *i, uint32_t *slots) {
+    read_callee(r);
+    reader_expect(r, ",");
+    reader_expect(r, "(");
+    *slots++ = read_operand(r, i, type_named("b64"), EXACT);
+    reader_expect(r, ",");
+    *slots++ = read_operand(r, i, type_named("b32"), EXACT);
+    reader_expect(r, ")");
+    return slots;
+}
+
 /* `*letter` moves past a digit. Gives the slot after those that were filled. */
 static uint32_t *read_by_letter(reader *r, ptx_instruction *i, uint32_t *slots, const char **letter,
                                 const ptx_type *const types[2], operand_rules rules) {
     if (**letter == 'c') return read_copy(r, i, slots);
+    if (**letter == 'F') return read_call(r, i, slots);
     if (**letter == '!' && reader_accept(r, "!")) i->flags |= FLAG_NEGATED;
     bool is_vector = **letter == 'V' && (i->count > 1 || token_is(r->next, "{"));
     int count = is_vector || **letter == 'm' ? i->count : 0;

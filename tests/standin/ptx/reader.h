@@ -48,6 +48,7 @@ typedef struct {
     ARRAY(label) labels, branches;
     ARRAY(uint32_t) dynamic_addresses; /* slots that lack the start of dynamic shared memory */
     size_t dynamic_alignment;
+    bool has_prototype;
     uint32_t recent_constants[256]; /* slots, by a hash of their values */
 } reader;
 
@@ -65,6 +66,10 @@ uint64_t reader_integer(reader *r);
 /* Reads what follows the opcode, up to the semicolon, and adds the instruction to the kernel. */
 void read_instruction(reader *r, token opcode, ptx_instruction instruction);
 uint32_t read_predicate(reader *r);
+
+/* calls.c: what follows ".extern .func", and the name in a call. */
+void read_prototype(reader *r);
+void read_callee(reader *r);
 
 /* Reserves room at the end of a space that holds `*used` bytes, and gives the offset. */
 static inline size_t place_variable(size_t *used, const symbol *variable) {

@@ -203,16 +203,20 @@ Test(streams, only_events_order_them) {
     cr_assert_eq(fetch_word(counter, reader), 2);
 }
 
-Test(graphs, a_capture_runs_only_when_launched_and_as_often) {
+Test(graphs, a_chain_runs_only_when_launched_and_as_often) {
     start(0);
-    CUfunction kernel = load_increment();
     CUdeviceptr counter = new_counter();
+    CUDA_KERNEL_NODE_PARAMS_v1 node = {
+        load_increment(), {1, 1, 1}, {1, 1, 1}, 0, (void *[]){&counter}};
     CUstream stream = new_stream();
     CUgraph graph;
+    CUgraphNode last;
     CUgraphExec executable;
-    MUST(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-    for (int i = 0; i < 2; i++) MUST(launch(kernel, 1, 1, counter, stream));
-    MUST(cuStreamEndCapture(stream, &graph));
+    MUST(cuGraphCreate(&graph, 0));
+    MUST(cuGraphAddKernelNode(&last, graph, NULL, 0, &node));
+    REFUSED(cuGraphAddKernelNode(&last, graph, NULL, 0, &node), CUDA_ERROR_INVALID_VALUE,
+            "does not follow");
+    MUST(cuGraphAddKernelNode(&last, graph, &last, 1, &node));
     MUST(cuGraphInstantiateWithFlags(&executable, graph, 0));
     REFUSED(cuGraphLaunch((CUgraphExec)graph, stream), CUDA_ERROR_INVALID_VALUE, "another kind");
     MUST(cuGraphDestroy(graph));
@@ -222,14 +226,20 @@ Test(graphs, a_capture_runs_only_when_launched_and_as_often) {
     cr_assert_eq(fetch_word(counter, stream), 6);
 }
 
-Test(graphs, waiting_or_allocating_spoils_a_capture) {
-    start(0);
-    CUstream stream = new_stream();
-    for (int i = 0; i < 2; i++) {
-        MUST(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-        REFUSED(i ? cuStreamSynchronize(stream) : cuMemAlloc_v2(&(CUdeviceptr){0}, 4),
-                CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "during a capture");
-        cr_assert_eq(cuStreamEndCapture(stream, &(CUgraph){NULL}),
-                     CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
-    }
+Test(graphs, a_condition_has_one_node_and_must_be_set) {
+    CUgraphNodeParams loop = {CU_GRAPH_NODE_TYPE_CONDITIONAL, .kind = CU_GRAPH_COND_TYPE_WHILE,
+                              .size = 1, .context = start(0)};
+    CUgraph graph;
+    CUgraphNode last;
+    CUgraphExec executable;
+    MUST(cuGraphCreate(&graph, 0));
+    MUST(cuGraphConditionalHandleCreate(&loop.handle, graph, loop.context, 0, 0));
+    REFUSED(cuGraphInstantiateWithFlags(&executable, graph, 0), CUDA_ERROR_INVALID_VALUE,
+            "has no node");
+    MUST(cuGraphAddNode_v2(&last, graph, NULL, NULL, 0, &loop));
+    REFUSED(cuGraphAddNode_v2(&last, graph, &last, NULL, 1, &loop), CUDA_ERROR_INVALID_VALUE,
+            "for one node");
+    MUST(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    MUST(cuGraphLaunch(executable, NULL));
+    REFUSED(cuStreamSynchronize(NULL), CUDA_ERROR_LAUNCH_FAILED, "unset condition");
 }
