@@ -128,6 +128,8 @@ typedef struct {
         int64_t argument; /* counted from 1; 0 if all rows are needed */
         int64_t period, rows, units;
         int64_t granule; /* a range of rows starts and ends at multiples of it */
+        /* Likewise, or 0: a second size, for each unit of which it needs that many periods. */
+        int64_t outer_argument, outer_periods;
     } needed;
 } program_step;
 

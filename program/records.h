@@ -66,7 +66,9 @@ typedef struct {
     F(type, 128, 8, needed.period)   \
     F(type, 136, 8, needed.rows)     \
     F(type, 144, 8, needed.units)    \
-    F(type, 152, 8, needed.granule)
+    F(type, 152, 8, needed.granule) \
+ F(type, 160, 8, needed.outer_argument) \
+ F(type, 168, 8, needed.outer_periods)
 
 #define KERNEL_FIELDS(F, type)   \
     F(type, 0, 4, function)      \
@@ -100,7 +102,7 @@ typedef struct {
 
 RECORD_FORMAT(fact_record, image_facts, 80, FACT_FIELDS);
 RECORD_FORMAT(buffer_record, program_buffer, 32, BUFFER_FIELDS);
-RECORD_FORMAT(step_record, program_step, 160, STEP_FIELDS);
+RECORD_FORMAT(step_record, program_step, 176, STEP_FIELDS);
 RECORD_FORMAT(kernel_record, program_kernel, 28, KERNEL_FIELDS);
 RECORD_FORMAT(call_record, program_call, 24, CALL_FIELDS);
 RECORD_FORMAT(function_record, program_function, 8, FUNCTION_FIELDS);

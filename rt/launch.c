@@ -18,6 +18,7 @@ typedef struct {
     const program_step *step; /* the launch under way */
     launch_tasks tasks;
     int64_t needed_rows; /* in each of its periods, if it leaves some out */
+    int64_t needed_periods;
     char *thread_areas;
     int64_t thread_bytes, list_at;
 } cpu_walker;
@@ -117,20 +118,30 @@ static void run_task(void *data, int64_t task, int worker) {
         int64_t tasks_each = ceil_divide(run->needed_rows, rows), period = task / tasks_each;
         task %= tasks_each;
         first = period_start(step, period);
-        end = min_i64(first + run->needed_rows, period_start(step, period + 1));
+        if (period + 1 < run->needed_periods) end = period_start(step, period + 1);
+        end = min_i64(end, first + run->needed_rows);
     }
     run_blocks(run, step, first + task * rows, min_i64(first + (task + 1) * rows, end), slices,
                worker);
 }
 
+static int64_t size_in(const cpu_walker *run, int64_t argument) {
+    int32_t size;
+    memcpy(&size, run->request->arguments[argument - 1], sizeof size);
+    return size;
+}
+
 /* Tasks are cut as if the launch had only the rows that are needed. */
 static void launch_needed_rows(cpu_walker *run, const program_step *step) {
-    int32_t size;
-    memcpy(&size, run->request->arguments[step->needed.argument - 1], sizeof size);
+    int64_t size = size_in(run, step->needed.argument);
     int64_t period = step->needed.period, granule = step->needed.granule;
     int64_t rows = min_i64(ceil_divide(size * step->needed.rows, step->needed.units), period);
-    if (rows <= 0) return;
     int64_t periods = step->rows / period;
+    if (step->needed.outer_argument)
+        periods = min_i64(periods,
+                          size_in(run, step->needed.outer_argument) * step->needed.outer_periods);
+    if (rows <= 0 || periods <= 0) return;
+    run->needed_periods = periods;
     bool starts_early = periods > 1 && period % granule;
     run->needed_rows = round_up(rows, granule) + (starts_early ? granule : 0);
 

@@ -109,7 +109,18 @@ static void give_rows_along_extent(const planner *p, const launch *l) {
     }
 }
 
-/* A step has room for one extent, and takes the longest that its rows follow. */
+/* A size along the outermost axis, such as a batch's, leaves out whole periods of another. */
+static void limit_periods(shared_extents extents, program_step *step) {
+    int64_t periods = step->rows / step->needed.period;
+    EACH (i, extents) {
+        shared_extent axis = extents.at[i];
+        if (axis.outer != 1 || periods % axis.bound) continue;
+        step->needed.outer_argument = axis.argument + 1;
+        step->needed.outer_periods = periods / axis.bound;
+    }
+}
+
+/* Takes the longest extent that the step's rows follow. */
 static void limit_rows(const planner *p, const launch *l, const planned_kernel *kernels,
                        program_step *step) {
     shared_extents extents = extents_of(p, l);
@@ -134,6 +145,7 @@ static void limit_rows(const planner *p, const launch *l, const planned_kernel *
         step->needed.units = units / gcd_i64(rows, units);
         step->needed.granule = common_granule(l, kernels, true);
     }
+    if (step->needed.argument) limit_periods(extents, step);
 }
 
 /* These follow the functions' own scratch, and their times are positions in the launch. */

@@ -3,6 +3,7 @@
 #include "codegen/fuse/extents.h"
 
 #include "codegen/attention/attention.h"
+#include "support/integer.h"
 
 #include <limits.h>
 
@@ -315,9 +316,16 @@ shared_extents extents_of_stages(const fusion *fused, int count, const stage *co
     return common;
 }
 
+static int64_t longest_bound(shared_extents extents) {
+    int64_t longest = 0;
+    EACH (i, extents) longest = max_i64(longest, extents.at[i].bound);
+    return longest;
+}
+
+/* A launch follows its longest first. */
 bool differ_in_extents(const fusion *fused, const launch *l, const stage *s) {
     shared_extents before =
         extents_of_stages(fused, l->stages.count, (const stage *const *)l->stages.at);
     shared_extents own = extents_of_stages(fused, 1, &s);
-    return (before.count || own.count) && !in_both(before, own).count;
+    return longest_bound(in_both(before, own)) < max_i64(longest_bound(before), longest_bound(own));
 }

@@ -114,12 +114,17 @@ static bool may_be_zero(const k_value *x) {
     return x->op != K_CONSTANT || !x->number;
 }
 
+/* Hides where floats came from, and emits nothing. */
+static LLVMValueRef fence(emitter *e, LLVMValueRef x) {
+    return llvm_intrinsic(e, "llvm.arithmetic.fence", (LLVMTypeRef[]){LLVMTypeOf(x), NULL}, &x, 1);
+}
+
 /* Where LLVM's instruction selection can prove a lane of both operands to be zero, it takes their
- * quotient to be zero too, and not NaN. The fence hides one of them, and emits nothing. */
+ * quotient to be zero too, and not NaN. The fence hides one of them. */
 static LLVMValueRef emit_divide(emitter *e, const k_value *value, LLVMValueRef x, LLVMValueRef y) {
     if (!dtype_is(value->dtype, KIND_FLOAT)) return emit_spelled(e, value);
     if (value->lanes > 1 && may_be_zero(value->operands[0]) && may_be_zero(value->operands[1]))
-        x = llvm_intrinsic(e, "llvm.arithmetic.fence", (LLVMTypeRef[]){LLVMTypeOf(x), NULL}, &x, 1);
+        x = fence(e, x);
     return LLVMBuildFDiv(e->builder, x, y, "");
 }
 
@@ -127,7 +132,7 @@ static LLVMValueRef emit_divide(emitter *e, const k_value *value, LLVMValueRef x
  * and then writes invalid code. */
 static LLVMValueRef apart_from_load(emitter *e, LLVMValueRef x, int lanes) {
     if (lanes <= 4 || target_has(e->target, HAS_SIMD)) return x;
-    return llvm_intrinsic(e, "llvm.arithmetic.fence", (LLVMTypeRef[]){LLVMTypeOf(x), NULL}, &x, 1);
+    return fence(e, x);
 }
 
 static LLVMValueRef emit_convert(emitter *e, const k_value *value) {
@@ -162,6 +167,19 @@ LLVMValueRef llvm_splat(emitter *e, LLVMValueRef x, int lanes) {
     return llvm_lane_run(e, first, poison, 0, lanes, 1);
 }
 
+/* LLVM would fold a load into the select as a masked one. With every lane off, that does not bring
+ * in a page that was never touched, as padding is, and takes hundreds of cycles each time (Zen 5).
+ */
+static LLVMValueRef choice_of_select(emitter *e, const k_value *select, int position) {
+    LLVMValueRef x = llvm_operand(e, select, position);
+    int bytes = select->lanes * dtype_size(select->dtype);
+    bool may_fold = LLVMIsALoadInst(x) && select->operands[0]->op == K_SPLAT;
+    if (!may_fold || !target_has(e->target, HAS_SIMD) || bytes % e->target->vector_bytes) return x;
+    LLVMTypeRef floats = llvm_type(e, WF_F32, bytes / (int)sizeof(float));
+    LLVMValueRef loaded = fence(e, LLVMBuildBitCast(e->builder, x, floats, ""));
+    return LLVMBuildBitCast(e->builder, loaded, LLVMTypeOf(x), "");
+}
+
 static LLVMValueRef lane_bits(emitter *e, LLVMValueRef condition, int lanes) {
     LLVMTypeRef word = LLVMIntTypeInContext(e->context, (unsigned)lanes);
     /* Lanes that a mask left out may hold poison, on which a branch must not depend. */
@@ -180,7 +198,9 @@ LLVMValueRef llvm_emit_arithmetic(emitter *e, const k_value *value) {
                                                   : LLVMBuildNeg(b, x, "");
     case K_COMPARE:
         return emit_compare(e, (ir_direction)value->number, value->operands[0]->dtype, x, y);
-    case K_SELECT: return LLVMBuildSelect(b, x, y, llvm_operand(e, value, 2), "");
+    case K_SELECT:
+        return LLVMBuildSelect(b, x, choice_of_select(e, value, 1), choice_of_select(e, value, 2),
+                               "");
     case K_DIV: return emit_divide(e, value, x, y);
     case K_CONVERT: return emit_convert(e, value);
     case K_BITCAST: return LLVMBuildBitCast(b, x, llvm_type(e, value->dtype, value->lanes), "");

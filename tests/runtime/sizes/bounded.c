@@ -169,16 +169,22 @@ Test(bounded, what_cannot_be_padded_is_compiled_for_each_size) {
 
 static void block(const wf_value *in, wf_value *out, void *user) {
     (void)user;
-    wf_value heads = wf_reshape(wf_matmul(in[0], in[1]), WF_DIMS(-1, 2, WIDTH / 2));
+    int64_t batch = wf_dim(in[0], 0);
+    wf_value heads = wf_reshape(wf_matmul(in[0], in[1]), WF_DIMS(batch, -1, 2, WIDTH / 2));
     wf_value mixed = wf_attention(heads, heads, heads, (wf_value){0}, 0, "causal");
-    out[0] = wf_matmul(wf_reshape(mixed, WF_DIMS(-1, WIDTH)), in[1]);
+    out[0] = wf_matmul(wf_reshape(mixed, WF_DIMS(batch, -1, WIDTH)), in[1]);
+}
+
+/* Arguments are counted from 1, and the jit has two of its own. */
+static int32_t size_given(const wf_executable *call, int64_t argument) {
+    return *(const int32_t *)call->extra_arguments[argument - 3]->buffer.data;
 }
 
 Test(bounded, products_and_attention_leave_out_the_padding) {
     wf_context *context = CONTEXT("threads=1");
     wf_jit *jit = wf_jit_create(context, block, 2, 1, NULL);
-    ASSERT_OK(wf_jit_set_bound(jit, "0", 0, BOUND));
-    wf_array *in[] = {numbers(context, 0, 9, 1), numbers(context, 0, WIDTH, 1)};
+    ASSERT_OK(wf_jit_set_bound(jit, "0", 0, 3) || wf_jit_set_bound(jit, "0", 1, BOUND));
+    wf_array *in[] = {numbers(context, 2, 9, 1), numbers(context, 0, WIDTH, 1)};
     wf_array_release(call_one(jit, in[0], in[1]));
     signature key;
     ASSERT_OK(signature_make(&key, jit, in, NULL, 0, true));
@@ -189,7 +195,10 @@ Test(bounded, products_and_attention_leave_out_the_padding) {
     EACH (i, compiled->steps) {
         const char *name = compiled->strings.at + compiled->steps.at[i].name;
         if (!strstr(name, "contract") && !strstr(name, "attention")) continue;
-        cr_assert_eq(compiled->steps.at[i].needed.argument, 3, "%s", name);
+        const program_step *step = &compiled->steps.at[i];
+        cr_assert(step->needed.argument && step->needed.outer_argument, "%s", name);
+        cr_assert_eq(size_given(call, step->needed.argument), 9);
+        cr_assert_eq(size_given(call, step->needed.outer_argument), 2);
         limited++;
     }
     cr_assert_eq(limited, 3);
@@ -213,7 +222,7 @@ Test(bounded, a_launch_runs_each_needed_row_once_and_few_others) {
                          .rows = ROWS,
                          .block_rows = 8,
                          .least_rows = GRANULE,
-                         .needed = {1, PERIOD, 1, 1, GRANULE}};
+                         .needed = {1, PERIOD, 1, 1, GRANULE, 2, 1}};
     program compiled = {.buffers = {&(program_buffer){BUFFER_RESULT, 0, ROWS, 0}, 1, 1},
                         .steps = {&step, 1, 1},
                         .kernels = {&(program_kernel){0, {0, 1}, .rows_per_row = 1}, 1, 1},
@@ -223,13 +232,15 @@ Test(bounded, a_launch_runs_each_needed_row_once_and_few_others) {
     void *workspace = aligned_alloc(PROGRAM_ALIGNMENT, (size_t)cpu_workspace_bytes(&layout, 1));
     for (int32_t size = 0; size <= PERIOD; size++) {
         char runs[ROWS] = {0};
+        int32_t periods = size % 3 + 1;
         step.parallel = (int16_t)(size % 2);
-        ASSERT_OK(
-            cpu_run(&(cpu_request){&compiled, (program_entry *[]){count_rows}, &layout,
-                                   (void *[]){&size}, (void *[]){runs}, workspace, .threads = 1}));
+        ASSERT_OK(cpu_run(&(cpu_request){&compiled, (program_entry *[]){count_rows}, &layout,
+                                         (void *[]){&size, &periods}, (void *[]){runs}, workspace,
+                                         .threads = 1}));
         int total = 0;
         for (int row = 0; row < ROWS; total += runs[row++])
-            cr_assert(row % PERIOD < size ? runs[row] == 1 : runs[row] <= 1);
+            cr_assert(row % PERIOD < size && row / PERIOD < periods ? runs[row] == 1
+                                                                    : runs[row] <= 1);
         cr_assert_leq(total, 3 * (size + 2 * GRANULE));
     }
     free(workspace);
