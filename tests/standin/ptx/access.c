@@ -36,7 +36,7 @@ static bool can_race(const ptx_thread *t, const ptx_access *a) {
     return (a->space == SPACE_SHARED || a->space == SPACE_GLOBAL) && !t->launch->allows_races;
 }
 
-CUresult thread_access(ptx_thread *t, ptx_access *a) {
+CUresult thread_locate(ptx_thread *t, ptx_access *a) {
     if (a->space == SPACE_GENERIC) {
         uint64_t window = a->address >> SPACE_SHIFT;
         bool is_window = window == SPACE_SHARED || window == SPACE_LOCAL;
@@ -46,6 +46,11 @@ CUresult thread_access(ptx_thread *t, ptx_access *a) {
     if ((t->at->flags & FLAG_NARROW_ADDRESS) && a->space != SPACE_GLOBAL) a->address &= UINT32_MAX;
     a->data = find_data(t, a);
     if (!a->data || (a->address & (a->alignment - 1))) return bad_access(t, a);
+    return CUDA_SUCCESS;
+}
+
+CUresult thread_access(ptx_thread *t, ptx_access *a) {
+    TRY(thread_locate(t, a));
     if (is_tracing) trace_access(t, a);
     return can_race(t, a) ? races_check(t, a) : CUDA_SUCCESS;
 }

@@ -217,7 +217,7 @@ static void read_kernel(reader *r) {
         if (token_is(name, r->module->kernels.items[i].name))
             reader_fail(r, "'%.*s' is defined twice", SHOW(name));
     char *copy = memcpy(allocate(name.length + 1), name.start, name.length);
-    APPEND(r->module->kernels, (ptx_kernel){copy});
+    APPEND(r->module->kernels, (ptx_kernel){copy, .capability = r->capability});
     ptx_kernel *kernel = r->kernel = &r->module->kernels.items[r->module->kernels.count - 1];
     for (int i = 0; i < SLOT_FIRST_FREE; i++) APPEND(kernel->slots, 0);
     memset(r->recent_constants, 0, sizeof r->recent_constants);

@@ -42,7 +42,7 @@ static const ptx_type all_types[] = {
 #define FLOAT_ORDERS ORDERS "|equ|neu|ltu|leu|gtu|geu|num|nan"
 #define SHARED "shared|shared::cta"
 #define PLACE "?cta|gpu|sys ?global|" SHARED " "
-#define PREFETCH " ?L2::64B|L2::128B|L2::256B "
+#define PREFETCH " ?L2::64B|L2::128B "
 #define BYTE_MMA " ?satfinite s32 s8|u8 s8|u8 s32"
 #define ATOMIC "?relaxed|acquire|release|acq_rel " PLACE
 #define MMA "sync aligned row col "
@@ -62,8 +62,10 @@ static const ptx_type all_types[] = {
     {"atom", ATOMIC words, "t:at", compute, DO_ATOMIC, capability},                    \
     {"red", "?relaxed|release " PLACE words, "-:at", compute, DO_ATOMIC, capability}
 #define BARRIERS(words, operands, compute)                                             \
-    {"bar", "?cta " words, operands, compute, DO_BARRIER},                             \
-    {"barrier", "?cta ?aligned " words, operands, compute, DO_BARRIER}
+    {"bar", words, operands, compute, DO_BARRIER},                                     \
+    {"barrier", "?aligned " words, operands, compute, DO_BARRIER},                     \
+    {"bar", "cta " words, operands, compute, DO_BARRIER, 0, 78},                       \
+    {"barrier", "cta ?aligned " words, operands, compute, DO_BARRIER, 0, 78}
 
 static const ptx_form forms[] = {
     {"ld", "?global|local|param|const|" SHARED " ?ca|cg|cs|lu|cv ?v2|v4 " STORED, "V:a", NULL,
@@ -71,13 +73,13 @@ static const ptx_form forms[] = {
     {"ld", "?global ?ca|cg|cs|lu|cv ?v2|v4" PREFETCH STORED, "V:a", NULL, DO_LOAD},
     {"ld", "global nc ?ca|cg|cs ?v2|v4" PREFETCH STORED, "V:a", NULL, DO_LOAD},
     {"ld", "volatile ?global|shared ?v2|v4 " STORED, "V:a", NULL, DO_LOAD},
-    {"ld", "relaxed|acquire cta|gpu|sys ?global|shared " STORED, "V:a", NULL, DO_LOAD},
+    {"ld", "relaxed|acquire cta|gpu|sys ?global|shared ?v2|v4 " STORED, "V:a", NULL, DO_LOAD},
     {"st", "?global|local|" SHARED " ?wb|cg|cs|wt ?v2|v4 " STORED, ":aV", NULL, DO_STORE},
     {"st", "volatile ?global|shared ?v2|v4 " STORED, ":aV", NULL, DO_STORE},
-    {"st", "relaxed|release cta|gpu|sys ?global|shared " STORED, ":aV", NULL, DO_STORE},
+    {"st", "relaxed|release cta|gpu|sys ?global|shared ?v2|v4 " STORED, ":aV", NULL, DO_STORE},
     {"cp", "async ca|cg " SHARED " global" PREFETCH, ":c", NULL, DO_COPY, 80},
     {"cp", "async commit_group", ":", NULL, DO_COMMIT_COPIES, 80},
-    {"cp", "async wait_group", ":n", NULL, DO_WAIT_FOR_GROUPS, 80},
+    {"cp", "async wait_group", ":k", NULL, DO_WAIT_FOR_GROUPS, 80},
     {"cp", "async wait_all", ":", NULL, DO_WAIT_FOR_COPIES, 80},
     {"membar", "cta|gl|sys", ":", NULL, DO_FENCE},
     {"fence", "?sc|acq_rel cta|gpu|sys", ":", NULL, DO_FENCE},
@@ -127,7 +129,7 @@ static const ptx_form forms[] = {
     {"bfe", "s32|s64|u32|u64", "t:tnn", bits_extract},
     {"bfi", "b32|b64", "t:ttnn", bits_insert},
     {"prmt", "b32", "t:ttt", bits_permute},
-    {"lop3", "b32", "t:tttn", bits_look_up},
+    {"lop3", "b32", "t:tttk", bits_look_up},
 
     ROUNDED("add", "?" ROUND, "?rn", "t:tt", float_add, 90),
     ROUNDED("sub", "?" ROUND, "?rn", "t:tt", float_subtract, 90),
@@ -221,7 +223,7 @@ static const struct {
     {"shared", .space = SPACE_SHARED},       {"local", .space = SPACE_LOCAL},
     {"param", .space = SPACE_PARAMETER},     {"shared::cta", .space = SPACE_SHARED, .version = 78},
     {"L2::64B", .version = 74},              {"L2::128B", .version = 74},
-    {"L2::256B", .version = 74},             {"cg", FLAG_SKIPS_L1},
+    {"cg", FLAG_SKIPS_L1},
     {"satfinite", FLAG_SATURATE},            {"trans", FLAG_TRANSPOSE},
     {"volatile", FLAG_STRONG},               {"relaxed", FLAG_STRONG},
     {"acquire", FLAG_STRONG | FLAG_ACQUIRE}, {"release", FLAG_STRONG | FLAG_RELEASE},

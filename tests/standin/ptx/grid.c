@@ -129,14 +129,14 @@ static CUresult run_blocks(block *b) {
     return CUDA_SUCCESS;
 }
 
-CUresult ptx_run(const ptx_launch *asked) {
+CUresult ptx_run(const ptx_launch *launch) {
     static block b;
-    static ptx_launch launch;
-    launch = *asked;
+    static ptx_launch own;
+    own = *launch;
     /* A sample computes with what nobody wrote, addresses too. */
-    launch.allows_races = is_sampling() || !settings()->finds_races;
-    b.launch = &launch;
-    b.count = (int)(launch.block[0] * launch.block[1] * launch.block[2]);
+    own.allows_races = is_sampling() || !settings()->finds_races;
+    b.launch = &own;
+    b.count = (int)(launch->block[0] * launch->block[1] * launch->block[2]);
     b.warps = (b.count + PTX_WARP - 1) / PTX_WARP;
     make_threads(&b);
     order_start_launch();

@@ -141,6 +141,7 @@ struct ptx_instruction {
  *     V  as T, but a vector if the opcode says so        m  a b32 for each matrix
  *     p  a predicate     !  one that may be negated      n  u32     r  b32     f  f32
  *     a  an address      l  a label                      c  all the operands of a copy
+ *     k  a u32 that must be a literal
  *     |  a second result, a predicate, that may be left out
  *     F  a function and its arguments
  *     -  a slot that the text does not name

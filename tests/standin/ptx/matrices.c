@@ -6,14 +6,17 @@
 
 enum { GROUP = 4, MATRIX_ROWS = 8, ROW_BYTES = 16 };
 
-/* Lanes 8m to 8m + 7 give the addresses of the rows of matrix m. */
+/* Lanes 8m to 8m + 7 give the addresses of the rows of matrix m. On sm_75 the addresses that are
+ * not used must be valid too. */
 CUresult warp_load_matrices(ptx_thread *lanes) {
     const ptx_instruction *i = lanes->at;
     uint16_t rows[PTX_WARP][ROW_BYTES / 2];
-    for (int lane = 0; lane < MATRIX_ROWS * i->count; lane++) {
+    int row_count = MATRIX_ROWS * i->count;
+    int addresses = lanes->launch->kernel->capability < 80 ? PTX_WARP : row_count;
+    for (int lane = 0; lane < addresses; lane++) {
         uint64_t address = *operand_of(&lanes[lane], i->count) + (uint64_t)i->offset;
         ptx_access a = {ACCESS_READ, i->space, address, ROW_BYTES, ROW_BYTES};
-        TRY(thread_access(&lanes[lane], &a));
+        TRY(lane < row_count ? thread_access(&lanes[lane], &a) : thread_locate(&lanes[lane], &a));
         if (a.space != SPACE_SHARED)
             return thread_fault(&lanes[lane], CUDA_ERROR_ILLEGAL_ADDRESS,
                                 "a matrix is not in shared memory");

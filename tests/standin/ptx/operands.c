@@ -200,6 +200,10 @@ static uint32_t *read_by_letter(reader *r, ptx_instruction *i, uint32_t *slots, 
                                 const ptx_type *const types[2], operand_rules rules) {
     if (**letter == 'c') return read_copy(r, i, slots);
     if (**letter == 'F') return read_call(r, i, slots);
+    if (**letter == 'k') {
+        *slots = constant_slot(r, reader_literal(r, type_named("u32")));
+        return slots + 1;
+    }
     if (**letter == '!' && reader_accept(r, "!")) i->flags |= FLAG_NEGATED;
     bool is_vector = **letter == 'V' && (i->count > 1 || token_is(r->next, "{"));
     int count = is_vector || **letter == 'm' ? i->count : 0;

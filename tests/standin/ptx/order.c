@@ -82,13 +82,12 @@ void order_sync_warp(const ptx_thread *lanes, uint32_t members) {
 }
 
 static bool warp_knows(visit earlier, uint32_t thread, const uint32_t lanes[PTX_WARP]) {
-    return earlier.thread / PTX_WARP == thread / PTX_WARP &&
-           earlier.time < lanes[earlier.thread % PTX_WARP];
+    return visit_thread(earlier) / PTX_WARP == thread / PTX_WARP &&
+           earlier.time < lanes[visit_thread(earlier) % PTX_WARP];
 }
 
 void order_release(const ptx_thread *t) {
-    release added = {{++order_clock.now, t->index % PTX_MOST_THREADS},
-                     order_clock.block_start,
+    release added = {visit_at(++order_clock.now, t->index, 0, false), order_clock.block_start,
                      order_clock.barrier};
     memcpy(added.lanes, threads[t->index].lanes, sizeof added.lanes);
     added.lanes[t->index % PTX_WARP] = order_clock.now;
@@ -136,7 +135,8 @@ bool order_is_synchronised(visit earlier, const ptx_thread *t) {
     for (size_t n = first_release_after(earlier.time); n < releases.count; n++) {
         const release *r = &releases.items[n];
         if (r->block_start > earlier.time) break;
-        bool covers = earlier.time < r->barrier || warp_knows(earlier, r->at.thread, r->lanes);
+        bool covers =
+            earlier.time < r->barrier || warp_knows(earlier, visit_thread(r->at), r->lanes);
         if (covers && r->published && r->published <= acquired) return true;
     }
     return false;

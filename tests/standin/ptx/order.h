@@ -17,7 +17,8 @@ typedef struct {
 extern launch_clock order_clock;
 
 void order_start_launch(void);
-void order_start_block(uint64_t index, int threads);
+/* Of `count` threads. */
+void order_start_block(uint64_t index, int count);
 void order_barrier(void);
 void order_sync_warp(const ptx_thread *lanes, uint32_t members);
 
@@ -37,7 +38,7 @@ static inline bool order_is_before(visit earlier, const ptx_thread *thread, ptx_
         return !earlier.time || space == SPACE_SHARED || order_is_synchronised(earlier, thread);
     if (earlier.time < order_clock.barrier) return true;
     if (earlier.time == IN_FLIGHT) return false;
-    return earlier.thread == thread->index || order_is_synchronised(earlier, thread);
+    return visit_thread(earlier) == thread->index || order_is_synchronised(earlier, thread);
 }
 
 /* The index of the block that was running at that time. */

@@ -28,6 +28,7 @@ typedef struct {
     uint64_t most_threads;      /* from .maxntid, else 0 */
     uint32_t required_block[3]; /* from .reqntid, else 0 */
     bool has_barrier;
+    int capability; /* of its module's .target */
 } ptx_kernel;
 
 typedef struct {
@@ -49,7 +50,7 @@ typedef struct {
     uint8_t *parameters;
     bool is_reversed; /* blocks, warps and threads run from the last to the first */
     size_t dynamic_shared_bytes;
-    bool allows_races;
+    bool allows_races; /* ptx_run sets it */
 } ptx_launch;
 
 /* Fills a zeroed module. On failure it is left empty and `log` says why. */

@@ -8,10 +8,10 @@
 
 static CUresult report(const ptx_thread *t, const ptx_access *a, size_t offset, visit other,
                        const char *deed) {
-    const ptx_instruction *i = &t->launch->kernel->code.items[other.instruction];
+    const ptx_instruction *i = &t->launch->kernel->code.items[visit_instruction(other)];
     uint64_t block[3], thread[3];
     coordinates_of(order_block_at(other.time), t->launch->grid, block);
-    coordinates_of(other.thread, t->launch->block, thread);
+    coordinates_of(visit_thread(other), t->launch->block, thread);
     char what[256];
     snprintf(what, sizeof what,
              "a race in %s memory at 0x%" PRIx64 ": this %s, and the %s%s at line %d, "
@@ -26,13 +26,15 @@ static bool writes(const ptx_access *a) {
     return a->kind != ACCESS_READ && a->kind != ACCESS_COPY_FROM;
 }
 
-static bool races(visit earlier, visit own, const ptx_thread *t, const ptx_access *a) {
-    return !order_is_before(earlier, t, a->space) && !(earlier.is_strong && own.is_strong);
+static inline bool races(visit earlier, visit own, const ptx_thread *t, const ptx_access *a) {
+    return !order_is_before(earlier, t, a->space) &&
+           !(visit_is_strong(earlier) && visit_is_strong(own));
 }
 
 static bool stores_the_same(const ptx_thread *t, const ptx_access *a, size_t offset, size_t bytes,
                             visit earlier) {
-    return a->stored && t->launch->kernel->code.items[earlier.instruction].action == DO_STORE &&
+    return a->stored &&
+           t->launch->kernel->code.items[visit_instruction(earlier)].action == DO_STORE &&
            memcmp(a->data + offset, a->stored + offset, bytes) == 0;
 }
 
@@ -40,7 +42,8 @@ static bool stores_the_same(const ptx_thread *t, const ptx_access *a, size_t off
 static bool stands_for(visit own, visit earlier, const ptx_thread *t, ptx_space space) {
     bool is_settled =
         !earlier.time || (space == SPACE_SHARED && earlier.time < order_clock.barrier);
-    return is_settled || (own.is_strong <= earlier.is_strong && order_is_before(earlier, t, space));
+    return is_settled ||
+           (visit_is_strong(own) <= visit_is_strong(earlier) && order_is_before(earlier, t, space));
 }
 
 /* A visit that finds no room is forgotten: what races with it also races with one that stays. */
@@ -68,14 +71,14 @@ static CUresult check_cell(const ptx_thread *t, const ptx_access *a, shadow_cell
 
 CUresult races_check(const ptx_thread *t, const ptx_access *a) {
     const ptx_instruction *i = t->at;
-    visit own = {i->action == DO_COPY ? IN_FLIGHT : order_clock.now, t->index % PTX_MOST_THREADS,
-                 a->kind == ACCESS_ATOMIC || (i->flags & FLAG_STRONG),
-                 (uint32_t)(i - t->launch->kernel->code.items) % MOST_INSTRUCTIONS};
+    bool is_strong = a->kind == ACCESS_ATOMIC || (i->flags & FLAG_STRONG);
+    visit own = visit_at(i->action == DO_COPY ? IN_FLIGHT : order_clock.now, t->index,
+                         (uint32_t)(i - t->launch->kernel->code.items), is_strong);
     size_t step;
     shadow_cell *cell = shadow_find(a->address, a->bytes, &step);
     for (size_t offset = 0; offset < a->bytes; offset += step)
         TRY(check_cell(t, a, cell++, offset, step, own));
-    if (!own.is_strong) return CUDA_SUCCESS;
+    if (!is_strong) return CUDA_SUCCESS;
     if (i->flags & FLAG_RELEASE) order_release(t);
     if (writes(a)) order_strong_write(t);
     if (a->kind != ACCESS_WRITE) order_strong_read(t);
@@ -89,7 +92,7 @@ void races_land(const ptx_thread *t, const ptx_access *a) {
     for (size_t offset = 0; offset < a->bytes; offset += step, cell++) {
         visit *kept = writes(a) ? cell->writes : cell->reads;
         for (int n = 0; n < 2; n++)
-            if (kept[n].time == IN_FLIGHT && kept[n].thread == t->index)
+            if (kept[n].time == IN_FLIGHT && visit_thread(kept[n]) == t->index)
                 kept[n].time = order_clock.now;
     }
 }

@@ -2,14 +2,30 @@
 #ifndef STANDIN_PTX_SHADOW_H
 #define STANDIN_PTX_SHADOW_H
 
-#include "standin.h"
+#include "ptx/ptx.h"
 
 enum { MOST_INSTRUCTIONS = 1 << 21 };
 
 typedef struct {
     uint32_t time; /* 0 for nobody */
-    uint32_t thread : 10, is_strong : 1, instruction : 21;
+    uint32_t who;  /* read by the functions below: writing bit-fields stalls the next load */
 } visit;
+
+static inline visit visit_at(uint32_t time, uint32_t thread, uint32_t instruction, bool is_strong) {
+    return (visit){time, (2 * instruction + is_strong) * PTX_MOST_THREADS + thread};
+}
+
+static inline uint32_t visit_thread(visit v) {
+    return v.who % PTX_MOST_THREADS;
+}
+
+static inline bool visit_is_strong(visit v) {
+    return v.who / PTX_MOST_THREADS % 2;
+}
+
+static inline uint32_t visit_instruction(visit v) {
+    return v.who / PTX_MOST_THREADS / 2;
+}
 
 /* Of visits that nothing orders, two are enough: whoever comes next is not both. */
 typedef struct {

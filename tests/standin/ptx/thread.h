@@ -76,8 +76,10 @@ CUresult thread_fault(const ptx_thread *thread, CUresult code, const char *what)
 
 /* access.c */
 
-/* Every access of the instruction `thread->at` comes here, before it is made. Checks it, fills in
- * `data`, and turns a generic address into one of its space. */
+/* Checks the address, fills in `data`, and turns a generic address into one of its space. */
+CUresult thread_locate(ptx_thread *thread, ptx_access *access);
+/* Every access of the instruction `thread->at` comes here before it is made: to be located, counted
+ * and checked for races. */
 CUresult thread_access(ptx_thread *thread, ptx_access *access);
 CUresult thread_load(ptx_thread *thread);
 CUresult thread_store(ptx_thread *thread);

@@ -185,6 +185,8 @@ Test(reader, what_the_isa_forbids_is_refused) {
         {"cvt.rn.f64.f32 %d0, %f0;", "not a known instruction"},
         {"ld.global.v4.b64 {%d0, %d1, %d2, %d3}, [%data];", "not a known instruction"},
         {"add.bf16 %h0, %h1, %h2;", "needs sm_90"},
+        {"cp.async.cg.shared.global [shared], [%data], 8;", "a copy has 16 bytes"},
+        {"cp.async.wait_group %r0;", "is not a number"},
         {"mov.b32 %r8, 0;", "'%r8' is not declared"},
         {"{ .reg .b32 inner; } mov.b32 inner, 0;", "'inner' is not declared"},
         {"add.s32 %r0, %d0, 1;", "does not fit"},

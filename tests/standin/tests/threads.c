@@ -215,3 +215,66 @@ Test(threads, dynamic_shared_memory_follows_the_static_and_must_be_asked_for) {
     MUST(cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 65535, NULL, parameters, NULL));
     REFUSED(cuStreamSynchronize(NULL), CUDA_ERROR_ILLEGAL_ADDRESS, "out of bounds");
 }
+
+Test(threads, only_sm_75_asks_for_valid_addresses_of_rows_that_it_does_not_load) {
+    start(0);
+    for (int capability = 80; capability >= 75; capability -= 5) {
+        char text[512];
+        snprintf(text, sizeof text,
+                 ".version 7.0 .target sm_%d .address_size 64 .entry test(.param .u64 unused) {"
+                 ".reg .b32 %%r; .shared .align 16 .b8 rows[128]; mov.u32 %%r, rows;"
+                 "mov.u32 %%r, %%tid.x; shl.b32 %%r, %%r, 4;"
+                 "ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%%r}, [%%r]; }",
+                 capability);
+        CUmodule module;
+        CUfunction kernel;
+        MUST(cuModuleLoadDataEx(&module, text, 0, NULL, NULL));
+        MUST(cuModuleGetFunction(&kernel, module, "test"));
+        MUST(launch(kernel, 1, 32, 0, NULL));
+        cr_assert_eq(cuStreamSynchronize(NULL), capability < 80 ? CUDA_ERROR_ILLEGAL_ADDRESS : 0);
+    }
+}
+
+/* Element i of a lane's bytes is at k = 4 * member + i % 4, and 16 farther for the later registers.
+ */
+Test(threads, bytes_multiply_by_their_own_signs) {
+    static const struct {
+        int rows, depth;
+        const char *operands;
+    } shapes[] = {
+        {8, 16, "{%u0, %u1}, {%r0}, {%r4}, {%u0, %u1}"},
+        {16, 16, "{%u0, %u1, %u2, %u3}, {%r0, %r1}, {%r4}, {%u0, %u1, %u2, %u3}"},
+        {16, 32, "{%u0, %u1, %u2, %u3}, {%r0, %r1, %r2, %r3}, {%r4, %r5}, {%u0, %u1, %u2, %u3}"},
+    };
+    start(0);
+    for (size_t s = 0; s < COUNT(shapes); s++) {
+        struct {
+            int8_t a[16];
+            uint8_t b[16];
+            int32_t sums[4];
+        } lanes[32] = {0};
+        for (int lane = 0; lane < 32; lane++)
+            for (int i = 0; i < 16; i++) {
+                int k = lane % 4 * 4 + i % 4;
+                lanes[lane].a[i] = (int8_t)a_at(lane / 4 + i / 4 % 2 * 8, k + i / 8 * 16);
+                lanes[lane].b[i] = (uint8_t)b_at(k + i / 4 * 16, lane / 4);
+                lanes[lane].sums[i % 4] = -lane;
+            }
+        char body[768];
+        snprintf(
+            body, sizeof body,
+            "mad.wide.u32 %%d0, %%index, 48, %%data; ld.v4.b32 {%%r0, %%r1, %%r2, %%r3}, [%%d0];"
+            "ld.v2.b32 {%%r4, %%r5}, [%%d0+16]; ld.v4.u32 {%%u0, %%u1, %%u2, %%u3}, [%%d0+32];"
+            "mma.sync.aligned.m%dn8k%d.row.col.s32.s8.u8.s32 %s;"
+            "st.v4.u32 [%%d0+32], {%%u0, %%u1, %%u2, %%u3};",
+            shapes[s].rows, shapes[s].depth, shapes[s].operands);
+        MUST(run(body, 1, 32, lanes, sizeof lanes));
+        for (int row = 0; row < shapes[s].rows; row++)
+            for (int column = 0; column < 8; column++) {
+                int lane = row % 8 * 4 + column / 2, sum = -lane;
+                for (int k = 0; k < shapes[s].depth; k++)
+                    sum += a_at(row, k) * (uint8_t)b_at(k, column);
+                cr_assert_eq(lanes[lane].sums[row / 8 * 2 + column % 2], sum, "shape %zu", s);
+            }
+    }
+}
