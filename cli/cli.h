@@ -14,6 +14,7 @@ typedef enum {
     OPTION_PROFILE,
     OPTION_DOT,
     OPTION_CALL,
+    OPTION_CONSTANT,
     OPTION_HELP,
     OPTION_COUNT
 } option_id;

@@ -50,6 +50,8 @@ bool read_program(invocation *call) {
         call->jit = wf_jit_from_text(call->context, source.bytes, source.size, call->program);
     free(source.bytes);
     if (!call->jit) return complete && fail_in_library();
+    const char *constant = call->options[OPTION_CONSTANT];
+    if (constant && wf_jit_set_constant(call->jit, constant)) return fail_in_library();
     call->arguments = new_list(wf_jit_argument_count(call->jit));
     call->results = new_list(wf_jit_result_count(call->jit));
     return (call->arguments && call->results) || fail("out of memory");

@@ -20,15 +20,15 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"run", "PROGRAM.mlir [IN.npy...] [-o DIR]",
+    {"run", "PROGRAM.mlir [IN.npy...] [-o DIR] [--constant 0:N]",
      "runs it, and writes DIR/out0.npy, ... or prints a summary", command_run,
-     TAKES_PROGRAM_AND_INPUTS, HAS(OUTPUT), 0},
-    {"bench", "PROGRAM.mlir [IN.npy...] [--seconds S] [--json] [--profile]",
+     TAKES_PROGRAM_AND_INPUTS, HAS(OUTPUT) | HAS(CONSTANT), 0},
+    {"bench", "PROGRAM.mlir [IN.npy...] [--seconds S] [--json] [--profile] [--constant 0:N]",
      "times compiling and calling it, on random inputs if none are given", command_bench,
-     TAKES_PROGRAM_AND_INPUTS, HAS(SECONDS) | HAS(JSON) | HAS(PROFILE), 0},
-    {"lower", "PROGRAM.mlir --stage STAGE [--arch sm_90] [--call NAME]...",
+     TAKES_PROGRAM_AND_INPUTS, HAS(SECONDS) | HAS(JSON) | HAS(PROFILE) | HAS(CONSTANT), 0},
+    {"lower", "PROGRAM.mlir --stage STAGE [--arch sm_90] [--constant 0:N] [--call NAME]...",
      "prints it at a stage: simplified, propagated, spmd, fused, kernels, llvm, asm or ptx",
-     command_lower, TAKES_PROGRAM, HAS(STAGE) | HAS(ARCH) | HAS(CALL), HAS(STAGE)},
+     command_lower, TAKES_PROGRAM, HAS(STAGE) | HAS(ARCH) | HAS(CONSTANT) | HAS(CALL), HAS(STAGE)},
     {"explain", "PROGRAM.mlir [--json] [--dot] [--call NAME]...",
      "shows its shardings, its collectives and why they are there, and a device's memory",
      command_explain, TAKES_PROGRAM, HAS(JSON) | HAS(DOT) | HAS(CALL), 0},
@@ -50,6 +50,7 @@ static const struct option options[OPTION_COUNT + 1] = {
     [OPTION_PROFILE] = {"profile", no_argument, NULL, OPTION_PROFILE},
     [OPTION_DOT] = {"dot", no_argument, NULL, OPTION_DOT},
     [OPTION_CALL] = {"call", required_argument, NULL, OPTION_CALL},
+    [OPTION_CONSTANT] = {"constant", required_argument, NULL, OPTION_CONSTANT},
     [OPTION_HELP] = {"help", no_argument, NULL, 'h'},
 };
 

@@ -42,7 +42,26 @@ typedef struct {
      * wf_exported of rt/exported.c. */
     const char *export_symbol;
     const program *export_tables; /* with that: has the object's `sizing` and `size_values` */
+    bool is_lowered;              /* the module is from codegen_set_aside */
 } codegen_options;
+
+/* Computes values that are kept between calls. Its parameters are the `arguments` or else the
+ * `literals`. With no module, the one value is the one literal. */
+typedef struct {
+    const ir_module *module;
+    LIST(int64_t) arguments;
+    LIST(const ir_node *) literals;
+} kept_recipe;
+
+typedef LIST(kept_recipe) kept_recipes;
+
+/* Whether the module has constant arguments, or large literals. */
+bool codegen_has_constants(const ir_module *module);
+
+/* Lowers a simplified, unsharded module for a CPU, and moves to recipes what is worth keeping of
+ * its constants. The new module takes their results, in order, after its own arguments. */
+ir_module *codegen_set_aside(const ir_module *module, const codegen_target *target,
+                             kept_recipes *recipes);
 
 /* Compiles a simplified module that is unsharded or partitioned. The program lives in `memory` and
  * refers to nothing in the module's arena, which holds the temporaries. Raises on failure. */

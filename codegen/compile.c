@@ -80,11 +80,12 @@ typedef struct {
     kernel_list kernels;
 } planned_module;
 
-static planned_module plan_module(const ir_module *module, const codegen_target *target,
+static planned_module plan_module(const ir_module *module, const codegen_options *options,
                                   overlap_options overlap) {
+    const codegen_target *target = &options->target;
     table turns = {.memory = module->memory};
     if (overlap.is_wanted) module = order_collectives(stagger_loops(module), &turns);
-    fusion *fused = fuse(lower(module, target), target);
+    fusion *fused = fuse(options->is_lowered ? module : lower(module, target), target);
     if (overlap.is_wanted) overlap_collectives(fused, &turns, overlap.least_flops);
     planned_module made = {fused};
     made.planned = plan(fused, &made.kernels);
@@ -107,12 +108,12 @@ static planned_module plan_within_limit(const ir_module *module, const codegen_o
         module = outline_host_parts(module, options);
     overlap_options overlap = options->overlap;
     if (overlap.is_wanted && module->partitions > 1) {
-        planned_module made = plan_module(module, &options->target, overlap);
+        planned_module made = plan_module(module, options, overlap);
         if (!overlap.limit_bytes ||
             bytes_of_a_run(made.planned, module->arguments) <= overlap.limit_bytes)
             return made;
     }
-    return plan_module(module, &options->target, (overlap_options){0});
+    return plan_module(module, options, (overlap_options){0});
 }
 
 const program *codegen_plan(const ir_module *module, const codegen_options *options) {

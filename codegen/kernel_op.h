@@ -36,6 +36,9 @@ struct kernel_op {
     bool updates_in_place; /* result i starts as operand i, which must be wanted stored */
     bool is_light;         /* like a map, it touches about one element of each array at a point */
 
+    /* Whether the kernel leaves out rows of padding by itself, however it is chained. */
+    bool (*skips_padding)(const stage *s);
+
     /* Reports. Operations at a point, besides the stage's cost; and more for its line of a dump. */
     double (*flops)(const ir_node *node);
     void (*print)(text *out, const ir_node *node);

@@ -66,6 +66,7 @@ typedef enum { IR_ANY_MEMORY, IR_DEVICE_MEMORY, IR_HOST_MEMORY } ir_memory;
 typedef struct {
     const char *name;            /* such as "params[3]", or NULL; for messages, and never hashed */
     bool donated;                /* the program may overwrite this argument */
+    bool is_constant;            /* what is made from this argument may be kept between calls */
     bool is_even;                /* a sharding that is chosen for it must give equal blocks */
     const ir_sharding *sharding; /* NULL if not given */
     ir_type global_type;         /* in a partitioned module: the whole array's type */

@@ -86,6 +86,7 @@ void ir_node_key(text *key, const ir_node *node) {
 static void put_ports(writer *out, const ir_port *ports, int count) {
     for (int i = 0; i < count; i++) {
         put_int(out, ports[i].donated);
+        put_int(out, ports[i].is_constant);
         put_int(out, (int)ports[i].memory);
         put_type(out, ports[i].global_type);
         ir_sharding_key(out->key, ports[i].sharding);

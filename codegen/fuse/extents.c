@@ -3,12 +3,14 @@
 #include "codegen/fuse/extents.h"
 
 #include "codegen/attention/attention.h"
+#include "codegen/kernel_op.h"
 #include "support/integer.h"
 
 #include <limits.h>
 
+enum { MOST_MASK_STEPS = 8 }; /* from a mask to its iota */
+
 typedef struct {
-    const ir_module *module;
     extent_set *sets;
     int64_t changes;
 } extent_search;
@@ -72,15 +74,15 @@ static ir_dims inverted(ir_ints axes, int rank) {
     return inverse;
 }
 
-static int64_t size_argument(const extent_search *search, const ir_value *x) {
+static int64_t size_argument(const ir_value *x) {
     while (ir_is(x, IR_BROADCAST) || ir_is(x, IR_RESHAPE)) x = x->node->operands.at[0];
-    bool is_argument = !x->node && x->region == search->module->main;
+    bool is_argument = !x->node && !x->region->parent;
     return is_argument && x->type.dtype == WF_I32 && !x->type.rank ? x->index : -1;
 }
 
 /* Of a predicate, the extents outside which it is false. Of an integer, the axis of which it is the
  * index, with no argument. */
-static extent_set mask_extents(const extent_search *search, const ir_value *x, int steps_left) {
+static extent_set mask_extents(const ir_value *x, int steps_left) {
     extent_set found = whole;
     const ir_node *node = x->node;
     if (!node || !steps_left || !ir_elements(x->type)) return found;
@@ -93,10 +95,10 @@ static extent_set mask_extents(const extent_search *search, const ir_value *x, i
     if (op != IR_COMPARE && op != IR_RESHAPE && op != IR_BROADCAST && op != IR_TRANSPOSE)
         return found;
     const ir_value *operand = node->operands.at[0];
-    found = mask_extents(search, operand, steps_left - 1);
+    found = mask_extents(operand, steps_left - 1);
     if (op == IR_RESHAPE) return found;
     if (op == IR_COMPARE) {
-        int64_t argument = size_argument(search, node->operands.at[1]);
+        int64_t argument = size_argument(node->operands.at[1]);
         if (argument < 0 || ir_attr(node, COMPARE_DIRECTION) != IR_LT) return whole;
         EACH (i, found) found.at[i].argument = argument;
         return found;
@@ -104,6 +106,14 @@ static extent_set mask_extents(const extent_search *search, const ir_value *x, i
     ir_dims axes =
         op == IR_BROADCAST ? ir_dims_of(node->attrs[0]) : inverted(node->attrs[0], x->type.rank);
     return carried(found, operand->type, &axes, x->type);
+}
+
+bool is_masked_to_a_size(const ir_value *value) {
+    while (ir_is(value, IR_RESHAPE) || ir_is(value, IR_TRANSPOSE))
+        value = value->node->operands.at[0];
+    if (!ir_is(value, IR_SELECT)) return false;
+    extent_set chosen = mask_extents(value->node->operands.at[0], MOST_MASK_STEPS);
+    return chosen.count && chosen.at[0].argument >= 0;
 }
 
 static ir_dims axes_of_view(const ir_node *node) {
@@ -213,11 +223,10 @@ static void follow_regions(extent_search *search, const ir_node *node) {
 }
 
 static void follow_elementwise(extent_search *search, const ir_node *node) {
-    enum { MOST_STEPS = 8 }; /* from a mask to its iota */
     EACH (i, node->operands) {
         extent_set part = search->sets[node->results.at[0]->id];
         if (node->op == IR_SELECT && i == 1) {
-            extent_set chosen = mask_extents(search, node->operands.at[0], MOST_STEPS);
+            extent_set chosen = mask_extents(node->operands.at[0], MOST_MASK_STEPS);
             EACH (j, chosen)
                 if (chosen.at[j].argument >= 0) add(&part, chosen.at[j]);
         }
@@ -262,8 +271,7 @@ const extent_set *find_extents(const ir_module *module) {
     bool is_padded = false;
     EACH (i, module->main->parameters) is_padded |= module->arguments[i].sizes.count > 0;
     if (!is_padded) return NULL;
-    extent_search search = {module,
-                            .sets = NEW_ARRAY(module->memory, extent_set, module->value_count)};
+    extent_search search = {.sets = NEW_ARRAY(module->memory, extent_set, module->value_count)};
     EACH (i, module->main->results) {
         const ir_value *result = module->main->results.at[i];
         ir_ints sizes = module->results[i].sizes;
@@ -322,10 +330,33 @@ static int64_t longest_bound(shared_extents extents) {
     return longest;
 }
 
+needed_runs needed_runs_of(const fusion *fused, const stage *s, int64_t rows) {
+    shared_extents extents = extents_of_stages(fused, 1, &s);
+    needed_runs runs = {rows};
+    int64_t periods = 0;
+    ir_value *const *arguments = fused->module->main->parameters.at;
+    EACH (i, extents) {
+        shared_extent axis = extents.at[i];
+        if (axis.outer <= periods || rows % (axis.outer * axis.bound)) continue;
+        periods = axis.outer;
+        runs.period = rows / periods;
+        runs.length = (scaled_size){arguments[axis.argument], runs.period / axis.bound};
+    }
+    EACH (i, extents) {
+        shared_extent axis = extents.at[i];
+        if (axis.outer == 1 && periods > 1 && periods % axis.bound == 0)
+            runs.count = (scaled_size){arguments[axis.argument], periods / axis.bound};
+    }
+    return runs;
+}
+
 /* A launch follows its longest first. */
 bool differ_in_extents(const fusion *fused, const launch *l, const stage *s) {
     shared_extents before =
         extents_of_stages(fused, l->stages.count, (const stage *const *)l->stages.at);
+    bool skips_padding =
+        s->kernel_op && s->kernel_op->skips_padding && s->kernel_op->skips_padding(s);
+    if (skips_padding && !before.count) return false;
     shared_extents own = extents_of_stages(fused, 1, &s);
     return longest_bound(in_both(before, own)) < max_i64(longest_bound(before), longest_bound(own));
 }

@@ -24,6 +24,9 @@ typedef struct extent_set {
 /* By value id, for a lowered module. NULL if none of its ports has sizes. */
 const extent_set *find_extents(const ir_module *module);
 
+/* Whether the value is such a mask's result, perhaps rearranged. */
+bool is_masked_to_a_size(const ir_value *value);
+
 /* An axis that limits every output of some stages. Each output has `outer` runs of it. */
 typedef struct {
     int64_t argument, bound, outer;
@@ -35,6 +38,21 @@ typedef struct {
 } shared_extents;
 
 shared_extents extents_of_stages(const fusion *fused, int count, const stage *const *stages);
+
+/* The number in an argument, times a factor. */
+typedef struct {
+    const ir_value *size; /* NULL for none */
+    int64_t factor;
+} scaled_size;
+
+/* Of a stage's rows, only the start of each period is needed, and only the first periods. */
+typedef struct {
+    int64_t period;
+    scaled_size length, count; /* without them, all rows and all periods are needed */
+} needed_runs;
+
+/* For a kernel that leaves rows out by itself, and whose outputs have that many. */
+needed_runs needed_runs_of(const fusion *fused, const stage *s, int64_t rows);
 
 /* Whether it would cost the launch or the stage its extents, if they were chained. */
 bool differ_in_extents(const fusion *fused, const launch *l, const stage *s);

@@ -248,6 +248,7 @@ static ir_value *contract_in_parts(ir_rewriter *rewriter, const contraction_oper
         for (int i = 0; i < 2; i++) {
             cut[i] = in_parts(b, &sides[i], start, parts, length, target);
             cut[i].wants_lower_triangle = sides[i].wants_lower_triangle;
+            cut[i].is_constant = sides[i].is_constant;
         }
         ir_value *x = target->schedule->tile(b, cut, target, false, allow_tf32);
         x = lower_sum(
@@ -327,6 +328,11 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
     contraction_operand sides[2] = {
         describe_operand(b, factors[LEFT], attrs[DOT_LHS_BATCH], attrs[DOT_LHS_CONTRACT], target),
         describe_operand(b, factors[RIGHT], attrs[DOT_RHS_BATCH], attrs[DOT_RHS_CONTRACT], target)};
+    for (int i = 0; i < 2; i++) {
+        bool is_widened = dtype_size(factors[i]->type.dtype) > dtype_size(lhs->type.dtype);
+        sides[i].is_constant = use.is_constant[i] && !is_widened;
+        sides[i].is_padded = use.is_padded[i];
+    }
     int64_t dims[2 * WF_MAX_RANK];
     int rank = 0;
     for (int d = 0; d < first_contracted(&sides[LEFT]); d++)
@@ -343,11 +349,26 @@ static bool has_one_reader(const ir_value *old, const int *uses) {
     return uses[old->id] == 1;
 }
 
+static bool has_padded_rows(const lowering *state, const ir_node *dot, int side) {
+    const ir_value *old = dot->operands.at[side];
+    ir_ints batch = dot->attrs[side == LEFT ? DOT_LHS_BATCH : DOT_RHS_BATCH];
+    ir_ints contracted = dot->attrs[side == LEFT ? DOT_LHS_CONTRACT : DOT_RHS_CONTRACT];
+    for (int d = 0; d < old->type.rank; d++) {
+        bool is_free = ir_ints_find(batch, d) < 0 && ir_ints_find(contracted, d) < 0;
+        if (is_free && seems_padded(state->old, state->origins, old, d)) return true;
+    }
+    return false;
+}
+
 bool lower_dot(ir_rewriter *rewriter, const ir_node *node, ir_values operands, ir_value **results) {
     const lowering *state = rewriter->user;
     const ir_value *old = node->results.at[0];
     product_use use = {state->is_transposed_next[old->id]};
-    EACH (i, operands) use.is_only_reader[i] = has_one_reader(node->operands.at[i], state->uses);
+    EACH (i, operands) {
+        use.is_only_reader[i] = has_one_reader(node->operands.at[i], state->uses);
+        use.is_constant[i] = can_be_kept(state->origins, node->operands.at[i]);
+        use.is_padded[i] = has_padded_rows(state, node, i);
+    }
     results[0] = lower_contraction(rewriter, operands.at[0], operands.at[1], node->attrs,
                                    old->type.dtype, use);
     return true;

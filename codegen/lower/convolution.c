@@ -150,7 +150,8 @@ static bool has_phases(const ir_node *node, ir_type kernel, int i) {
            ir_attr(node, CONVOLUTION_BATCH_GROUPS) * ir_attr(node, CONVOLUTION_FEATURE_GROUPS) == 1;
 }
 
-static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values operands);
+static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                          product_use use);
 
 /* Where the input is dilated by s, as in a transposed convolution, a result meets only every s-th
  * tap, by the phase of its position. So the phases become output features of a convolution with no
@@ -186,7 +187,7 @@ static ir_value *convolve_phases(ir_rewriter *rewriter, const ir_node *node, ir_
                             with_item(b, shape, of_result[1], kernel->type.dims[of_kernel[0]]));
 
     ir_node dense = {.op = IR_CONVOLUTION, .attrs = attrs, .results = IR_VALUES(&result)};
-    ir_value *x = convolve(rewriter, &dense, IR_VALUES(input, kernel));
+    ir_value *x = convolve(rewriter, &dense, IR_VALUES(input, kernel), (product_use){0});
     x = move_phases(b, x, of_result[1], of_result[2 + i], phases, false);
     return ir_slice_along(b, x, (int)of_result[2 + i], early, end);
 }
@@ -286,7 +287,8 @@ static ir_value *convolve_flat(ir_rewriter *rewriter, const ir_node *node, ir_va
                          (ir_ints[]){ints(&result_sources), ints(&result_steps)}, result);
 }
 
-static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values operands) {
+static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
+                          product_use use) {
     EACH (i, node->attrs[CONVOLUTION_STRIDES])
         if (has_phases(node, operands.at[1]->type, i))
             return convolve_phases(rewriter, node, operands, i);
@@ -311,12 +313,13 @@ static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values 
     }
     ir_ints attrs[DOT_ATTRS] = {IR_INTS(0), IR_INTS(0), ints(&of_windows), ints(&of_kernel),
                                 IR_INTS(0)};
-    return ungrouped(b, node,
-                     lower_contraction(rewriter, windows, kernel, attrs, dtype, (product_use){0}));
+    return ungrouped(b, node, lower_contraction(rewriter, windows, kernel, attrs, dtype, use));
 }
 
 bool lower_convolution(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                        ir_value **results) {
-    results[0] = convolve(rewriter, node, operands);
+    const lowering *state = rewriter->user;
+    product_use use = {.is_constant[1] = can_be_kept(state->origins, node->operands.at[1])};
+    results[0] = convolve(rewriter, node, operands, use);
     return true;
 }

@@ -86,7 +86,7 @@ static void find_transposed(const ir_region *region, const int *uses, bool *is_t
     }
 }
 
-ir_module *lower(const ir_module *module, const codegen_target *target) {
+static ir_module *lower_module(const ir_module *module, const codegen_target *target, bool keeps) {
     module = spell_out_small_algebra(module, target);
     const ir_module *expanded =
         ir_expand_except(module, keep_for_kernel, &(lowering){.target = target});
@@ -98,6 +98,14 @@ ir_module *lower(const ir_module *module, const codegen_target *target) {
     bool *is_transposed_next = NEW_ARRAY(module->memory, bool, expanded->value_count);
     const int *uses = ir_count_uses(expanded);
     find_transposed(expanded->main, uses, is_transposed_next);
-    lowering state = {target, uses, is_transposed_next};
+    lowering state = {target, uses, is_transposed_next, find_origins(expanded, keeps), expanded};
     return put_batches_last(ir_simplify(ir_rewrite(expanded, lower_node, &state)), target);
+}
+
+ir_module *lower(const ir_module *module, const codegen_target *target) {
+    return lower_module(module, target, false);
+}
+
+ir_module *lower_keeping(const ir_module *module, const codegen_target *target) {
+    return lower_module(module, target, true);
 }

@@ -3,16 +3,22 @@
 #ifndef WEFT_CODEGEN_LOWER_LOWER_H
 #define WEFT_CODEGEN_LOWER_LOWER_H
 
+#include "codegen/kept/origins.h"
 #include "codegen/target.h"
 #include "ir/rewrite.h"
 
 ir_module *lower(const ir_module *module, const codegen_target *target);
+
+/* The same, on the promise that whatever can be kept of its constants will be. */
+ir_module *lower_keeping(const ir_module *module, const codegen_target *target);
 
 /* The rewriter's `user`. While ops are expanded it has only the target. */
 typedef struct {
     const codegen_target *target;
     const int *uses;                /* by an old value's id */
     const bool *is_transposed_next; /* likewise: its one use transposes it */
+    const value_origin *origins;    /* likewise */
+    const ir_module *old;
 } lowering;
 
 static inline const codegen_target *target_of(const ir_rewriter *rewriter) {
@@ -34,8 +40,9 @@ ir_rule lower_sampled_product;
 
 /* How the program around a dot_general uses its values. All false says nothing. */
 typedef struct {
-    bool transposed_next;   /* the result is wanted transposed */
-    bool is_only_reader[2]; /* of each operand */
+    bool transposed_next;              /* the result is wanted transposed */
+    bool is_only_reader[2];            /* of each operand */
+    bool is_constant[2], is_padded[2]; /* as in a contraction_operand */
 } product_use;
 
 /* A dot_general on new values. */

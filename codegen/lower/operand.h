@@ -25,6 +25,8 @@ typedef struct {
     /* Another way to read it, without storing it. The fields above assume that it is stored. */
     unpacking unpacking;
     bool is_invariant; /* in the loop around the contraction, out of which its packing is lifted */
+    bool is_constant;  /* its packing is kept between calls, unless that widens it */
+    bool is_padded;    /* along a free dimension, to a bound that most calls stay below */
     /* Both operands are the same, and no result above the diagonal is read. */
     bool wants_lower_triangle;
     bool may_be_banded; /* it comes from positions and constants alone, and looks to have zeros */

@@ -62,7 +62,8 @@ WF_API wf_status wf_executable_call_shards(wf_executable *executable, wf_array *
  * are aligned for their elements, or on a GPU to 16 bytes. Results overlap nothing, except that one
  * may be given the address of a donated argument. Only donated arguments are
  * written to, and one that overlaps another argument is refused. `workspace` is aligned to
- * WF_WORKSPACE_ALIGNMENT and serves one run at a time; NULL borrows one.
+ * WF_WORKSPACE_ALIGNMENT and serves one run at a time; NULL borrows one. An executable with
+ * constant arguments is refused, since memory does not say which array it is.
  *
  * With a workspace, on a CPU and with threads=1, a program that does not print makes no allocation,
  * takes no lock and makes no system call, from its first run on. The exception is a result at a

@@ -1,7 +1,8 @@
 /* A jit compiles a function once for each signature that it is called with, and runs it.
  *
- * Set a jit up (its name, groups, donation and bounds) before its first use; after that those calls
- * fail. Where a function takes `statics` and `size`, they are the static argument, or NULL and 0.
+ * Set a jit up (its name, groups, donation, constants and bounds) before its first use; after that
+ * those calls fail. Where a function takes `statics` and `size`, they are the static argument, or
+ * NULL and 0.
  */
 #ifndef WEFT_JIT_H
 #define WEFT_JIT_H
@@ -38,6 +39,11 @@ WF_API wf_status wf_jit_set_groups(wf_jit *jit, const char *arguments, const cha
  * "params,7,9:12". Such an array must still be released; any other use after the call is an error.
  */
 WF_API wf_status wf_jit_donate(wf_jit *jit, const char *arguments);
+
+/* Promises that the arrays passed as some arguments, chosen as for wf_jit_donate, never change,
+ * even if they are wrapped. What a CPU makes from them alone, such as packed weights, is then kept
+ * until the array is released. Each call may still pass other arrays. See docs/constants.md. */
+WF_API wf_status wf_jit_set_constant(wf_jit *jit, const char *arguments);
 
 /* Lets one axis of some arguments, chosen as for wf_jit_donate, have any size up to `bound` with no
  * new compile. The function is still traced for each new size, and near the bound too. A call with

@@ -70,6 +70,7 @@ ir_values simplify_empty_operands(simplifier *pass, const ir_node *node);
 ir_value *simplify_constants(simplifier *pass, const ir_node *node);
 ir_value *simplify_elementwise(simplifier *pass, const ir_node *node);
 ir_value *simplify_layout(simplifier *pass, const ir_node *node);
+ir_value *simplify_reduction(simplifier *pass, const ir_node *node);
 
 /* These take a node of the old module, as an ir_rule does. */
 void simplify_while(simplifier *pass, const ir_node *loop, ir_values operands, ir_value **results);

@@ -40,6 +40,7 @@ static ir_values apply_rules(simplifier *pass, const ir_node *node) {
     ir_value *better = ir_class_of(node) == CLASS_ELEMENTWISE ? simplify_elementwise(pass, node)
                                                               : simplify_layout(pass, node);
     if (!better) better = simplify_constants(pass, node);
+    if (!better) better = simplify_reduction(pass, node);
     return better ? (ir_values){1, COPY_ARRAY(pass->scratch, ir_value *, &better, 1)}
                   : node->results;
 }

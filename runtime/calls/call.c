@@ -3,6 +3,7 @@
 
 #include "runtime/calls/donation.h"
 #include "runtime/calls/padded.h"
+#include "runtime/jit/kept.h"
 #include "runtime/sharded/program.h"
 
 void *room_take(call_room *room, wf_device *device, int64_t bytes) {
@@ -51,6 +52,7 @@ wf_status device_call_prepare(device_call *call, const wf_executable *executable
     call->argument_count = call->result_count = 0;
     call->workspace.borrowed = NULL;
     call->host_workspace = NULL;
+    call->holds_kept_values = false;
     void **addresses =
         room_take(&call->lists, device->context->host, 2 * (int64_t)sizeof(void *) * ports);
     if (!addresses) return wf_last_status();
@@ -68,7 +70,10 @@ wf_status device_call_prepare(device_call *call, const wf_executable *executable
         call->run.host_workspace = call->host_workspace->buffer.data;
     }
     call->run.workspace = room_take(&call->workspace, device, loaded->workspace_bytes);
-    return call->run.workspace ? WF_OK : wf_last_status();
+    if (!call->run.workspace) return wf_last_status();
+    if (executable->kept_values && kept_hold(executable, in, &call->run)) return wf_last_status();
+    call->holds_kept_values = executable->kept_values != NULL;
+    return WF_OK;
 }
 
 /* Forgets the arguments that were given, since `out` may be their list, and releases copies. */
@@ -94,6 +99,7 @@ void device_call_take_results(device_call *call, wf_array **out, bool committed)
 }
 
 void device_call_end(device_call *call) {
+    if (call->holds_kept_values) kept_let_go(call->executable, &call->run);
     room_give(&call->workspace);
     if (call->host_workspace) heap_give(call->host_workspace);
     if (call->result_count) arrays_release(call->results, call->result_count);
@@ -103,6 +109,7 @@ void device_call_end(device_call *call) {
 
 wf_status executable_call(const wf_executable *executable, wf_array *const *in, wf_array **out,
                           bool commits, step_timing *timings) {
+    if (executable->padded) return executable_call_padded(executable, in, out, commits, timings);
     if (executable->sharded) return sharded_call(executable, in, out, timings);
     wf_device *device = executable->key.device;
     device_call call;
@@ -121,25 +128,15 @@ wf_status executable_call(const wf_executable *executable, wf_array *const *in, 
     return status;
 }
 
-/* Only a CPU's launches leave out rows of padding. */
-static bool skips_padding(const signature *key) {
-    const backend *kind = key->device->backend;
-    if (key->mesh || !kind->on_host || kind->interprets) return false;
-    for (int i = 0; i < key->jit->function.input_count; i++)
-        if (key->in[i]->shards) return false;
-    return true;
-}
-
 static wf_status place_and_call(wf_jit *jit, wf_array *const *in, wf_array **out,
                                 const void *statics, size_t size) {
     signature key;
     if (signature_make(&key, jit, in, statics, size, true))
         return sharded_refuse_call(jit->pinned ? NULL : jit->mesh);
-    if (jit->bounds.count && skips_padding(&key)) key.purpose = FOR_BOUNDED_CALL;
+    if (jit->bounds.count) signature_use_bounds(&key);
     wf_executable *executable = cache_acquire(&key);
     if (!executable) return sharded_refuse_call(key.mesh);
-    wf_status status = executable->padded ? executable_call_padded(executable, in, out, key.commits)
-                                          : executable_call(executable, in, out, key.commits, NULL);
+    wf_status status = executable_call(executable, in, out, key.commits, NULL);
     cache_release(executable);
     return status;
 }

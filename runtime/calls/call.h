@@ -26,6 +26,7 @@ typedef struct {
     device_run run;           /* the caller may add peers or timings */
     const wf_executable *executable;
     wf_array *const *given;
+    bool holds_kept_values;
     wf_array **arguments, **results;  /* an argument is the given one, or a copy on the device */
     int argument_count, result_count; /* made so far */
 } device_call;

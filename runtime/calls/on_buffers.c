@@ -1,5 +1,6 @@
 /* Running an executable on the caller's own buffers. */
 #include "runtime/calls/donation.h"
+#include "runtime/jit/kept.h"
 #include "runtime/sharded/program.h"
 
 static wf_status check_buffers(const wf_device *device, wf_array *const *types, int count,
@@ -63,6 +64,7 @@ static wf_status run_in_workspace(const wf_executable *executable, const device_
 }
 
 static wf_status run_with_host_workspace(const wf_executable *executable, device_run *run) {
+    if (executable->kept_values && kept_hold(executable, NULL, run)) return wf_last_status();
     if (!run->loaded->host_workspace_bytes) return run_in_workspace(executable, run);
     wf_array *borrowed = heap_take(run->device->host_memory, run->loaded->host_workspace_bytes);
     if (!borrowed) return wf_last_status();
@@ -93,6 +95,9 @@ static wf_status choose_device(const wf_executable *executable, device_run *run)
 wf_status wf_executable_run(wf_executable *executable, void *const *arguments, void *const *results,
                             void *workspace) {
     if (!executable) return NULL_ERROR("executable");
+    if (executable->has_constants)
+        return error_set(WF_ERROR_UNSUPPORTED,
+                         "%s has constant arguments, so it runs only on arrays", executable->name);
     device_run run = {.arguments = arguments, .results = results, .workspace = workspace};
     if (choose_device(executable, &run) ||
         check_buffers(run.device, executable->arguments, executable->argument_count, arguments,

@@ -8,6 +8,19 @@
 #include <limits.h>
 #include <string.h>
 
+/* Only a CPU's launches leave out rows of padding. */
+static bool skips_padding(const signature *key) {
+    const backend *kind = key->device->backend;
+    if (key->mesh || !kind->on_host || kind->interprets) return false;
+    for (int i = 0; i < key->jit->function.input_count; i++)
+        if (key->in[i]->shards) return false;
+    return true;
+}
+
+void signature_use_bounds(signature *key) {
+    if (key->jit->bounds.count && skips_padding(key)) key->purpose = FOR_BOUNDED_CALL;
+}
+
 static ir_type without_first_axis(ir_type type) {
     return (ir_type){type.dtype, type.rank - 1, type.dims + 1};
 }
@@ -72,7 +85,7 @@ static wf_status pad_arguments(const wf_executable *executable, wf_array *const 
 }
 
 wf_status executable_call_padded(const wf_executable *executable, wf_array *const *in,
-                                 wf_array **out, bool commits) {
+                                 wf_array **out, bool commits, step_timing *timings) {
     const wf_executable *padded = executable->padded;
     call_room room;
     int64_t ports = padded->argument_count + padded->result_count;
@@ -81,7 +94,7 @@ wf_status executable_call_padded(const wf_executable *executable, wf_array *cons
     if (!arguments) return wf_last_status();
     wf_array **results = arguments + padded->argument_count;
     wf_status status = pad_arguments(executable, in, arguments);
-    if (!status) status = executable_call(padded, arguments, results, commits, NULL);
+    if (!status) status = executable_call(padded, arguments, results, commits, timings);
     for (int i = 0; i < executable->argument_count; i++)
         if (arguments[i] != in[i]) wf_array_release(arguments[i]);
     if (!status) status = cut_results(executable, results);

@@ -204,6 +204,7 @@ static const char *export_to(pipeline *line, const void *data) {
     line->options.export_tables = tables_of(line->memory, &job->sized);
     line->options.target = line->key->jit->context->settings.cpu_target;
     line->options.export_symbol = arena_format(line->memory, "%s_program", name);
+    line->may_keep = false;
     line->module = sharded_or_alone(line->module, line->key);
     pipeline_dump_if_asked(line);
     pipeline_run(line, PHASE_SPMD);

@@ -3,7 +3,7 @@
 
 #include "ir/passes.h"
 #include "rt/float_mode.h"
-#include "runtime/jit/pipeline.h"
+#include "runtime/jit/kept.h"
 #include "runtime/objects/fork.h"
 #include "runtime/sharded/jit.h"
 #include "runtime/sharded/program.h"
@@ -53,6 +53,8 @@ static void copy_from_jit(void *data) {
     executable->result_count = jit->function.output_count;
     executable->argument_groups = copy_groups(memory, jit->function.input_groups);
     copy_donation(executable, jit->function.input_count);
+    for (int i = 0; i < jit->function.input_count; i++)
+        executable->has_constants |= jit->constant[i];
 }
 
 void executable_adopt(wf_executable *executable, ir_module *module) {
@@ -78,6 +80,7 @@ void executable_destroy(wf_executable *executable) {
     wf_device *device = executable->key.device;
     fork_hold_off();
     if (executable->loaded) device->backend->unload(device, executable->loaded);
+    if (executable->kept_values) kept_unload(executable);
     if (executable->sharded) sharded_unload(executable);
     fork_allow();
     cache_release(executable->padded);
@@ -171,6 +174,7 @@ static void build(void *data) {
     executable->module = line.module;
     executable->compiled = line.compiled;
     load(executable);
+    kept_load(executable, &line);
     executable->compile_seconds = 1e-9 * (double)(clock_nanoseconds() - start);
     const char *place = executable->key.device->name;
     if (executable->sharded) place = executable->sharded->mesh->axes;

@@ -22,10 +22,12 @@ struct wf_executable {
     group_list argument_groups;
     const bool *donated;    /* for each argument; NULL if none is */
     ir_ints consumed, kept; /* with that: the positions where it is true, and false */
+    bool has_constants;     /* among its arguments */
 
     const program *compiled;         /* NULL if it is interpreted */
     loaded_program *loaded;          /* NULL if it is sharded */
     struct sharded_program *sharded; /* NULL unless it is partitioned */
+    struct kept_values *kept_values; /* NULL if it has none */
     /* If its calls are passed on: the padded executable, and what that takes after the call's own
      * arguments. It then has no program. */
     wf_executable *padded;

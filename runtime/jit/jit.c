@@ -20,6 +20,7 @@ typedef struct {
 static void make_lists(void *data) {
     wf_jit *jit = data;
     jit->donated = NEW_ARRAY(jit->memory, bool, jit->function.input_count);
+    jit->constant = NEW_ARRAY(jit->memory, bool, jit->function.input_count);
 }
 
 wf_jit *jit_create(wf_context *context, wf_fn *function, int n_in, int n_out, void *user) {
@@ -150,11 +151,22 @@ wf_status wf_jit_set_groups(wf_jit *jit, const char *arguments, const char *resu
     return error_try(set_groups, &(jit_change){.jit = jit, .first = arguments, .second = results});
 }
 
+/* The selected arguments, which must not be in `others`: the donated ones, or the constant. */
+static ir_ints select_apart(arena *memory, const jit_change *change, const bool *others) {
+    const wf_jit *jit = change->jit;
+    ir_ints chosen =
+        groups_select(memory, jit->function.input_groups, jit->function.input_count, change->first);
+    EACH (i, chosen)
+        if (others[chosen.at[i]])
+            error_raise(WF_ERROR_ARGUMENT, "%s: %s cannot be both constant and donated", jit->name,
+                        jit_argument_name(jit, (int)chosen.at[i]).text);
+    return chosen;
+}
+
 static void donate(arena *memory, void *data) {
     const jit_change *change = data;
     wf_jit *jit = change->jit;
-    ir_ints chosen =
-        groups_select(memory, jit->function.input_groups, jit->function.input_count, change->first);
+    ir_ints chosen = select_apart(memory, change, jit->constant);
     EACH (i, chosen) jit->donates = jit->donated[chosen.at[i]] = true;
 }
 
@@ -162,6 +174,18 @@ wf_status wf_jit_donate(wf_jit *jit, const char *arguments) {
     if (jit_check_unused(jit, __func__)) return wf_last_status();
     if (!arguments) return error_set(WF_ERROR_ARGUMENT, "wf_jit_donate: the selection is NULL");
     return with_arena(donate, &(jit_change){.jit = jit, .first = arguments});
+}
+
+static void set_constant(arena *memory, void *data) {
+    const jit_change *change = data;
+    ir_ints chosen = select_apart(memory, change, change->jit->donated);
+    EACH (i, chosen) change->jit->constant[chosen.at[i]] = true;
+}
+
+wf_status wf_jit_set_constant(wf_jit *jit, const char *arguments) {
+    if (jit_check_unused(jit, __func__)) return wf_last_status();
+    if (!arguments) return NULL_ERROR("selection");
+    return with_arena(set_constant, &(jit_change){.jit = jit, .first = arguments});
 }
 
 typedef struct {

@@ -21,9 +21,15 @@ static void look_on_disk(pipeline *line) {
     line->compiled = disk_cache_read(line->on_disk, line->keep);
 }
 
-/* A sharded module has to be partitioned first, for calls to know how its arrays are laid out. */
-static void look_on_disk_if_unsharded(pipeline *line) {
-    if (shard_why_not(line->module)) look_on_disk(line);
+static bool keeps_values(const pipeline *line) {
+    return line->may_keep && !target_has(&line->options.target, HAS_OWN_MEMORY) &&
+           !line->module->partitions && codegen_has_constants(line->module);
+}
+
+/* Calls need more than the program: how a sharded module's arrays are laid out, and the recipes of
+ * kept values. Such modules are looked for later. */
+static void look_on_disk_if_plain(pipeline *line) {
+    if (shard_why_not(line->module) && !keeps_values(line)) look_on_disk(line);
 }
 
 static void simplify(pipeline *line) {
@@ -48,6 +54,12 @@ static void partition(pipeline *line) {
     if (!line->not_sharded) dump_sharding(line);
 }
 
+static void set_constants_aside(pipeline *line) {
+    if (line->on_disk || !keeps_values(line)) return;
+    line->module = codegen_set_aside(line->module, &line->options.target, &line->recipes);
+    line->options.is_lowered = true;
+}
+
 static void generate_code(pipeline *line) {
     dump_from_codegen(line);
     line->compiled = codegen_compile(line->keep, line->module, &line->options);
@@ -59,10 +71,10 @@ static const struct {
     void (*run)(pipeline *line);
     pipeline_phase first_needed_for;
 } passes[] = {
-    {keep_input, PHASE_INPUT},    {look_on_disk_if_unsharded, PHASE_INPUT},
+    {keep_input, PHASE_INPUT},    {look_on_disk_if_plain, PHASE_INPUT},
     {simplify, PHASE_SIMPLIFIED}, {propagate_shardings, PHASE_PROPAGATED},
-    {partition, PHASE_SPMD},      {look_on_disk, PHASE_FUSED},
-    {generate_code, PHASE_FUSED},
+    {partition, PHASE_SPMD},      {set_constants_aside, PHASE_FUSED},
+    {look_on_disk, PHASE_FUSED},  {generate_code, PHASE_FUSED},
 };
 
 void pipeline_run(pipeline *line, pipeline_phase last) {
@@ -70,6 +82,16 @@ void pipeline_run(pipeline *line, pipeline_phase last) {
         if (passes[line->passes_run].first_needed_for > last) return;
         passes[line->passes_run++].run(line);
     }
+}
+
+const program *pipeline_compile_recipe(const pipeline *line, const ir_module *module) {
+    pipeline own = {line->key,       line->memory,
+                    line->keep,      line->options,
+                    line->uses_disk, .module = COPY_ARRAY(line->memory, ir_module, module, 1)};
+    own.options.dumps = 0;
+    look_on_disk(&own);
+    if (!own.compiled) generate_code(&own);
+    return own.compiled;
 }
 
 typedef struct {
@@ -110,6 +132,7 @@ pipeline pipeline_begin(const signature *key, ir_module *source) {
     return (pipeline){.key = key,
                       .memory = source->memory,
                       .keep = source->memory,
+                      .may_keep = true,
                       .module = source,
                       .options = {.target = key->device->target,
                                   .host = host->backend->interprets ? NULL : &host->target,

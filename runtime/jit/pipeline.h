@@ -30,6 +30,7 @@ typedef struct {
     arena *keep; /* for the program */
     codegen_options options;
     bool uses_disk;          /* then a hit skips passes, and so their texts */
+    bool may_keep;           /* values between calls, which the program then takes as arguments */
     bool wants[PHASE_COUNT]; /* the phases whose texts are to be kept */
     const char *dump_folder; /* NULL, or where each of those texts is written */
 
@@ -38,6 +39,7 @@ typedef struct {
     ir_module *module;
     const char *not_sharded;    /* why, or NULL if it is */
     struct disk_entry *on_disk; /* NULL until the disk cache has been asked */
+    kept_recipes recipes;
     const program *compiled;
     const char *texts[PHASE_COUNT];
 } pipeline;
@@ -53,6 +55,9 @@ void pipeline_dump_if_asked(pipeline *line);
 
 /* Goes on from where the pipeline stands until it has reached that phase. */
 void pipeline_run(pipeline *line, pipeline_phase last);
+
+/* Of one of the pipeline's recipes. It lives as the pipeline's own program does. */
+const program *pipeline_compile_recipe(const pipeline *line, const ir_module *module);
 
 /* The report on a module that has reached PHASE_SPMD, with the memory planned for it. */
 const char *pipeline_explain(const pipeline *line, wf_format format);

@@ -148,6 +148,7 @@ ir_module *pipeline_source(arena *memory, const signature *key) {
     for (int i = 0; i < jit->function.input_count; i++) {
         ir_port *port = &module->arguments[i];
         port->donated = jit->donated[i];
+        port->is_constant = jit->constant[i];
         if (port->memory == IR_ANY_MEMORY && key->in[i]->is_offloaded)
             port->memory = IR_HOST_MEMORY;
     }

@@ -31,6 +31,8 @@ struct wf_array {
     wf_device *home; /* whose heap this struct came from; it also gives the context */
     wf_array *next;  /* while pooled */
     uint64_t released_at;
+    uint64_t serial;               /* no other array from its home has had it */
+    struct derived_array *derived; /* see derived.h */
     int64_t dims[WF_MAX_RANK];
 };
 

@@ -55,8 +55,9 @@ struct wf_context {
     atomic_bool has_thread_default;
     table meshes; /* and layouts; these two are under the mutex, as `memory` then is */
     struct team *idle_teams;
-    struct cluster *cluster;  /* NULL in a lone process */
-    wf_context *next_watched; /* see fork.h */
+    struct literal_block *literal_blocks; /* under the mutex too; see runtime/jit/kept.c */
+    struct cluster *cluster;              /* NULL in a lone process */
+    wf_context *next_watched;             /* see fork.h */
     /* Jits are dealt these in turn. Here they outlast any jit, and a fork can find them all. */
     _Atomic unsigned cache_locks_dealt;
     padded_lock cache_locks[CONTEXT_CACHE_LOCKS];

@@ -1,6 +1,6 @@
 /* The pool of arrays. Sizes are rounded up to classes, eight to each doubling, and each class is a
  * stack: what was released last is reused first, while it is still in cache. */
-#include "runtime/objects/array.h"
+#include "runtime/objects/derived.h"
 #include "support/integer.h"
 
 #include <inttypes.h>
@@ -159,6 +159,7 @@ wf_array *heap_take(wf_device *device, int64_t bytes) {
                                    device->name, bytes, in_use, limit));
     }
     memory->in_use += bytes;
+    uint64_t serial = memory->clock++;
     if (memory->arrays++ == 0) context_retain(device->context);
     wf_array *array = pop(memory, class_of(bytes));
     if (array) memory->peak = max_i64(memory->peak, memory->in_use);
@@ -171,6 +172,7 @@ wf_array *heap_take(wf_device *device, int64_t bytes) {
     array->is_offloaded = device->serves;
     array->device = device->serves ? device->serves : device;
     array->shards = NULL;
+    array->serial = serial;
     array->buffer.counted = bytes;
     set_usable(array, bytes);
     return array;
@@ -190,6 +192,7 @@ static void return_borrowed_memory(wf_array *array) {
 }
 
 void heap_give(wf_array *array) {
+    if (array->derived) derived_release(array);
     if (!array->buffer.size_class) return_borrowed_memory(array);
     set_usable(array, 0);
     settle(array->home, array->buffer.counted, array);

@@ -13,7 +13,7 @@ typedef struct {
     spin_lock lock;
     int64_t arrays;               /* in use; while there are any, the heap holds its context */
     int64_t in_use, peak, pooled; /* bytes */
-    uint64_t clock;               /* counts releases */
+    uint64_t clock;               /* counts takings and releases */
     wf_array *idle[HEAP_CLASSES]; /* by size, the latest first */
 } heap;
 

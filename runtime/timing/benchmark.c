@@ -2,6 +2,7 @@
 #include "runtime/timing/benchmark.h"
 
 #include "runtime/calls/call.h"
+#include "runtime/calls/padded.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/sharded/program.h"
 
@@ -14,8 +15,8 @@ static const double WARM_UP_SHARE = 0.1;
 
 static wf_array *place_argument(const wf_executable *executable, int index, wf_array *given) {
     if (executable->sharded) return sharded_place(executable, index, given);
-    wf_device *holder =
-        device_memory_for(executable->key.device, executable->arguments[index]->is_offloaded);
+    bool is_offloaded = executable_that_runs(executable)->arguments[index]->is_offloaded;
+    wf_device *holder = device_memory_for(executable->key.device, is_offloaded);
     return given->home == holder ? wf_array_retain(given) : wf_array_put(given, holder);
 }
 
@@ -102,7 +103,7 @@ static void measure(arena *memory, void *data) {
     int count = times.count;
     qsort(times.at, (size_t)count, sizeof *times.at, ascending);
     double *figures = benchmark->figures;
-    figures[WF_COMPILE_MS] = 1e3 * benchmark->executable->compile_seconds;
+    figures[WF_COMPILE_MS] = 1e3 * executable_that_runs(benchmark->executable)->compile_seconds;
     figures[WF_MINIMUM_US] = 1e6 * times.at[0];
     figures[WF_MEDIAN_US] = 1e6 * (times.at[(count - 1) / 2] + times.at[count / 2]) / 2;
     figures[WF_SPREAD_US] = 1e6 * (times.at[3 * count / 4] - times.at[count / 4]);
@@ -116,6 +117,7 @@ wf_benchmark *wf_jit_benchmark(wf_jit *jit, wf_array *const *in, const void *sta
         return FAIL_NULL(error_set(WF_ERROR_ARGUMENT, "cannot benchmark for %g seconds", seconds));
     signature key;
     if (signature_make(&key, jit, in, statics, size, true)) return NULL;
+    signature_use_bounds(&key);
     size_t n_in = (size_t)jit->function.input_count, n_out = (size_t)jit->function.output_count;
     wf_benchmark *benchmark =
         allocate_zeroed(sizeof *benchmark + (2 * n_in + n_out) * sizeof(wf_array *));

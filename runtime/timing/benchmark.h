@@ -18,4 +18,8 @@ struct wf_benchmark {
 /* Times one whole call. With `timings`, which has one for each step, it skips the cache. */
 wf_status benchmark_call(wf_benchmark *benchmark, step_timing *timings, double *seconds);
 
+static inline const wf_executable *executable_that_runs(const wf_executable *executable) {
+    return executable->padded ? executable->padded : executable;
+}
+
 #endif

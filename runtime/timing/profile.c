@@ -197,9 +197,10 @@ char *wf_benchmark_profile(wf_benchmark *benchmark, wf_format format) {
     if (!benchmark) return FAIL_NULL(NULL_ERROR("benchmark"));
     if (format != WF_FORMAT_TEXT && format != WF_FORMAT_JSON)
         return FAIL_NULL(error_set(WF_ERROR_ARGUMENT, "a profile is written as text or as JSON"));
-    if (!benchmark->executable->compiled)
+    const program *compiled = executable_that_runs(benchmark->executable)->compiled;
+    if (!compiled)
         return FAIL_NULL(error_set(WF_ERROR_UNSUPPORTED, "the interpreter has no kernels to time"));
-    profile report = {benchmark, benchmark->executable->compiled, format};
+    profile report = {benchmark, compiled, format};
     with_arena(make_profile, &report);
     return report.result;
 }

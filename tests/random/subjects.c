@@ -100,12 +100,24 @@ typedef struct {
     wf_array **in, **out;
 } backend_call;
 
+/* In half of the programs, most arguments that are not donated are constant. */
+static void mark_constants(const backend_call *call, const char *source) {
+    uint64_t bits = hash_bytes(source, strlen(source)).low;
+    if (bits % 2) return;
+    EACH (i, call->module->main->parameters) {
+        bool is_chosen = bits >> (1 + 2 * i % 62) & 3;
+        if (is_chosen && !call->module->arguments[i].donated)
+            require(!wf_jit_set_constant(call->jit, arena_format(call->module->memory, "%d", i)));
+    }
+}
+
 static void call_backend(void *data) {
     backend_call *call = data;
     arena *memory = call->module->memory;
     const ir_region *main = call->module->main;
     const char *source = ir_print(call->module);
     require((call->jit = wf_jit_from_text(context, source, strlen(source), "random")));
+    mark_constants(call, source);
     EACH (i, main->parameters) {
         ir_type type = main->parameters.at[i]->type;
         call->in[i] =

@@ -24,7 +24,13 @@ static bool lies_across_lines(attention_writer *w, const ir_value *factor) {
     affine depth = index_up_to(w, k_unknown(w->k, 2 * w->k->value_count), depth_of(factor) - 1);
     int first = w->e->accesses.count;
     evaluate(w->e, factor, (affine[]){w->batch, line, depth}, NULL);
-    return w->e->accesses.count > first && affine_step(w->e->accesses.at[first].offset, line) == 1;
+    const memory_access *largest = NULL; /* others may be of a bias or a mask */
+    for (int i = first; i < w->e->accesses.count; i++) {
+        const memory_access *access = &w->e->accesses.at[i];
+        if (!largest || ir_elements(access->value->type) > ir_elements(largest->value->type))
+            largest = access;
+    }
+    return largest && affine_step(largest->offset, line) == 1;
 }
 
 /* The same index, but at most `highest`. */

@@ -1,6 +1,7 @@
 /* The loops of attention's kernel, and its entry. The rows that threads share are its blocks. */
 #include "codegen/cpu/attention/writer.h"
 
+#include "codegen/fuse/extents.h"
 #include "program/program.h"
 #include "support/integer.h"
 
@@ -124,8 +125,10 @@ static stage_kernel emit_attention(arena *memory, const fusion *fused, const sta
     return made;
 }
 
-/* What has one element for a row is computed outside the loops over columns. */
+/* What has one element for a row is computed outside the loops over columns. A padded factor is
+ * computed as it is packed, since storing it would cost its bound. */
 static demand attention_wants(const ir_node *node, int position) {
+    if (is_masked_to_a_size(node->operands.at[position])) return WANTED_ONCE;
     return node->operands.at[position]->type.rank == 2 ? WANTED_OUTSIDE : WANTED_SHARED;
 }
 

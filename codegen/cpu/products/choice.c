@@ -10,6 +10,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Kept panels are fetched ahead, and choosing them in near ties spares a second layout. */
+static const double KEPT_PANELS_FACTOR = 0.85;
+
 static int64_t element_bytes(const tiling *t) {
     return dtype_size(t->instruction->in);
 }
@@ -63,7 +66,13 @@ static bool has_few_rows(const tiling *t) {
     return t->broadcast->free <= 2 * t->rows;
 }
 
-static bool is_packed_once(const contraction_operand *side, const tile_costs *costs) {
+static bool are_panels_kept(const tiling *t) {
+    return t->vector->is_constant && dtype_size(t->vector->value->type.dtype) == element_bytes(t);
+}
+
+static bool is_packed_once(const tiling *t, const tile_costs *costs) {
+    const contraction_operand *side = t->vector;
+    if (are_panels_kept(t)) return true;
     return side->is_invariant && ir_bytes(side->value->type) <= costs->packed_once_bytes;
 }
 
@@ -74,7 +83,7 @@ static bool needs_packing(const tiling *t, const codegen_target *target) {
     bool is_contiguous = v->free_run == v->free && v->free_stride == 1 && v->depth_run == v->depth;
     if (!is_contiguous || !(v->is_direct || v->is_widened) || takes_words(t)) return true;
     if (unpacks_along_depth(t->broadcast)) return true;
-    if (has_few_rows(t) && !is_packed_once(v, costs)) return false;
+    if (has_few_rows(t) && !is_packed_once(t, costs)) return false;
     if (skipped_by(t) == SKIPS_BY_ROWS) return false;
     if (unpacking_cycles(t, v, costs) > 0) return true;
     bool is_one_panel = llabs(v->depth_stride) <= t->width && v->free % t->width == 0;
@@ -102,7 +111,7 @@ static double step_cycles(const tiling *t, const tile_costs *costs, double vecto
 
 static double packing_cycles(const tiling *t, const tile_costs *costs, int64_t lanes) {
     const contraction_operand *v = t->vector;
-    if (!t->packs || is_packed_once(v, costs)) return 0;
+    if (!t->packs || is_packed_once(t, costs)) return 0;
     double vectors = (double)v->depth * (double)ceil_divide(v->free, lanes);
     if (is_scattered(t)) return vectors * costs->scattered_pack_vector_cycles;
     if (v->free_stride == 1 && !unpacks_along_depth(v)) return vectors * costs->pack_vector_cycles;
@@ -142,6 +151,7 @@ static double tiling_cycles(const tiling *t, const tile_costs *costs, int64_t la
     }
     if (t->broadcast->free_stride == 1)
         cycles += (double)v->depth * (double)t->broadcast->free / costs->column_elements_a_cycle;
+    if (t->packs && are_panels_kept(t)) cycles *= KEPT_PANELS_FACTOR;
     return cycles + packing_cycles(t, costs, lanes) + copying_cycles(t, costs);
 }
 
@@ -151,20 +161,23 @@ static int64_t registers_needed(const tiling *t, const codegen_target *target, i
     return t->rows * vectors * (1 + scales_blocks(t)) + vectors + 1 + has_product;
 }
 
-static tiling best_tiling(const contraction_operand *broadcast, const contraction_operand *vector,
-                          const matrix_instruction *instruction, const codegen_target *target) {
+/* Of panels of that width, or of any if it is 0. */
+static tiling best_of_width(const contraction_operand *broadcast, const contraction_operand *vector,
+                            const matrix_instruction *instruction, int64_t width,
+                            const codegen_target *target) {
     enum { MOST_VECTORS = 8, MOST_ROWS = 12, MOST_ROW_POINTERS = 8, CROWDING_STRIDE = 256 };
     int64_t lanes = instruction->n;
     while (instruction->k == 1 && lanes / 2 >= vector->free) lanes /= 2;
     /* Rows a power of two apart share a set of the L1 cache. */
-    bool has_even_rows =
-        broadcast->free_run == broadcast->free && broadcast->free_stride % CROWDING_STRIDE;
+    bool has_even_rows = broadcast->free_run == broadcast->free &&
+                         broadcast->free_stride % CROWDING_STRIDE && !broadcast->is_padded;
     bool are_rows_copied = instruction->k > 1 || unpacks_along_depth(broadcast);
     tiling best = {.cycles = INFINITY};
     for (int64_t vectors = 1; vectors <= min_i64(MOST_VECTORS, ceil_divide(vector->free, lanes));
          vectors++)
         for (int64_t rows = 1; rows <= min_i64(MOST_ROWS, broadcast->free); rows++) {
             tiling t = {broadcast, vector, instruction, rows, vectors * lanes};
+            if (width && t.width != width) break;
             t.packs = needs_packing(&t, target);
             if (registers_needed(&t, target, vectors) > target->vector_registers) break;
             bool needs_pointers =
@@ -174,6 +187,20 @@ static tiling best_tiling(const contraction_operand *broadcast, const contractio
             if (t.cycles < best.cycles) best = t;
         }
     return best;
+}
+
+/* Kept panels are as wide as suits many rows, so that programs for all sizes share them. */
+static tiling best_tiling(const contraction_operand *broadcast, const contraction_operand *vector,
+                          const matrix_instruction *instruction, const codegen_target *target) {
+    enum { MANY_ROWS = 840 }; /* which tiles of up to 8 rows all divide */
+    int64_t width = 0;
+    if (are_panels_kept(&(tiling){broadcast, vector, instruction})) {
+        contraction_operand many = *broadcast;
+        many.free = many.free_run = MANY_ROWS;
+        many.is_padded = true;
+        width = best_of_width(&many, vector, instruction, 0, target).width;
+    }
+    return best_of_width(broadcast, vector, instruction, width, target);
 }
 
 static double dots_cycles(const tiling *t, const tile_costs *costs) {
@@ -282,6 +309,9 @@ tiling choose_tiling(const contraction_operand sides[2], const codegen_target *t
     swapped.cycles += transposed_next ? -transposing : transposing;
     bool swaps =
         swapped.cycles < plain.cycles * costs->swap_factor && !sides[0].wants_lower_triangle;
+    /* Only rows of padding are left out, not columns. Narrow weights cost too much to pack. */
+    for (int i = 0; i < 2; i++)
+        if (sides[i].is_padded && !sides[1 - i].is_padded && sides[1 - i].is_direct) swaps = i == 1;
     tiling t = swaps ? swapped : plain;
     t.swaps = swaps;
     t.by_panel = should_split_by_panel(&t, costs);

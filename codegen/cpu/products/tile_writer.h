@@ -23,6 +23,9 @@ typedef struct {
     k_value *copied_rows; /* scratch for one tile, as [row, depth]; or NULL */
     k_value *row_scales;  /* likewise, as [row, block] */
     bool streams_columns;
+    bool fetches_panels; /* they were packed before the call, and come from memory */
+    bool skips_rows;     /* of padding, so that m is only their bound */
+    bool has_short_tile; /* the last of a range of rows may be one */
 } contraction;
 
 static inline span whole(const contraction *c, int64_t size) {
@@ -39,7 +42,7 @@ static inline int64_t depth_steps(const contraction *c) {
 }
 
 static inline affine tile_row(contraction *c, int64_t row) {
-    span left = {c->first_row, c->m % c->rows ? c->block_rows.end : NULL};
+    span left = {c->first_row, c->has_short_tile ? c->block_rows.end : NULL};
     return item_of_tile(&c->e->space, left, row, c->rows, c->m);
 }
 

@@ -117,3 +117,26 @@ func.func @main(%x: tensor<4xf32>) -> (tensor<4x8xf32>) {
   %r = stablehlo.broadcast_in_dim %c, dims = [0] : (tensor<4xf32>) -> tensor<4x8xf32>
   return %r : tensor<4x8xf32>
 }
+
+// -----
+// Whether a row has anything but -inf is asked of its maximum.
+func.func @main(%x: tensor<2x3xf32>, %m: tensor<2x3xi1>) -> (tensor<2xi1>) {
+  %lowest = stablehlo.constant dense<0xFF800000> : tensor<2x3xf32>
+  %no = stablehlo.constant dense<false> : tensor<i1>
+  %noes = stablehlo.constant dense<false> : tensor<2x3xi1>
+  %hidden = stablehlo.compare EQ, %x, %lowest : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xi1>
+  %seen = stablehlo.not %hidden : tensor<2x3xi1>
+  %masked = stablehlo.select %m, %seen, %noes : tensor<2x3xi1>, tensor<2x3xi1>
+  %r = stablehlo.reduce(%masked init: %no) applies stablehlo.or across dimensions = [1] : (tensor<2x3xi1>, tensor<i1>) -> tensor<2xi1>
+  return %r : tensor<2xi1>
+}
+// becomes
+func.func @main(%x: tensor<2x3xf32>, %m: tensor<2x3xi1>) -> (tensor<2xi1>) {
+  %lowest = stablehlo.constant dense<0xFF800000> : tensor<f32>
+  %all = stablehlo.broadcast_in_dim %lowest, dims = [] : (tensor<f32>) -> tensor<2x3xf32>
+  %rows = stablehlo.broadcast_in_dim %lowest, dims = [] : (tensor<f32>) -> tensor<2xf32>
+  %masked = stablehlo.select %m, %x, %all : tensor<2x3xi1>, tensor<2x3xf32>
+  %most = stablehlo.reduce(%masked init: %lowest) applies stablehlo.maximum across dimensions = [1] : (tensor<2x3xf32>, tensor<f32>) -> tensor<2xf32>
+  %r = stablehlo.compare NE, %most, %rows : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xi1>
+  return %r : tensor<2xi1>
+}
