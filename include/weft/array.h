@@ -67,4 +67,11 @@ struct DLManagedTensor;
 WF_API wf_array *wf_array_from_dlpack(wf_context *context, struct DLManagedTensor *tensor);
 WF_API struct DLManagedTensor *wf_array_to_dlpack(wf_array *array);
 
+/* The same with the struct of DLPack 1. A tensor that goes out is marked read-only. One that comes
+ * in so marked is never written: donating its array costs a copy. */
+struct DLManagedTensorVersioned;
+WF_API wf_array *wf_array_from_dlpack_versioned(wf_context *context,
+                                                struct DLManagedTensorVersioned *tensor);
+WF_API struct DLManagedTensorVersioned *wf_array_to_dlpack_versioned(wf_array *array);
+
 #endif

@@ -108,7 +108,7 @@ static void stop(wf_device *device) {
 
 static void *allocate(wf_device *device, size_t bytes) {
     if (gpu_enter(device->state)) return NULL;
-    void *data = device->serves ? host_memory_allocate(bytes) : gpu_allocate(bytes);
+    void *data = device->serves ? host_memory_allocate(bytes) : gpu_allocate(device->state, bytes);
     gpu_leave(device->state, data ? WF_OK : wf_last_status());
     return data;
 }

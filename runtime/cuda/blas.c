@@ -11,12 +11,26 @@ static size_t workspace_bytes(const gpu *self) {
     return (size_t)(self->device->target.isa.features & PTX_SM_90 ? 32 : 4) << 20;
 }
 
+/* A cuBLAS that is newer than the driver loads, and then fails here. Once a version has made a
+ * handle, it stays. Gives why there is none, or NULL. */
+static const char *create_with_any_version(cublasHandle_t *handle) {
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static bool has_worked;
+    pthread_mutex_lock(&mutex);
+    cublasStatus_t status = cublas.cublasCreate_v2(handle);
+    while (status && !has_worked && library_load_older(LIBRARY_CUBLAS))
+        status = cublas.cublasCreate_v2(handle);
+    has_worked |= !status;
+    const char *why_not = status ? cublas.cublasGetStatusString(status) : NULL;
+    pthread_mutex_unlock(&mutex);
+    return why_not;
+}
+
 static const char *create_handle(gpu *self) {
+    cublasHandle_t handle = NULL;
     const char *why_not = library_load(LIBRARY_CUBLAS);
+    if (!why_not) why_not = create_with_any_version(&handle);
     if (why_not) return why_not;
-    cublasHandle_t handle;
-    cublasStatus_t status = cublas.cublasCreate_v2(&handle);
-    if (status) return cublas.cublasGetStatusString(status);
     CUdeviceptr workspace = 0;
     if (cublas.cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) ||
         cublas.cublasSetStream_v2(handle, self->stream) || /* first: it forgets the workspace */

@@ -6,6 +6,7 @@
 #include "runtime/cuda/groups.h"
 #include "runtime/cuda/helpers.h"
 #include "runtime/cuda/side.h"
+#include "runtime/objects/fork.h"
 #include "support/integer.h"
 
 #include <sched.h>
@@ -105,9 +106,32 @@ wf_status gpu_finish(gpu *self) {
                      outcome);
 }
 
-void *gpu_allocate(size_t bytes) {
+static void empty_pools(const wf_context *context, void *needy) {
+    EACH (i, context->devices) {
+        wf_device *device = context->devices.at[i];
+        const gpu *other = device->backend == &cuda_backend ? device->state : NULL;
+        if (!other || other->handle != ((gpu *)needy)->handle) continue;
+        heap_drain(device);
+        if (side_of(other)) heap_drain(side_of(other)->device);
+    }
+}
+
+void gpu_make_room(gpu *self) {
+    enum { ROOM_BYTES = 1 << 30, PARTS_OF_A_SMALL_GPU = 16 };
+    size_t available = 0, total = 0;
+    if (!driver.cuMemGetInfo_v2(&available, &total) &&
+        (int64_t)available < min_i64(ROOM_BYTES, (int64_t)total / PARTS_OF_A_SMALL_GPU))
+        fork_visit_contexts(empty_pools, self);
+}
+
+void *gpu_allocate(gpu *self, size_t bytes) {
     CUdeviceptr data;
-    wf_status status = DRIVER(cuMemAlloc_v2, &data, bytes);
+    CUresult result = driver.cuMemAlloc_v2(&data, bytes);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        fork_visit_contexts(empty_pools, self);
+        result = driver.cuMemAlloc_v2(&data, bytes);
+    }
+    wf_status status = driver_check(result, "cuMemAlloc_v2");
     if (!status) return (void *)(uintptr_t)data;
     return FAIL_NULL(error_set(status, "cannot allocate %zu bytes: %s", bytes, wf_last_error()));
 }

@@ -32,7 +32,7 @@ typedef struct gpu {
     /* Only the sharded call whose turn it is changes these. */
     struct gpu_group *_Atomic groups;
     struct helper_program *helpers;
-    struct gpu_side *side;
+    struct gpu_side *_Atomic side;
     atomic_bool waits_for_processes;   /* the stream has had work that needs another process */
     atomic_bool abandoned;             /* a collective was cut short, so no result can be trusted */
     _Atomic ncclResult_t nccl_failure; /* the reason, if NCCL gave one */
@@ -54,8 +54,13 @@ bool gpu_nap(const gpu *self, int64_t start);
 CUresult gpu_drain(gpu *self);
 wf_status gpu_finish(gpu *self);
 
-/* Outside the pool. Freeing waits for the stream, and accepts NULL. */
-void *gpu_allocate(size_t bytes);
+/* Before the driver or a library allocates for itself: if the GPU is nearly full, this empties the
+ * pools that the process's contexts have on it. No GPU's or context's mutex may be held. */
+void gpu_make_room(gpu *self);
+
+/* Outside the pool, and likewise at the pools' expense. Freeing waits for the stream, and accepts
+ * NULL. */
+void *gpu_allocate(gpu *self, size_t bytes);
 void gpu_free(gpu *self, void *data);
 
 /* Done on return, but for a NULL `from`, which queues zeros. */

@@ -148,6 +148,7 @@ static wf_status connect_members(participant *self, const collective *op, gpu_gr
     offer own = {.uuid = self->device->uuid};
     const char *why_not = why_not_nccl(self->device);
     if (!why_not && op->self == 0) why_not = words_for(nccl.ncclGetUniqueId(&own.id));
+    if (!why_not) gpu_make_room(self->device->state);
     own.state = why_not ? MEMBER_UNABLE : MEMBER_ABLE;
     const offer *offers = share(self, op, own);
     if (!offers) return wf_last_status();

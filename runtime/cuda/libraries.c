@@ -35,7 +35,8 @@ static const symbol nccl_symbols[] = {
 typedef struct {
     const char *files[4]; /* in order of preference */
     const symbol *symbols;
-    void *entries; /* a pointer for each symbol */
+    void *entries;           /* a pointer for each symbol */
+    const char *const *file; /* the one in use */
     bool tried;
     char why_not[256];
 } library;
@@ -46,34 +47,56 @@ static library libraries[] = {
     [LIBRARY_NCCL] = {{"libnccl.so.2"}, nccl_symbols, &nccl},
 };
 
-/* A version that the host program has loaded comes first, since it suits the driver. */
-static void *open_file(const library *wanted, int flags) {
-    void *handle = NULL;
-    for (const char *const *file = wanted->files; *file && !handle; file++)
-        handle = dlopen(*file, RTLD_NOW | flags);
-    return handle;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+/* The first that opens, from `file` on. */
+static void *open_file(library *wanted, const char *const *file, int flags) {
+    for (; *file; file++) {
+        void *handle = dlopen(*file, RTLD_NOW | flags);
+        if (!handle) continue;
+        wanted->file = file;
+        return handle;
+    }
+    return NULL;
 }
 
-static void bind_entries(library *wanted) {
-    void *handle = open_file(wanted, RTLD_NOLOAD);
-    if (!handle) handle = open_file(wanted, 0);
-    if (!handle) snprintf(wanted->why_not, sizeof wanted->why_not, "%s", dlerror());
-    for (size_t i = 0; !*wanted->why_not && wanted->symbols[i].name; i++) {
+/* It changes no entry unless all that are needed are there. */
+static bool bind_entries(library *wanted, void *handle) {
+    for (const symbol *s = wanted->symbols; s->name; s++)
+        if (s->is_needed && !dlsym(handle, s->name)) return false;
+    for (size_t i = 0; wanted->symbols[i].name; i++) {
         void *entry = dlsym(handle, wanted->symbols[i].name);
         memcpy((char *)wanted->entries + i * sizeof entry, (const void *)&entry, sizeof entry);
-        if (!entry && wanted->symbols[i].is_needed)
-            snprintf(wanted->why_not, sizeof wanted->why_not, "it is too old: %s", dlerror());
     }
+    return true;
+}
+
+/* A version that the host program has loaded comes first, since it suits the driver. */
+static void load(library *wanted) {
+    void *handle = open_file(wanted, wanted->files, RTLD_NOLOAD);
+    if (!handle) handle = open_file(wanted, wanted->files, 0);
+    if (!handle)
+        snprintf(wanted->why_not, sizeof wanted->why_not, "%s", dlerror());
+    else if (!bind_entries(wanted, handle))
+        snprintf(wanted->why_not, sizeof wanted->why_not, "it is too old: %s", dlerror());
 }
 
 const char *library_load(library_kind kind) {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
     library *wanted = &libraries[kind];
     pthread_mutex_lock(&mutex);
-    if (!wanted->tried) bind_entries(wanted);
+    if (!wanted->tried) load(wanted);
     wanted->tried = true;
     pthread_mutex_unlock(&mutex);
     return *wanted->why_not ? wanted->why_not : NULL;
+}
+
+bool library_load_older(library_kind kind) {
+    library *wanted = &libraries[kind];
+    pthread_mutex_lock(&mutex);
+    void *handle = open_file(wanted, wanted->file + 1, 0);
+    bool is_bound = handle && bind_entries(wanted, handle);
+    pthread_mutex_unlock(&mutex);
+    return is_bound;
 }
 
 wf_status driver_check(CUresult result, const char *entry) {

@@ -42,6 +42,9 @@ typedef enum { LIBRARY_DRIVER, LIBRARY_CUBLAS, LIBRARY_NCCL } library_kind;
 /* NULL if its entries may be called, and otherwise why not. */
 const char *library_load(library_kind kind);
 
+/* Replaces a loaded library by its next version down, if there is one. Nobody may be using it. */
+bool library_load_older(library_kind kind);
+
 /* WF_OK, or an error with the driver's own words for the result of `entry`. */
 wf_status driver_check(CUresult result, const char *entry);
 

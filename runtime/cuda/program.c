@@ -43,10 +43,7 @@ static wf_status load_module(gpu_program *loaded) {
 
 static wf_status load_constants(gpu_program *loaded) {
     size_t bytes = (size_t)loaded->compiled->constants.count;
-    if (!(loaded->constants = gpu_allocate(bytes))) {
-        heap_drain(loaded->owner->device);
-        if (!(loaded->constants = gpu_allocate(bytes))) return wf_last_status();
-    }
+    if (!(loaded->constants = gpu_allocate(loaded->owner, bytes))) return wf_last_status();
     /* If the copy is still under way when the program goes, unloading waits for it. */
     return DRIVER(cuMemcpyHtoDAsync_v2, device_pointer(loaded->constants),
                   loaded->compiled->constants.at, bytes, loaded->owner->stream);
@@ -78,6 +75,7 @@ static void measure_host_workspace(gpu_program *loaded) {
 
 static wf_status load(gpu_program *loaded) {
     const program *compiled = loaded->compiled;
+    gpu_make_room(loaded->owner);
     if (compiled->functions.count && load_module(loaded)) return wf_last_status();
     EACH (i, compiled->calls)
         if (bind_call(loaded, &compiled->calls.at[i], &loaded->bindings[i]))

@@ -14,11 +14,12 @@ typedef struct gpu_side {
 } gpu_side;
 
 gpu *side_of(const gpu *self) {
-    return self->side ? &self->side->twin : NULL;
+    gpu_side *side = self->side;
+    return side ? &side->twin : NULL;
 }
 
 static wf_status create_side(gpu *self) {
-    gpu_side *side = self->side = allocate_zeroed(sizeof *side);
+    gpu_side *side = allocate_zeroed(sizeof *side);
     if (!side) return WF_ERROR_MEMORY;
     const wf_device *device = self->device;
     side->device.context = device->context;
@@ -32,6 +33,7 @@ static wf_status create_side(gpu *self) {
     side->twin.principal = self;
     side->twin.handle = self->handle;
     pthread_mutex_init(&side->twin.mutex, NULL);
+    self->side = side;
     return WF_OK;
 }
 

@@ -11,6 +11,7 @@ typedef struct {
     void *data;
     int64_t counted;          /* the bytes that count as in use */
     int size_class;           /* in the heap; 0 if the heap did not allocate it */
+    bool is_read_only;        /* its owner has said so */
     void (*done)(void *user); /* for the caller's memory */
     void *user;
     wf_array *lender; /* for a view: the array that owns the memory, which the view holds */
@@ -78,10 +79,12 @@ static inline bool array_owns_memory_alone(const wf_array *array) {
     return !array->views;
 }
 
-/* Whether it has a view, or is a view of an array that something else holds. */
+/* Whether writing it would change what another sees: it has a view, is a view of an array that
+ * something else holds, or was lent only for reading. */
 static inline bool array_is_shared(const wf_array *array) {
     const wf_array *lender = array->buffer.lender;
-    return lender ? lender->references > 1 : array->views > 0;
+    if (lender) return lender->references > 1 || lender->buffer.is_read_only;
+    return array->views > 0 || array->buffer.is_read_only;
 }
 
 static inline wf_context *array_context(const wf_array *array) {

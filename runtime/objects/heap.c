@@ -19,7 +19,7 @@
 enum {
     UNIT = PROGRAM_ALIGNMENT,
     SPARE_BYTES = 64 << 20, /* the pool may hold this much beyond the peak in use */
-    PHYSICAL_SHARE = 4,     /* but never over this part of the device's memory */
+    PHYSICAL_SHARE = 4,     /* but never over this part of the host's memory */
 };
 
 static int class_of(int64_t bytes) {
@@ -103,13 +103,20 @@ static wf_array *allocate(wf_device *device, int size_class) {
     return NULL;
 }
 
+/* A GPU's allocation fails cleanly, and its pools are then emptied. The host's would swap or be
+ * killed first. */
+static bool may_pool(const wf_device *device, int64_t bytes) {
+    bool is_on_gpu = !device->backend->on_host && !device->serves;
+    return is_on_gpu || device->memory.pooled + bytes <= device->physical_bytes / PHYSICAL_SHARE;
+}
+
 /* Stops counting an array, and pools `kept` unless that is NULL. The device may be gone after. */
 static void settle(wf_device *device, int64_t bytes, wf_array *kept) {
     heap *memory = &device->memory;
     wf_context *context = device->context;
     lock_take(&memory->lock);
     int64_t capacity = kept ? capacity_of(kept->buffer.size_class) : 0;
-    if (capacity && memory->pooled + capacity > device->physical_bytes / PHYSICAL_SHARE) {
+    if (capacity && !may_pool(device, capacity)) {
         lock_drop(&memory->lock);
         destroy(kept);
         lock_take(&memory->lock);

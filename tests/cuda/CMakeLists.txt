@@ -7,7 +7,8 @@ weft_add_criterion_test(cuda assembly.c calls.c collectives.c devices.c graphs.c
                         ../runtime/call_cases.c ../runtime/helpers.c spectral.c
                         ../runtime/matrices.c ../runtime/spectral_cases.c factor.c
                         ../runtime/factor_cases.c ../runtime/sharded/overlap_cases.c)
-target_link_libraries(test_cuda PRIVATE gpu_cases standin_cuda standin_cublas standin_nccl)
+target_link_libraries(test_cuda PRIVATE gpu_cases standin_cuda standin_cublas standin_cublas12
+                                        standin_nccl)
 target_link_options(test_cuda PRIVATE LINKER:--no-as-needed)
 target_compile_definitions(test_cuda PRIVATE WEFT_PTXAS="${WEFT_PTXAS}"
                                              WEFT_NVDISASM="${WEFT_NVDISASM}")

@@ -100,6 +100,9 @@ Test(devices, the_callers_memory_is_used_in_place_if_it_is_aligned) {
     finish_ramp(context, wf_array_wrap(gpu, WF_F32, WF_DIMS(8), data + 16, NULL, NULL), 4, 1);
     ASSERT_REFUSED(!wf_array_wrap(gpu, WF_F32, WF_DIMS(8), data + 4, NULL, NULL), WF_ERROR_ARGUMENT,
                    "not aligned to 16 bytes");
+    DLManagedTensor managed = {tensor->dl_tensor};
+    managed.dl_tensor.device.device_type = kDLCUDAManaged;
+    finish_ramp(context, must_exist(wf_array_from_dlpack(context, &managed)), 0, 1);
     finish_ramp(context, wf_array_from_dlpack(context, tensor), 0, 1);
     wf_array_release(x);
     wf_context_release(context);
@@ -115,6 +118,31 @@ Test(failures, running_out_of_memory_empties_the_pool_first_and_is_survived) {
                    "cuda:0: cannot allocate 8388608 bytes: cuMemAlloc_v2 failed: out of memory");
     finish_ramp(context, ramp(context, 8, 3), 3, 1);
     wf_context_release(context);
+}
+
+static wf_array *megabytes(wf_context *context, int count) {
+    return must_exist(
+        wf_array_create(wf_device_default(context), WF_U8, WF_DIMS(count << 20), NULL));
+}
+
+Test(devices, a_pool_may_fill_the_gpu_and_gives_way_to_whatever_needs_room) {
+    setenv("STANDIN_MEMORY", "4194304", 1);
+    wf_context *context = GPUS(NULL), *other = GPUS(NULL);
+    for (int i = 0; i < 3; i++) wf_array_release(megabytes(context, 3));
+    cr_assert_eq(standin_calls("cuMemAlloc_v2"), 1);
+    cr_assert_eq(standin_calls("cuStreamSynchronize"), 0);
+
+    wf_array_release(megabytes(other, 2));
+    cr_assert_eq(wf_device_memory(wf_device_default(context), WF_MEMORY_POOLED), 0);
+
+    /* Loading a program takes memory that the driver allocates by itself. */
+    wf_array *x = ramp(context, 8, 0);
+    wf_array_release(wf_array_create(wf_device_default(other), WF_U8, WF_DIMS(15 << 17), NULL));
+    finish_ramp(context, wf_array_unary(wf_neg, x), 0, -1);
+    cr_assert_eq(wf_device_memory(wf_device_default(other), WF_MEMORY_POOLED), 0);
+    wf_array_release(x);
+    wf_context_release(context);
+    wf_context_release(other);
 }
 
 Test(failures, a_driver_too_old_for_the_ptx_is_named) {

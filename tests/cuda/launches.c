@@ -121,6 +121,11 @@ Test(cublas, takes_large_plain_products_and_no_others) {
     cr_assert_eq(products_by_cublas("ragged tiles"), 0);
 }
 
+Test(cublas, of_an_older_version_is_used_if_the_driver_is_too_old_for_the_newest) {
+    setenv("STANDIN_DRIVER", "12040", 1);
+    cr_assert_eq(products_by_cublas("plain transposed product"), 1);
+}
+
 Test(cublas, is_not_needed) {
     enum { NOT_INITIALIZED = 1, NOT_SUPPORTED = 15 };
     standin_fail("cublasGemmStridedBatchedEx", 1, NOT_SUPPORTED);

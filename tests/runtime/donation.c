@@ -1,8 +1,7 @@
 /* Donated arguments, and groups of state that a call replaces. */
+#include "runtime/files/dlpack.h"
 #include "runtime/objects/array.h"
 #include "tests/runtime/helpers.h"
-
-#include <dlpack/dlpack.h>
 
 static wf_context *context;
 static wf_jit *jit;
@@ -141,6 +140,24 @@ Test(donation, memory_that_another_argument_covers_is_left_alone) {
     wf_array *imported = wf_array_from_dlpack(context, wf_array_to_dlpack(x));
     cr_assert_not(adds_in_place("0", imported, wf_array_retain(x), 999));
     cr_assert_not(adds_in_place("0", wf_array_retain(x), wrap(wf_array_data(x)), 999));
+}
+
+Test(donation, a_tensor_that_is_read_only_is_left_alone) {
+    struct DLManagedTensorVersioned *tensor = must_exist(wf_array_to_dlpack_versioned(x));
+    cr_assert(tensor->version.major == 1 && tensor->flags == DLPACK_FLAG_BITMASK_READ_ONLY);
+    wf_array *imported = must_exist(wf_array_from_dlpack_versioned(context, tensor));
+    cr_assert_eq(wf_array_data(imported), wf_array_data(x));
+    cr_assert_not(adds_in_place("0", imported, wf_array_retain(y), 1004));
+    assert_ramp(x, 0, 1);
+
+    tensor = must_exist(wf_array_to_dlpack_versioned(x));
+    tensor->version.major = 2;
+    ASSERT_REFUSED(!wf_array_from_dlpack_versioned(context, tensor), WF_ERROR_UNSUPPORTED,
+                   "DLPack 2.1");
+    tensor->version.major = 1;
+    tensor->flags = 0;
+    imported = must_exist(wf_array_from_dlpack_versioned(context, tensor));
+    cr_assert(adds_in_place("0", imported, wf_array_retain(y), 1004));
 }
 
 enum { MANY = 300 }; /* more than are sorted at a time */

@@ -54,7 +54,9 @@ static cublasStatus_t enter(const char *entry, cublasHandle_t handle) {
 cublasStatus_t cublasCreate_v2(cublasHandle_t *handle) {
     TRY(standin_count_call(__func__));
     CUdevice device;
-    if (cuCtxGetDevice(&device)) return CUBLAS_STATUS_NOT_INITIALIZED;
+    int driver = 0;
+    if (cuCtxGetDevice(&device) || cuDriverGetVersion(&driver) || driver < OLDEST_DRIVER)
+        return CUBLAS_STATUS_NOT_INITIALIZED;
     *handle = allocate(sizeof **handle);
     (*handle)->device = device;
     return CUBLAS_STATUS_SUCCESS;
