@@ -32,7 +32,7 @@ class Timing:
 def weft_command(weft: Path, verb: str, folder: Path, *options: str) -> str:
     inputs = sorted(folder.glob("in*.npy"), key=lambda path: int(path.stem[2:]))
     words = [str(word) for word in (weft, verb, folder / "program.mlir", *inputs, *options)]
-    settings = {**os.environ, "WEFT_BACKEND": "cpu", "WEFT_CACHE": "off"}
+    settings = {**os.environ, "WEFT_CACHE": "off"}
     return subprocess.run(words, stdout=subprocess.PIPE, text=True, env=settings, check=True).stdout
 
 
@@ -61,9 +61,11 @@ def check_results(weft: Path, folder: Path, wanted: list[Any]) -> None:
 def race(weft: Path, program: Any, folder: Path, seconds: float) -> tuple[Timing, Timing]:
     """Returns Weft's timing and XLA's. The two take turns, so that both meet the same machine."""
     function, inputs = program()
-    lowered = jax.jit(function, keep_unused=True).lower(*inputs)
+    traced = jax.jit(function, keep_unused=True).trace(*inputs)
+    lowered = traced.lower()
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "program.mlir").write_text(lowered.as_text())
+    # Lowered for a GPU, it could name kernels of jaxlib's own.
+    (folder / "program.mlir").write_text(traced.lower(lowering_platforms=("cpu",)).as_text())
     for index, array in enumerate(jax.tree.leaves(inputs)):
         np.save(folder / f"in{index}.npy", array)
     start = time.perf_counter()
@@ -147,8 +149,14 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path("build/bench/programs"))
     parser.add_argument("--seconds", type=float, default=0.25, help="for a side in each round")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw")
+    parser.add_argument("--backend", choices=("cpu", "cuda"), default="cpu", help="of both sides")
     options = parser.parse_args()
-    jax.config.update("jax_platforms", "cpu")
+    os.environ["WEFT_BACKEND"] = options.backend
+    jax.config.update("jax_platforms", options.backend)
+    if options.backend == "cuda":
+        # Left alone, XLA takes most of the GPU's memory, and multiplies f32 as tf32.
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        jax.config.update("jax_default_matmul_precision", "highest")
     race_all(options)
 
 
