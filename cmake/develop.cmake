@@ -5,8 +5,10 @@
 # Tests keep out of the user's cache and GPUs, and any finding of a sanitizer fails them.
 function(weft_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set(environment XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache ASAN_OPTIONS=abort_on_error=1
-                  CUDA_VISIBLE_DEVICES= UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1
+  # Checking strstr makes a library of Criterion's an eighth of each test's time.
+  set(environment XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/tests/cache CUDA_VISIBLE_DEVICES=
+                  ASAN_OPTIONS=abort_on_error=1:intercept_strstr=0
+                  UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1
                   TSAN_OPTIONS=halt_on_error=1:ignore_noninstrumented_modules=1)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600
                        SKIP_RETURN_CODE 77)
