@@ -6,7 +6,8 @@ add_custom_command(OUTPUT train.o train.h identity.o identity.h small_eigh.o sma
                    COMMAND export_programs DEPENDS export_programs)
 
 add_executable(test_export run.c train.o identity.o format1/run.c format1/stored.o
-               format1/printing.o format2/run.c format2/calling.o ../survival/allocations.c
+               format1/printing.o format2/run.c format2/calling.o format2/bounded.o
+               ../survival/allocations.c
                spectral.c small_eigh.o large_eigh.o sized.c centred.o)
 target_compile_definitions(test_export PRIVATE EXPORTED_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(test_export PRIVATE ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR})

@@ -1,4 +1,5 @@
-/* An object that was exported in format 2. */
+/* Objects that were exported in format 2. */
+#include "bounded.inc"
 #include "calling.inc"
 #include "tests/survival/allocations.h"
 
@@ -48,4 +49,15 @@ Test(export, an_object_of_format_2_still_runs_and_calls_out, .init = cr_redirect
 
     cr_assert_eq(run(REACHING_PYTHON, NULL), WF_ERROR_UNSUPPORTED);
     cr_assert(strstr(wf_last_error(), "model.py:12: "), "%s", wf_last_error());
+}
+
+Test(format2, an_object_with_a_bounded_size_still_runs) {
+    void *workspace = aligned_alloc(WF_WORKSPACE_ALIGNMENT, bounded_workspace_bytes(NULL));
+    const float in[] = {1, 2, 6, 0, 0, 3}, by_three[] = {0, 0, 3, 1, 0, 2};
+    float out[6];
+    cr_assert_eq(bounded_run(in, out, 3, workspace, NULL), WF_OK);
+    for (int i = 0; i < 6; i++) cr_assert_float_eq(out[i], by_three[i], 1e-6);
+    cr_assert_eq(bounded_run(in, out, 1, workspace, NULL), WF_OK);
+    cr_assert(out[0] == 0 && out[1] == 0);
+    free(workspace);
 }
