@@ -15,7 +15,8 @@
 #ifndef WEFT_CODEGEN_ATTENTION_ATTENTION_H
 #define WEFT_CODEGEN_ATTENTION_ATTENTION_H
 
-#include "ir/ir.h"
+#include "codegen/fuse/fusion.h"
+#include "ir/builder.h"
 
 /* With the shapes of the factor and the result. */
 typedef enum {
@@ -48,6 +49,11 @@ typedef struct {
     ir_value *result;
 } attention_sink;
 
+/* A mask that compares positions, and the constant that it gives where it hides nothing. */
+typedef struct {
+    const ir_value *comparison, *when_clear;
+} attention_mask;
+
 typedef struct {
     int64_t batch, rows, columns;
     wf_dtype dtype; /* of scores, terms and results: f32 or f64. Factors may be narrower */
@@ -58,19 +64,34 @@ typedef struct {
     /* The same for all of a row, or NULL if the op is not masked. The first two are i32, come from
      * inputs alone, and may lie beyond the columns. */
     const ir_value *first, *end, *is_exact;
+    /* Likewise: the columns in which none of `masks` hides anything. */
+    const ir_value *clear_first, *clear_end;
+    LIST(attention_mask) masks;
 } attention;
 
 /* A node's parts by name. Its operands are the sources' factors, the inputs and the sinks' factors.
  * The region takes the scores, the totals and the inputs' elements, and gives the terms, and then
- * `first`, `end` and `is_exact`. */
+ * the fields from `first` on. */
 attention attention_of(arena *memory, const ir_node *node);
+
+/* The opposite. It ends the builder's current region, which has the parameters, and takes from `op`
+ * no scalar that is one of those, and no result. */
+ir_node *build_attention(ir_builder *b, const attention *op, const ir_type *types);
 
 static inline bool attention_is_masked(const ir_node *node) {
     return node->regions[0]->results.count > node->results.count;
 }
 
-/* Restates as weft.attention all that it can and should of a simplified module. It gives back the
- * same module if there is nothing. */
-const ir_module *restate_attention(const ir_module *module);
+/* Restates as weft.attention all that it can and should of a simplified module, and that the
+ * target's kernel accepts. It gives back the same module if there is nothing. */
+const ir_module *restate_attention(const ir_module *module, const codegen_target *target);
+
+/* Multiply-adds for one pair. */
+double attention_depth(const ir_node *node);
+
+/* For a target's kernel_op. */
+void attention_describe(stage *s);
+double attention_flops(const ir_node *node);
+void attention_print(text *out, const ir_node *node);
 
 #endif

@@ -17,6 +17,11 @@ typedef struct {
     ir_value *is_small;
 } line;
 
+typedef struct {
+    ir_value *first, *end;
+    ir_value *holds; /* the condition on which those are right; NULL while nothing narrows them */
+} column_range;
+
 static ir_value *integer(ir_builder *b, wf_dtype dtype, int64_t number) {
     return ir_fill_int(b, (ir_type){.dtype = dtype}, number);
 }
@@ -61,14 +66,14 @@ static line line_of(term_graph *graph, const term *t, int steps_left) {
 static void narrow(term_graph *graph, column_range *range, ir_value *first, ir_value *end,
                    ir_value *holds) {
     ir_builder *b = &graph->inside;
-    if (!range->is_exact) {
+    if (!range->holds) {
         range->first = integer(b, WF_I32, INT32_MIN);
         range->end = integer(b, WF_I32, INT32_MAX);
-        range->is_exact = integer(b, WF_BOOL, 1);
+        range->holds = integer(b, WF_BOOL, 1);
     }
     if (first) range->first = ir_binary(b, IR_MAXIMUM, range->first, first);
     if (end) range->end = ir_binary(b, IR_MINIMUM, range->end, end);
-    range->is_exact = ir_binary(b, IR_AND, range->is_exact, holds);
+    range->holds = ir_binary(b, IR_AND, range->holds, holds);
 }
 
 /* To the columns where `difference` compares so with 0. */
@@ -90,8 +95,10 @@ static void narrow_to_line(term_graph *graph, column_range *range, line differen
     narrow(graph, range, first, end, ir_binary(b, IR_AND, holds, difference.is_small));
 }
 
-/* Whether the term is a mask that compares positions. If so it narrows the range. */
-static bool solve_comparison(term_graph *graph, const term *t, column_range *range) {
+/* Whether the term is a mask that compares positions. If so it narrows the range, and the one in
+ * which the op's masks are clear. */
+static bool solve_comparison(term_graph *graph, const term *t, column_range *range,
+                             column_range *clear, attention *op) {
     static const ir_direction opposite[] = {[IR_EQ] = IR_NE, [IR_NE] = IR_EQ, [IR_LT] = IR_GE,
                                             [IR_LE] = IR_GT, [IR_GT] = IR_LE, [IR_GE] = IR_LT};
     if (!t->is_given || t->kind != TERM_OPERATION || !ir_is(t->value, IR_COMPARE)) return false;
@@ -103,7 +110,12 @@ static bool solve_comparison(term_graph *graph, const term *t, column_range *ran
     for (int hiding = 0; hiding < 2; hiding++) {
         ir_value *holds = try_guess(graph, (guess){t, hiding, true});
         if (!holds) continue;
-        narrow_to_line(graph, range, difference, hiding ? opposite[direction] : direction, holds);
+        ir_direction showing = hiding ? opposite[direction] : direction;
+        narrow_to_line(graph, range, difference, showing, holds);
+        if (showing == IR_NE) return true;
+        narrow_to_line(graph, clear, difference, showing, difference.is_small);
+        attention_mask mask = {t->scalar, integer(&graph->inside, WF_BOOL, !hiding)};
+        PUSH(graph->search->memory, op->masks, mask);
         return true;
     }
     return false;
@@ -185,15 +197,26 @@ static bool follows_from(const term *t, const bool *is_marked) {
     return t->kind == TERM_OPERATION;
 }
 
-column_range find_column_range(term_graph *graph) {
-    column_range range = {0};
+static void set_ranges(term_graph *graph, attention *op, column_range range, column_range clear) {
+    ir_builder *b = &graph->inside;
+    narrow(graph, &clear, NULL, NULL, integer(b, WF_BOOL, 1));
+    op->first = range.first;
+    op->end = range.end;
+    op->is_exact = range.holds;
+    op->clear_first = clear.first;
+    op->clear_end = ir_select(b, clear.holds, clear.end, integer(b, WF_I32, 0));
+}
+
+bool find_column_range(term_graph *graph, attention *op) {
+    column_range range = {0}, clear = {0};
+    bool follows_rows = false;
     bool *is_done = NEW_ARRAY(graph->search->memory, bool, graph->terms.count);
     EACH (i, graph->terms) {
         const term *t = graph->terms.at[i];
         solve_row_mask(graph, t, &range);
-        bool is_solved = solve_comparison(graph, t, &range);
+        bool is_solved = solve_comparison(graph, t, &range, &clear, op);
         is_done[i] = is_solved || follows_from(t, is_done);
-        range.follows_rows |=
+        follows_rows |=
             is_solved && has_role(&graph->whole->axes, ir_dims_view(&t->view), AXIS_ROW);
     }
     /* Users come before their operands, since the `and` of two masks hides more than either. */
@@ -202,5 +225,6 @@ column_range find_column_range(term_graph *graph) {
         is_done[i] = is_done[i] || evaluate_mask(graph, t, &range);
         for (int j = 0; j < 3 && t->operands[j]; j++) is_done[t->operands[j]->number] |= is_done[i];
     }
-    return range;
+    if (range.holds) set_ranges(graph, op, range, clear);
+    return follows_rows;
 }

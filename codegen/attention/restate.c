@@ -6,6 +6,7 @@
  */
 #include "codegen/attention/terms.h"
 
+#include "codegen/kernel_op.h"
 #include "ir/passes.h"
 #include "ir/query.h"
 
@@ -15,7 +16,6 @@ typedef struct {
 } replacement;
 
 typedef LIST(replacement) replacement_list;
-typedef LIST(ir_value *) operand_list;
 
 /* [batch, rows or columns, depth], as a view. */
 static ir_dims merged_view(const pair_axes *axes, axis_role role) {
@@ -58,8 +58,8 @@ static ir_value *as_sink_gave(term_graph *graph, const web_sink *sink, ir_value 
                      ir_dims_view(&sink->result_view));
 }
 
-/* Gives each term its scalar, and adds the sources' factors to the operands. */
-static void build_terms(term_graph *graph, operand_list *operands) {
+/* Gives each term its scalar, and adds the sources to the op. */
+static void build_terms(term_graph *graph, attention *op) {
     arena *memory = graph->search->memory;
     ir_builder *b = &graph->inside;
     ir_type wide = {.dtype = graph->whole->dtype};
@@ -67,8 +67,9 @@ static void build_terms(term_graph *graph, operand_list *operands) {
         term *t = graph->terms.at[i];
         if (t->kind != TERM_SCORE) continue;
         t->scalar = ir_convert(b, ir_parameter(b, wide), t->value->type.dtype);
-        PUSH(memory, *operands, build_factor(graph, &t->source->rows, AXIS_ROW));
-        PUSH(memory, *operands, build_factor(graph, &t->source->columns, AXIS_COLUMN));
+        ir_value *rows = build_factor(graph, &t->source->rows, AXIS_ROW);
+        ir_value *columns = build_factor(graph, &t->source->columns, AXIS_COLUMN);
+        PUSH(memory, op->sources, (attention_source){rows, columns});
     }
     EACH (i, graph->sinks) {
         if (!sink_reduces(graph->sinks.at[i]->kind)) continue;
@@ -89,43 +90,24 @@ static void build_terms(term_graph *graph, operand_list *operands) {
     }
 }
 
-static ir_node *build_op(term_graph *graph, operand_list operands, column_range range) {
-    arena *memory = graph->search->memory;
-    const pair_axes *axes = &graph->whole->axes;
-    int source_count = operands.count / 2;
-    EACH (i, graph->inputs) PUSH(memory, operands, graph->inputs.at[i]);
-    operand_list given = {0};
-    ir_dims kinds = {0};
-    ir_type *types = NEW_ARRAY(memory, ir_type, graph->sinks.count);
+static void add_sinks(term_graph *graph, attention *op) {
     EACH (i, graph->sinks) {
         const web_sink *sink = graph->sinks.at[i];
-        PUSH(memory, given,
-             ir_convert(&graph->inside, graph->sink_terms.at[i]->scalar, graph->whole->dtype));
-        ir_dims_push(&kinds, sink->kind);
-        types[i] = result_type(graph, sink);
+        ir_value *scalar = ir_convert(&graph->inside, graph->sink_terms.at[i]->scalar, op->dtype);
+        attention_sink made = {.kind = sink->kind, .term = scalar};
         axis_role summed = sink->kind == SINK_ROW_PRODUCT ? AXIS_COLUMN : AXIS_ROW;
-        if (!sink_reduces(sink->kind))
-            PUSH(memory, operands, build_factor(graph, &sink->factor, summed));
+        if (!sink_reduces(sink->kind)) made.factor = build_factor(graph, &sink->factor, summed);
+        PUSH(graph->search->memory, op->sinks, made);
     }
-    if (range.is_exact) {
-        PUSH(memory, given, range.first);
-        PUSH(memory, given, range.end);
-        PUSH(memory, given, range.is_exact);
-    }
-    ir_region *region = ir_end_region(&graph->inside, (ir_values){given.count, given.at});
-    ir_ints attrs[] = {[ATTENTION_DOMAIN] =
-                           IR_INTS(size_of_role(axes, AXIS_BATCH), size_of_role(axes, AXIS_ROW),
-                                   size_of_role(axes, AXIS_COLUMN)),
-                       [ATTENTION_SOURCES] = IR_INTS(source_count),
-                       [ATTENTION_SINKS] = ir_dims_view(&kinds)};
-    ir_request request = {.op = IR_ATTENTION,
-                          .operands = {operands.count, operands.at},
-                          .attrs = attrs,
-                          .region_count = 1,
-                          .regions = &region,
-                          .type_count = graph->sinks.count,
-                          .types = types};
-    return ir_build(&graph->outside, &request);
+}
+
+static ir_node *build_op(term_graph *graph, attention *op) {
+    arena *memory = graph->search->memory;
+    EACH (i, graph->inputs) PUSH(memory, op->inputs, (attention_input){graph->inputs.at[i]});
+    add_sinks(graph, op);
+    ir_type *types = NEW_ARRAY(memory, ir_type, graph->sinks.count);
+    EACH (i, graph->sinks) types[i] = result_type(graph, graph->sinks.at[i]);
+    return build_attention(&graph->inside, op, types);
 }
 
 static int time_of(const web_search *search, const web_sink *sink) {
@@ -137,7 +119,7 @@ static int time_of(const web_search *search, const web_sink *sink) {
  * network's layers, which are better tiled one by one. Nor does a single row gain, unless it has a
  * mask. */
 static bool restate_op(const web_search *search, ir_module *module, const web *whole, int first,
-                       replacement_list *made) {
+                       const codegen_target *target, replacement_list *made) {
     const ir_node *seed = whole->sources.at[0].node;
     ir_builder b = {module, seed->results.at[0]->region, whole->sinks.at[first].node->location};
     term_graph graph = {.search = search,
@@ -153,13 +135,18 @@ static bool restate_op(const web_search *search, ir_module *module, const web *w
         has_product |= !sink_reduces(whole->sinks.at[i].kind);
     }
     if (!has_product || !find_terms(&graph)) return false;
-    operand_list operands = {0};
+    attention parts = {.batch = size_of_role(&whole->axes, AXIS_BATCH),
+                       .rows = size_of_role(&whole->axes, AXIS_ROW),
+                       .columns = size_of_role(&whole->axes, AXIS_COLUMN),
+                       .dtype = whole->dtype};
     ir_begin_region(&graph.inside);
-    build_terms(&graph, &operands);
-    column_range range = find_column_range(&graph);
-    if (!whole->has_softmax && !range.follows_rows) return false;
-    if (size_of_role(&whole->axes, AXIS_ROW) == 1 && !range.is_exact) return false;
-    const ir_node *op = build_op(&graph, operands, range);
+    build_terms(&graph, &parts);
+    bool follows_rows = find_column_range(&graph, &parts);
+    if (!whole->has_softmax && !follows_rows) return false;
+    if (parts.rows == 1 && !parts.is_exact) return false;
+    const ir_node *op = build_op(&graph, &parts);
+    const kernel_op *entry = kernel_op_of(target, IR_ATTENTION);
+    if (entry->accepts && !entry->accepts(target, op)) return false;
     EACH (i, graph.sinks)
         PUSH(search->memory, *made,
              (replacement){graph.sinks.at[i]->node,
@@ -167,14 +154,15 @@ static bool restate_op(const web_search *search, ir_module *module, const web *w
     return true;
 }
 
-static const ir_module *restate_webs(arena *scratch, ir_module *module) {
+static const ir_module *restate_webs(arena *scratch, ir_module *module,
+                                     const codegen_target *target) {
     web_search search = find_webs(scratch, module);
     replacement_list made = {0};
     EACH (i, search.webs) {
         int before = made.count;
         bool is_restated = true;
         for (int j = 0; is_restated && j < search.webs.at[i]->sinks.count; j++)
-            is_restated = restate_op(&search, module, search.webs.at[i], j, &made);
+            is_restated = restate_op(&search, module, search.webs.at[i], j, target, &made);
         if (!is_restated) made.count = before;
     }
     EACH (i, made) {
@@ -197,12 +185,12 @@ static int count_dots(const ir_region *region) {
     return count;
 }
 
-const ir_module *restate_attention(const ir_module *module) {
-    if (count_dots(module->main) < 2) return module;
+const ir_module *restate_attention(const ir_module *module, const codegen_target *target) {
+    if (!kernel_op_of(target, IR_ATTENTION) || count_dots(module->main) < 2) return module;
     arena *scratch = arena_child(module->memory);
     const ir_module *restated = NULL;
     if (find_webs(scratch, module).webs.count)
-        restated = restate_webs(scratch, ir_rewrite(module, NULL, NULL));
+        restated = restate_webs(scratch, ir_rewrite(module, NULL, NULL), target);
     arena_release(scratch);
     return restated ? restated : module;
 }

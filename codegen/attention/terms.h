@@ -58,13 +58,8 @@ ir_value *try_guess(term_graph *graph, guess tried);
 /* The level at or below which a bias of that type hides a score of any likely size. */
 double lowest_bias(wf_dtype dtype);
 
-/* As in an `attention`. */
-typedef struct {
-    ir_value *first, *end, *is_exact;
-    bool follows_rows; /* a mask made from positions differs from row to row */
-} column_range;
-
-/* For a graph whose region has all its terms. All is NULL if no mask lets columns be left out. */
-column_range find_column_range(term_graph *graph);
+/* Sets the op's fields from `first` on, unless no mask lets columns be left out. The graph's region
+ * has all its terms. Returns whether a mask made from positions differs from row to row. */
+bool find_column_range(term_graph *graph, attention *op);
 
 #endif

@@ -222,9 +222,10 @@ static bool comes_from_iota(const ir_value *value, int steps_left) {
 
 static bool add_user(weaver *w, ir_node *user, ir_value *member) {
     ir_dims view = *note_of(w->search, member)->view;
+    if (user->op == IR_RESHAPE || is_empty_reduce(user))
+        return add_member(w, user->results.at[0], &view);
     if (user->op == IR_REDUCE) return add_reduction(w, user, member, ir_dims_view(&view));
     if (user->op == IR_DOT) return add_product(w, user, member, ir_dims_view(&view));
-    if (user->op == IR_RESHAPE) return add_member(w, user->results.at[0], &view);
     if (user->op == IR_TRANSPOSE)
         return axes_in(&w->found->axes, ir_dims_view(&view), member->type,
                        user->attrs[TRANSPOSE_PERMUTATION], &view, &w->cut) &&

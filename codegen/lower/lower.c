@@ -7,6 +7,7 @@
 #include "codegen/lower/picks.h"
 #include "codegen/lower/regular.h"
 #include "codegen/lower/updates/updates.h"
+#include "codegen/lower/widening.h"
 #include "ir/passes.h"
 #include "ir/query.h"
 
@@ -39,7 +40,9 @@ static bool lower_for_any_target(ir_rewriter *rewriter, const ir_node *node, ir_
     case IR_SORT: return lower_sort(rewriter, node, operands, results);
     case IR_TOP_K: return lower_top_k(rewriter, node, operands, results);
     case IR_CONCATENATE: return lower_concatenate(rewriter, node, operands, results);
-    case IR_CONVERT: return lower_convert(rewriter, node, operands, results);
+    case IR_CONVERT:
+        return lower_round_trip(rewriter, node, operands, results) ||
+               lower_convert(rewriter, node, operands, results);
     case IR_CONSTRAINT: results[0] = operands.at[0]; return true;
     default: return false;
     }
@@ -92,7 +95,7 @@ static ir_module *lower_module(const ir_module *module, const codegen_target *ta
         ir_expand_except(module, keep_for_kernel, &(lowering){.target = target});
     if (expanded != module) expanded = ir_simplify(expanded);
     expanded = narrow_read_updates(patch_in_place(add_sparse_terms_in_place(expanded)));
-    if (kernel_op_of(target, IR_ATTENTION)) expanded = restate_attention(expanded);
+    expanded = restate_attention(expanded, target);
     expanded = sweep_pairs_by_rows(expanded);
     expanded = work_ahead(skip_overwritten_fills(expanded));
     bool *is_transposed_next = NEW_ARRAY(module->memory, bool, expanded->value_count);

@@ -77,25 +77,12 @@ static int64_t score_stride(const attention_writer *w) {
     return (ceil_divide(panels, line) | 1) * line;
 }
 
-/* Multiply-adds for one pair. */
-static double product_depth(const ir_node *node) {
-    int64_t depth = 0;
-    for (int64_t i = 0; i < ir_attr(node, ATTENTION_SOURCES); i++)
-        depth += node->operands.at[2 * i]->type.dims[2];
-    EACH (i, node->results) {
-        ir_type type = node->results.at[i]->type;
-        if (!sink_reduces((sink_kind)node->attrs[ATTENTION_SINKS].at[i]))
-            depth += type.dims[type.rank - 1];
-    }
-    return (double)depth;
-}
-
 static kernel_rows describe_rows(const attention_writer *w, kernel_rows rows) {
     /* A call packs the keys anew. Threads that would be idle cut the calls smaller even so. */
     enum { ROWS_WORTH_PACKING = 1024, PASS_CYCLES = 16 };
     const attention *op = &w->op;
     double vectors = (double)op->batch * (double)op->rows * (double)op->columns / w->plan.lanes;
-    rows.cycles = vectors * (product_depth(w->e->stage->node) /
+    rows.cycles = vectors * (attention_depth(w->e->stage->node) /
                                  w->k->target->costs.tile.multiply_adds_a_cycle +
                              PASS_CYCLES);
     rows.batches = op->batch;
@@ -132,25 +119,12 @@ static demand attention_wants(const ir_node *node, int position) {
     return node->operands.at[position]->type.rank == 2 ? WANTED_OUTSIDE : WANTED_SHARED;
 }
 
-static void describe_attention(stage *s) {
-    s->domain = s->node->attrs[ATTENTION_DOMAIN];
-}
-
-/* The ranges of columns are known only at run time. A mask is counted as hiding half. */
-static double attention_flops(const ir_node *node) {
-    return (attention_is_masked(node) ? 1 : 2) * product_depth(node);
-}
-
-static void print_attention(text *out, const ir_node *node) {
-    if (attention_is_masked(node)) text_format(out, " masked");
-}
-
 const kernel_op cpu_attention = {
     .op = IR_ATTENTION,
     .prepare = prepare_attention,
     .wants = attention_wants,
-    .describe = describe_attention,
+    .describe = attention_describe,
     .flops = attention_flops,
-    .print = print_attention,
+    .print = attention_print,
     .emit = emit_attention,
 };

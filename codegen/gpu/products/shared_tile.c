@@ -7,7 +7,7 @@ enum { BANK_CHUNKS = 8 }; /* that span all the banks */
 enum { MATRIX_ROWS = 8, ROW_WORDS = 4, FRAGMENT_WORDS = 4 };
 
 shared_tile tile_in_stage(shared_tile tile, k_value *number) {
-    tile.shift = k_mul(number, k_index(number->owner, tile.lines * tile.length));
+    tile.shift = k_mul(number, k_index(number->owner, tile.lines * tile_pitch(tile)));
     return tile;
 }
 
@@ -25,7 +25,7 @@ static affine order_of(index_space *space, shared_tile tile, affine line, int64_
 k_address tile_address(const grid *g, shared_tile tile, affine line, affine along, int lanes) {
     index_space *space = g->space;
     int64_t chunk_elements = CHUNK_BYTES / dtype_size(tile.dtype);
-    int64_t orders = gcd_i64(tile.length / chunk_elements, BANK_CHUNKS);
+    int64_t orders = gcd_i64(tile_pitch(tile) / chunk_elements, BANK_CHUNKS);
     affine in_chunk, chunk;
     affine group = affine_divide(space, affine_divide(space, along, chunk_elements, &in_chunk),
                                  orders, &chunk);
@@ -33,7 +33,7 @@ k_address tile_address(const grid *g, shared_tile tile, affine line, affine alon
                            affine_emit(space, order_of(space, tile, line, orders), WF_I32));
     chunk = grid_offset(g, group, orders, affine_of(space, moved, (interval){0, orders - 1}));
     affine offset =
-        grid_offset(g, line, tile.length, grid_offset(g, chunk, chunk_elements, in_chunk));
+        grid_offset(g, line, tile_pitch(tile), grid_offset(g, chunk, chunk_elements, in_chunk));
 
     /* What is the same in every stage is worked out once, and the constant costs nothing. */
     int64_t constant = offset.constant;

@@ -14,11 +14,18 @@ typedef struct {
     int64_t lines, length;
     /* How many neighbouring lines share an order, for threads that each read that many; 0 for 1. */
     int64_t like_lines;
+    /* Unused elements after each line. If they make its chunks an odd number, all are in plain
+     * order, and a thread needs fewer registers for addresses. */
+    int64_t padding;
     k_value *shift; /* elements into the buffer, an i64, as for a pipeline's stage; or NULL */
 } shared_tile;
 
+static inline int64_t tile_pitch(shared_tile tile) {
+    return tile.length + tile.padding;
+}
+
 static inline int64_t tile_bytes(shared_tile tile) {
-    return tile.lines * tile.length * dtype_size(tile.dtype);
+    return tile.lines * tile_pitch(tile) * dtype_size(tile.dtype);
 }
 
 /* Of several like it that lie end to end in its buffer. `number` is an i64. */

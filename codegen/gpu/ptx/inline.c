@@ -17,6 +17,7 @@ typedef struct {
 } inline_ptx;
 
 static const char *register_class(wf_dtype dtype) {
+    if (dtype == WF_BOOL) return "b";
     if (dtype == WF_F32) return "f";
     if (dtype == WF_F64) return "d";
     ENSURE(dtype_size(dtype) > 1);
