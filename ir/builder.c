@@ -36,7 +36,7 @@ static const ir_ints *keep_attrs(arena *memory, const ir_ints *attrs, int count)
 
 ir_builder ir_begin_module(arena *memory) {
     ir_module *module = NEW(memory, ir_module);
-    *module = (ir_module){.memory = memory, .name = "main", .main = NEW(memory, ir_region)};
+    *module = (ir_module){memory, .graph = memory, .name = "main", .main = NEW(memory, ir_region)};
     return (ir_builder){.module = module, .region = module->main};
 }
 
@@ -70,7 +70,7 @@ static ir_value *new_value(ir_builder *builder, ir_type type, ir_node *node, int
     ir_module *module = builder->module;
     if (module->value_count == INT32_MAX)
         ir_raise(builder->location, WF_ERROR_LIMIT, "the program is past the limit of 2^31 values");
-    ir_value *value = NEW(module->memory, ir_value);
+    ir_value *value = NEW(module->graph, ir_value);
     *value = (ir_value){type, node, builder->region, index, module->value_count++, NULL};
     return value;
 }
@@ -87,12 +87,12 @@ ir_value *ir_parameter(ir_builder *builder, ir_type type) {
 
 ir_node *ir_build(ir_builder *builder, const ir_request *request) {
     ir_module *module = builder->module;
-    arena *memory = module->memory;
+    arena *memory = module->graph;
     if (module->node_count == IR_MAX_NODES)
         ir_raise(builder->location, WF_ERROR_LIMIT, "the program is past the limit of %d ops",
                  IR_MAX_NODES);
     int count;
-    const ir_type *types = ir_infer_types(memory, request, builder->location, &count);
+    const ir_type *types = ir_infer_types(module->memory, request, builder->location, &count);
 
     ir_node *node = NEW(memory, ir_node);
     ir_value **results = NEW_ARRAY(memory, ir_value *, count);

@@ -82,7 +82,7 @@ ir_module *ir_canonicalize(const ir_module *module) {
     ir_module *canonical = ir_rewrite(&ordered, NULL, NULL);
     if (order.barriers > 1) {
         order_by_barriers(scratch, canonical);
-        canonical = ir_rewrite(canonical, NULL, NULL);
+        canonical = ir_supersede(canonical, ir_rewrite(canonical, NULL, NULL));
     }
     arena_release(scratch);
     return canonical;

@@ -1,6 +1,7 @@
 /* The SSA IR: a module is a region, a region is an ordered list of nodes, and nodes give values.
  * All of it lives in an arena. A pass leaves its input alone and builds a new module in the same
- * arena, so types, attributes and constants are shared freely. */
+ * arena, so types, shardings and constants are shared freely. Nodes, with their values and
+ * attributes, are each module's own. */
 #ifndef WEFT_IR_IR_H
 #define WEFT_IR_IR_H
 
@@ -78,6 +79,7 @@ typedef struct {
 
 typedef struct {
     arena *memory;
+    arena *graph; /* holds its nodes: a child of `memory`, or else that itself */
     const char *name;
     ir_region *main;
     ir_port *arguments, *results; /* one for each of main's parameters and results */

@@ -9,7 +9,7 @@ static void inherit_sharding(ir_value *value, const ir_value *old) {
 }
 
 ir_values ir_rewrite_values(const ir_rewriter *rewriter, ir_values old) {
-    ir_value **values = NEW_ARRAY(rewriter->builder->module->memory, ir_value *, old.count);
+    ir_value **values = NEW_ARRAY(rewriter->builder->module->graph, ir_value *, old.count);
     EACH (i, old) {
         values[i] = rewriter->map[old.at[i]->id];
         ENSURE(values[i]);
@@ -37,7 +37,7 @@ void ir_rewrite_step(ir_rewriter *rewriter, const ir_node *node) {
     ir_module *module = rewriter->builder->module;
     ir_values operands = ir_rewrite_values(rewriter, node->operands);
     int first_new_id = module->value_count;
-    ir_value **replaced = NEW_ARRAY(module->memory, ir_value *, node->results.count);
+    ir_value **replaced = NEW_ARRAY(module->graph, ir_value *, node->results.count);
     ir_value *const *results = replaced;
     rewriter->builder->location = node->location;
     if (!rewriter->rule || !rewriter->rule(rewriter, node, operands, replaced))
@@ -74,6 +74,7 @@ ir_region *ir_rewrite_region(ir_rewriter *rewriter, const ir_region *region) {
 
 ir_builder ir_begin_module_like(const ir_module *old) {
     ir_builder builder = ir_begin_module(old->memory);
+    builder.module->graph = arena_child(old->memory);
     builder.module->name = old->name;
     builder.module->partitions = old->partitions;
     EACH (i, old->meshes) PUSH(old->memory, builder.module->meshes, old->meshes.at[i]);
@@ -91,9 +92,14 @@ ir_module *ir_end_module_like(ir_builder *builder, const ir_module *old, ir_valu
 
 ir_module *ir_rewrite(const ir_module *module, ir_rule *rule, void *user) {
     ir_builder builder = ir_begin_module_like(module);
-    ir_rewriter rewriter = {&builder, NEW_ARRAY(module->memory, ir_value *, module->value_count),
-                            rule, user};
+    ir_value **map = NEW_ARRAY(builder.module->graph, ir_value *, module->value_count);
+    ir_rewriter rewriter = {&builder, map, rule, user};
     ir_values parameters = ir_copy_parameters(&builder, module->main);
     ir_values results = ir_rewrite_inline(&rewriter, module->main, parameters);
     return ir_end_module_like(&builder, module, results);
+}
+
+ir_module *ir_supersede(const ir_module *old, const ir_module *next) {
+    if (old->graph != next->graph && old->graph != old->memory) arena_release(old->graph);
+    return (ir_module *)next;
 }

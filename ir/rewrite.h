@@ -21,6 +21,10 @@ struct ir_rewriter {
 /* Keeps the name, the ports, the meshes and the values' shardings. */
 ir_module *ir_rewrite(const ir_module *module, ir_rule *rule, void *user);
 
+/* Gives `next`, and frees the nodes of `old` unless that is the same module. The caller must be
+ * the one that had `old` made, and keep nothing that points to them. */
+ir_module *ir_supersede(const ir_module *old, const ir_module *next);
+
 /* Rewrites a region's nodes into the builder's current region, and returns its results. */
 ir_values ir_rewrite_inline(ir_rewriter *rewriter, const ir_region *region, ir_values arguments);
 

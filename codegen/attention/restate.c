@@ -172,7 +172,9 @@ static const ir_module *restate_webs(arena *scratch, ir_module *module,
             (ir_values){1, COPY_ARRAY(module->memory, ir_value *, &made.at[i].value, 1)};
         sink->region_count = 0;
     }
-    return made.count ? ir_simplify(ir_canonicalize(module)) : NULL;
+    if (!made.count) return NULL;
+    module = ir_supersede(module, ir_canonicalize(module));
+    return ir_supersede(module, ir_simplify(module));
 }
 
 static int count_dots(const ir_region *region) {

@@ -89,20 +89,35 @@ static void find_transposed(const ir_region *region, const int *uses, bool *is_t
     }
 }
 
-static ir_module *lower_module(const ir_module *module, const codegen_target *target, bool keeps) {
-    module = spell_out_small_algebra(module, target);
+/* Moves on to the next module, and frees the one before it unless that is the caller's. */
+static void advance(const ir_module **module, const ir_module *given, const ir_module *next) {
+    *module = *module == given ? next : ir_supersede(*module, next);
+}
+
+static const ir_module *prepare(const ir_module *given, const codegen_target *target) {
+    const ir_module *module = spell_out_small_algebra(given, target);
     const ir_module *expanded =
         ir_expand_except(module, keep_for_kernel, &(lowering){.target = target});
-    if (expanded != module) expanded = ir_simplify(expanded);
-    expanded = narrow_read_updates(patch_in_place(add_sparse_terms_in_place(expanded)));
-    expanded = restate_attention(expanded, target);
-    expanded = sweep_pairs_by_rows(expanded);
-    expanded = work_ahead(skip_overwritten_fills(expanded));
-    bool *is_transposed_next = NEW_ARRAY(module->memory, bool, expanded->value_count);
-    const int *uses = ir_count_uses(expanded);
-    find_transposed(expanded->main, uses, is_transposed_next);
-    lowering state = {target, uses, is_transposed_next, find_origins(expanded, keeps), expanded};
-    return put_batches_last(ir_simplify(ir_rewrite(expanded, lower_node, &state)), target);
+    if (expanded != module) advance(&module, given, ir_supersede(expanded, ir_simplify(expanded)));
+    advance(&module, given, add_sparse_terms_in_place(module));
+    advance(&module, given, patch_in_place(module));
+    advance(&module, given, narrow_read_updates(module));
+    advance(&module, given, restate_attention(module, target));
+    advance(&module, given, sweep_pairs_by_rows(module));
+    advance(&module, given, skip_overwritten_fills(module));
+    advance(&module, given, work_ahead(module));
+    return module;
+}
+
+static ir_module *lower_module(const ir_module *given, const codegen_target *target, bool keeps) {
+    const ir_module *module = prepare(given, target);
+    bool *is_transposed_next = NEW_ARRAY(module->memory, bool, module->value_count);
+    const int *uses = ir_count_uses(module);
+    find_transposed(module->main, uses, is_transposed_next);
+    lowering state = {target, uses, is_transposed_next, find_origins(module, keeps), module};
+    advance(&module, given, ir_rewrite(module, lower_node, &state));
+    ir_module *lowered = ir_supersede(module, ir_simplify(module));
+    return ir_supersede(lowered, put_batches_last(lowered, target));
 }
 
 ir_module *lower(const ir_module *module, const codegen_target *target) {

@@ -201,7 +201,7 @@ static ir_module *sweep(const ir_module *module, bool *saw_control) {
     ir_module *swept = ir_end_module_like(&builder, module, results);
     arena_release(scratch);
     *saw_control = pass.saw_control;
-    return ir_canonicalize(swept);
+    return ir_supersede(swept, ir_canonicalize(swept));
 }
 
 ir_module *ir_simplify(const ir_module *module) {
@@ -210,6 +210,7 @@ ir_module *ir_simplify(const ir_module *module) {
         ir_module *next = sweep(module, &saw_control);
         bool changed =
             next->node_count != module->node_count || next->value_count != module->value_count;
+        if (sweeps > 1) ir_supersede(module, next);
         if (!saw_control || !changed || sweeps == MAX_SWEEPS) return next;
         module = next;
     }

@@ -79,7 +79,7 @@ static void pad(void *data) {
 static void adopt(void *data) {
     padding_job *job = data;
     ir_module *module = COPY_ARRAY(job->memory, ir_module, job->made.module, 1);
-    module->memory = arena_child(job->memory); /* which the build releases */
+    module->memory = module->graph = arena_child(job->memory); /* which the build releases */
     executable_adopt(job->claimed, module);
 }
 

@@ -75,7 +75,9 @@ disk_entry disk_cache_entry(const pipeline *line, const ir_module *module) {
     }
     unsigned llvm[3];
     codegen_llvm_version(&llvm[0], &llvm[1], &llvm[2]);
-    hash128 contents = ir_hash(ir_canonicalize(module));
+    const ir_module *canonical = ir_canonicalize(module);
+    hash128 contents = ir_hash(canonical);
+    ir_supersede(canonical, module);
     text_append(&key, llvm, sizeof llvm);
     hash128 target = target_hash(&line->options.target);
     text_append(&key, &target, sizeof target);

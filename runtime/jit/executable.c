@@ -9,7 +9,11 @@
 #include "runtime/sharded/program.h"
 #include "support/stack.h"
 
+#include <malloc.h>
 #include <stdlib.h>
+
+/* A program of this many nodes takes some ten megabytes to compile, which malloc would keep. */
+enum { LARGE_PROGRAM_NODES = 4096 };
 
 static group_list copy_groups(arena *memory, group_list groups) {
     group_list copy = {0};
@@ -181,8 +185,10 @@ static void build(void *data) {
     context_log(executable->context, LOG_COMPILE, "%s: ready for %s in %.1f ms", executable->name,
                 place, 1e3 * executable->compile_seconds);
     if (!executable->compiled) return;
+    bool is_large = line.module->node_count >= LARGE_PROGRAM_NODES;
     arena_release(line.memory);
     executable->module = NULL;
+    if (is_large) malloc_trim(0);
 }
 
 static void build_with_stack(void *job) {

@@ -111,7 +111,8 @@ static ir_module *copy_text_module(arena *memory, const signature *key) {
     const trace_function *function = &jit->function;
     ir_module *module = jit->symbolic ? specialise(memory, jit, argument_types(memory, key))
                                       : COPY_ARRAY(memory, ir_module, jit->module, 1);
-    module->memory = memory; /* passes build here, and only read what the jit holds */
+    /* Passes build here, and only read what the jit holds. */
+    module->memory = module->graph = memory;
     module->arguments = COPY_ARRAY(memory, ir_port, module->arguments, function->input_count);
     module->results = COPY_ARRAY(memory, ir_port, module->results, function->output_count);
     for (int i = 0; function->input_groups.count && i < function->input_count; i++)

@@ -139,5 +139,5 @@ static bool patch_node(ir_rewriter *rewriter, const ir_node *node, ir_values ope
 const ir_module *patch_in_place(const ir_module *module) {
     patching state = {0};
     const ir_module *patched = ir_rewrite(module, patch_node, &state);
-    return state.changed ? ir_canonicalize(patched) : module;
+    return ir_supersede(patched, state.changed ? ir_canonicalize(patched) : module);
 }
