@@ -35,6 +35,7 @@ static bool generate(model *llama, const tokenizer *coder, const int32_t *prompt
     int most = smaller(asked.tokens, model_longest(llama) - count + 1);
     int32_t token;
     if (!model_start(llama, most > 0 ? count + most - 1 : count)) return false;
+    if (!model_compile(llama, count) || (most > 1 && !model_compile(llama, 1))) return false;
     if (!model_read(llama, prompt, count, &token)) return false;
     if (asked.json) {
         printf("{\"prompt\": [");
@@ -82,14 +83,14 @@ static double seconds_now(void) {
 }
 
 /* Tokens a second, or 0 after a failure, for reading `count` into an empty cache, `step` at a time.
- * A first round, which is not timed, compiles and brings the file into memory. */
-static double reading_speed(model *llama, int count, int step) {
+ * A first round, which is not timed, brings the file into memory. */
+static double reading_speed(model *llama, int capacity, int count, int step) {
     int32_t *tokens = allocate((size_t)count, sizeof *tokens), next;
     for (int i = 0; i < count; i++) tokens[i] = i % model_vocabulary(llama);
     bool fine = true;
     double seconds = 0;
     for (int round = 0; fine && round <= BENCH_ROUNDS; round++) {
-        fine = model_start(llama, count);
+        fine = model_start(llama, capacity);
         double start = seconds_now();
         for (int done = 0; fine && done < (round ? count : step); done += step)
             fine = model_read(llama, tokens + done, step, &next);
@@ -102,8 +103,12 @@ static double reading_speed(model *llama, int count, int step) {
 static bool bench(model *llama, options asked) {
     int prefill_tokens = smaller(asked.prefill, model_longest(llama));
     int decode_tokens = smaller(asked.tokens, model_longest(llama));
-    double prefill = reading_speed(llama, prefill_tokens, prefill_tokens);
-    double decode = prefill > 0 ? reading_speed(llama, decode_tokens, 1) : 0;
+    int capacity = prefill_tokens > decode_tokens ? prefill_tokens : decode_tokens;
+    if (!model_start(llama, capacity) || !model_compile(llama, prefill_tokens) ||
+        !model_compile(llama, 1))
+        return false;
+    double prefill = reading_speed(llama, capacity, prefill_tokens, prefill_tokens);
+    double decode = prefill > 0 ? reading_speed(llama, capacity, decode_tokens, 1) : 0;
     if (decode == 0) return false;
     printf("{\"prefill_tokens\": %d, \"prefill_tokens_per_second\": %.1f, "
            "\"decode_tokens\": %d, \"decode_tokens_per_second\": %.1f}\n",

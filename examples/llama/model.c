@@ -202,12 +202,34 @@ bool model_start(model *llama, int64_t total) {
     return true;
 }
 
+static int64_t padded_size(int length) {
+    return length == 1 ? 1 : rounded_up(length, CHUNK_STEP);
+}
+
+static bool compile_chunk(const model *llama, int length) {
+    wf_array *in[MOST_WEIGHTS + 2 * MOST_LAYERS + 3], **next = in;
+    for (int i = 0; i < weight_count(llama); i++) *next++ = llama->weights[i];
+    for (int i = 0; i < 2 * llama->net.layers; i++) *next++ = llama->cache[i];
+    next[0] = wf_array_placeholder(llama->context, WF_I32, WF_DIMS(padded_size(length)));
+    for (int i = 1; i < 3; i++) next[i] = wf_array_placeholder(llama->context, WF_I32, 0, NULL);
+    wf_executable *code = wf_jit_compile(llama->step, in, NULL, 0);
+    bool fine = code || weft_failed();
+    wf_executable_release(code);
+    release_arrays(next, 3);
+    return fine;
+}
+
+bool model_compile(const model *llama, int count) {
+    if (count >= CHUNK && !compile_chunk(llama, CHUNK)) return false;
+    return count % CHUNK == 0 || compile_chunk(llama, count % CHUNK);
+}
+
 /* Later tokens overwrite what padding puts in the cache. Padding always fits, as a prompt starts at
  * position 0 and the capacity is whole chunks. */
 static bool read_chunk(model *llama, const int32_t *tokens, int32_t length, int32_t *next) {
     int32_t padded[CHUNK] = {0};
     memcpy(padded, tokens, (size_t)length * sizeof *tokens);
-    int64_t size = length == 1 ? 1 : rounded_up(length, CHUNK_STEP);
+    int64_t size = padded_size(length);
     wf_array *given[] = {wf_array_from_host(llama->context, WF_I32, WF_DIMS(size), padded),
                          wf_array_from_host(llama->context, WF_I32, 0, NULL, &llama->position),
                          wf_array_from_host(llama->context, WF_I32, 0, NULL, &length), NULL};

@@ -15,6 +15,10 @@ void model_release(model *llama); /* accepts NULL */
 /* Forgets all text, and makes room for `total` tokens. */
 bool model_start(model *llama, int64_t total);
 
+/* Compiles what reading `count` tokens after model_start will run. Before the first read the
+ * weights are not in memory yet, so the compiler's memory does not add to theirs. */
+bool model_compile(const model *llama, int count);
+
 /* Reads a prompt after model_start, or else one token, and gives the likeliest to follow. */
 bool model_read(model *llama, const int32_t *tokens, int count, int32_t *next);
 

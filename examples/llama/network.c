@@ -24,19 +24,10 @@ static wf_value numbers(weights from, int which) {
     return wf_dequantize(from.arrays[which], from.formats[which]);
 }
 
-/* Bytes times scales, so that a product with quantised weights sums integers. */
-static wf_value quantised(wf_value x) {
-    wf_value blocks = wf_reshape(x, WF_DIMS(-1, ACTIVATION_BLOCK, wf_dim(x, 1)));
-    wf_value scales = wf_div(wf_max(wf_abs(blocks), wf_keep(1)), wf_float(127));
-    wf_value inverses =
-        wf_where(wf_equal(scales, wf_float(0)), wf_float(0), wf_div(wf_float(1), scales));
-    wf_value codes = wf_cast(wf_round(wf_mul(blocks, inverses)), WF_I8);
-    return wf_reshape(wf_mul(wf_cast(codes, WF_F32), scales), wf_rank(x), wf_shape(x));
-}
-
 static wf_value project(wf_value x, weights from, int which) {
     bool has_blocks = wf_dtype_of(from.arrays[which]) == WF_U8;
-    if (has_blocks && !from.net->is_exact && wf_dim(x, 1) >= LEAST_INTEGER_ROWS) x = quantised(x);
+    if (has_blocks && !from.net->is_exact && wf_dim(x, 1) >= LEAST_INTEGER_ROWS)
+        x = wf_quantize_activations(x, 0, ACTIVATION_BLOCK);
     return wf_matmul(numbers(from, which), x);
 }
 

@@ -50,6 +50,7 @@
 #define wf_cast(...) WF_LOCATED(wf_cast(__VA_ARGS__))
 #define wf_bitcast(...) WF_LOCATED(wf_bitcast(__VA_ARGS__))
 #define wf_dequantize(...) WF_LOCATED(wf_dequantize(__VA_ARGS__))
+#define wf_quantize_activations(...) WF_LOCATED(wf_quantize_activations(__VA_ARGS__))
 #define wf_add(...) WF_LOCATED(wf_add(__VA_ARGS__))
 #define wf_sub(...) WF_LOCATED(wf_sub(__VA_ARGS__))
 #define wf_mul(...) WF_LOCATED(wf_mul(__VA_ARGS__))

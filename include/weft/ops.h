@@ -29,6 +29,10 @@ WF_API wf_value wf_bitcast(wf_value x, wf_dtype dtype);
  * "Q8_0", "Q4_K", "Q5_K" and "Q6_K" turn u8[..., blocks, bytes of a block] into [..., numbers];
  * "F16", "BF16", "F32" and "F64" only cast. A product that is the one use never stores them. */
 WF_API wf_value wf_dequantize(wf_value x, const char *format);
+/* Rounds floats to i8 times an f32 scale, which each `block` neighbours along the axis share, and
+ * gives that as f32. A block of 0 is the whole axis. A product along that axis with quantised
+ * weights then sums integers. Derivatives pass through as if nothing were rounded. */
+WF_API wf_value wf_quantize_activations(wf_value x, int axis, int64_t block);
 
 /* ---- Elementwise ---- */
 

@@ -1,6 +1,6 @@
 """Weft for JAX. A program runs on it with JAX_PLATFORMS=weft, and needs nothing from here.
 
-This exports a JAX function for C, and profiles one.
+This exports a JAX function for C, profiles one, and quantises activations.
 """
 
 import contextlib
@@ -15,7 +15,16 @@ from typing import Any
 from weft import _library
 from weft._library import INCLUDE_DIR, LIBRARY_DIR, Error
 
-__all__ = ["INCLUDE_DIR", "LIBRARY_DIR", "Error", "Exported", "Profile", "export", "profile"]
+__all__ = [
+    "INCLUDE_DIR",
+    "LIBRARY_DIR",
+    "Error",
+    "Exported",
+    "Profile",
+    "export",
+    "profile",
+    "quantize_activations",
+]
 
 _FORMAT_TEXT, _FORMAT_JSON = 0, 1
 
@@ -135,3 +144,35 @@ def profile(
             return ctypes.string_at(text).decode(errors="replace")
 
         return Profile(**json.loads(report(_FORMAT_JSON)), table=report(_FORMAT_TEXT))
+
+
+def quantize_activations(x: Any, axis: int = -1, block: int = 32) -> Any:
+    """Rounds x to int8 times a scale, which each `block` neighbours along the axis share.
+
+    The result is float32, and a block of 0 is the whole axis. A product along that axis with
+    quantised weights then sums integers. Derivatives pass through as if nothing were rounded.
+    """
+    import jax
+    import jax.numpy as jnp
+    from numpy.lib.array_utils import normalize_axis_index
+
+    @jax.custom_jvp
+    def round_blocks(blocks: Any) -> Any:
+        scales = jnp.abs(blocks).max(axis + 1, keepdims=True) / 127
+        codes = jnp.rint(blocks * jnp.where(scales == 0, 0, 1 / scales)).astype(jnp.int8)
+        return codes.astype(jnp.float32) * scales
+
+    round_blocks.defjvps(lambda tangent, *_: tangent)
+    if not jnp.issubdtype(jnp.result_type(x), jnp.floating):
+        raise TypeError(f"the activations must be floats, not {jnp.result_type(x)}")
+    x = jnp.asarray(x, jnp.float32)
+    axis = normalize_axis_index(axis, x.ndim)
+    if block < 0 or (block and x.shape[axis] % block):
+        raise ValueError(
+            f"a block of {block} does not divide axis {axis} of {x.shape}; 0 is the whole axis"
+        )
+    if x.size == 0:
+        return x
+    block = block or x.shape[axis]
+    shape = (*x.shape[:axis], x.shape[axis] // block, block, *x.shape[axis + 1 :])
+    return round_blocks(x.reshape(shape)).reshape(x.shape)

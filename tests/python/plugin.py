@@ -336,6 +336,15 @@ class Package(Case):
             with self.assertRaisesRegex(weft.Error, "not-a-name"):
                 weft.export(jnp.sin, 1.0, path=Path(folder, "not-a-name"))
 
+    def test_activations_are_rounded_to_a_127th_of_their_block(self):
+        x = np.float32([[127, 2.25, -508, 7], [0, 0, 254, -63.5]])
+        wanted = np.float32([[127, 2, -508, 8], [0, 0, 254, -64]])
+        assert_array_equal(weft.quantize_activations(x, block=2), wanted)
+        gradient = jax.grad(lambda x: jnp.sum(weft.quantize_activations(x, 0, 2) ** 2))
+        assert_array_equal(jax.jit(gradient)(x.T), 2 * wanted.T)
+        with self.assertRaisesRegex(ValueError, "a block of 32 does not divide axis 1"):
+            weft.quantize_activations(x)
+
     def test_a_profile_names_python_lines(self):
         line = sys._getframe().f_lineno + 1
         profile = weft.profile(lambda x: x @ x.T, normal(64, 32), seconds=0.01)
