@@ -63,6 +63,10 @@ bool codegen_has_constants(const ir_module *module);
 ir_module *codegen_set_aside(const ir_module *module, const codegen_target *target,
                              kept_recipes *recipes);
 
+/* Adds the target's matrix unit, where the module has products that might use it. This changes the
+ * target's hash. */
+void codegen_extend_target(codegen_target *target, const ir_module *module);
+
 /* Compiles a simplified module that is unsharded or partitioned. The program lives in `memory` and
  * refers to nothing in the module's arena, which holds the temporaries. Raises on failure. */
 program *codegen_compile(arena *memory, const ir_module *module, const codegen_options *options);

@@ -20,12 +20,23 @@ static bool takes(const matrix_instruction *row, wf_dtype dtype) {
     return dtype == WF_I8 || (dtype == WF_U8 && (row->mixes_signs || dtype_size(row->in) > 1));
 }
 
-const matrix_instruction *target_narrow_instruction(const codegen_target *target, wf_dtype left,
-                                                    wf_dtype right, wf_dtype out) {
+static const matrix_instruction *find_narrow(const codegen_target *target, wf_dtype left,
+                                             wf_dtype right, wf_dtype out, int least_rows) {
     for (const matrix_instruction *row = target->matrix_instructions; row->m; row++)
-        if (row->packing > 1 && row->out == out && takes(row, left) && takes(row, right))
+        if (row->m >= least_rows && row->packing > 1 && row->out == out && takes(row, left) &&
+            takes(row, right))
             return row;
     return NULL;
+}
+
+const matrix_instruction *target_narrow_instruction(const codegen_target *target, wf_dtype left,
+                                                    wf_dtype right, wf_dtype out) {
+    return find_narrow(target, left, right, out, 1);
+}
+
+const matrix_instruction *target_unit_instruction(const codegen_target *target, wf_dtype left,
+                                                  wf_dtype right, wf_dtype out) {
+    return find_narrow(target, left, right, out, 2);
 }
 
 void target_add_matrix_instruction(codegen_target *target, matrix_instruction instruction) {

@@ -41,8 +41,11 @@ typedef struct {
     int m, n, k;
     int packing; /* how many neighbours along k share the room of one sum in a register */
     int kept_mantissa_bits; /* to which it cuts its factors, as tf32 does to 10; 0 if it does not */
-    int mixes_signs;        /* 1 if the first factor is unsigned, and only the second is `in` */
+    int mixes_signs;        /* 1 if the first factor is unsigned and only the second is `in`; or
+                               EITHER_SIGN */
 } matrix_instruction;
+
+enum { EITHER_SIGN = 2 }; /* for each factor */
 
 enum { MOST_MATRIX_INSTRUCTIONS = 12 };
 
@@ -50,7 +53,7 @@ typedef struct kernel_op kernel_op;             /* in kernel_op.h */
 typedef struct target_schedule target_schedule; /* in schedule.h */
 typedef struct llvm_isa llvm_isa;               /* in llvm/isa.h */
 
-typedef struct {
+typedef struct codegen_target {
     /* Plain data with no padding, which target_hash covers. */
     program_isa isa;       /* the architecture's own feature bits, which a program keeps */
     char name[16];         /* LLVM's, of the least processor that runs the code */
@@ -68,6 +71,9 @@ typedef struct {
     const kernel_op *const *kernel_ops; /* up to a NULL */
     const llvm_isa *llvm;
     const char *assembly_ending; /* of a file's name */
+    /* NULL, or adds the instructions of a CPU's matrix unit, if the system allows its use. Asking
+     * changes the whole process, so it is left until a program has products that could gain. */
+    void (*add_matrix_unit)(struct codegen_target *target);
 } codegen_target;
 
 static inline bool target_has(const codegen_target *target, target_capability capability) {
@@ -81,6 +87,9 @@ const matrix_instruction *target_matrix_instruction(const codegen_target *target
  * take; or NULL. */
 const matrix_instruction *target_narrow_instruction(const codegen_target *target, wf_dtype left,
                                                     wf_dtype right, wf_dtype out);
+/* The same among those of several rows. */
+const matrix_instruction *target_unit_instruction(const codegen_target *target, wf_dtype left,
+                                                  wf_dtype right, wf_dtype out);
 void target_add_matrix_instruction(codegen_target *target, matrix_instruction instruction);
 
 /* Of all in the target that can change generated code, for cache keys. */

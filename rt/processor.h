@@ -6,10 +6,17 @@
 #include "program/isa.h"
 #include "weft/base.h"
 
+#include <stdbool.h>
+
 /* What this processor has and the operating system lets a program use. */
 program_isa processor_isa(void);
 
-/* Fails with the names of the features that this processor lacks. */
+/* Whether code with those features can run. It asks the operating system for any that a process
+ * must ask for. */
+bool processor_allows(program_isa needed);
+
+/* The same, failing with the names of the features that this processor lacks, or with the refusal.
+ */
 wf_status processor_check(program_isa needed);
 
 /* The maker's name for it. */

@@ -43,7 +43,7 @@ static void choose_factors(ir_builder *b, ir_value *factors[2], wf_dtype result,
     /* Tensor cores round their sums otherwise than multiply-adds do. */
     const matrix_instruction *instruction = target_narrow_instruction(
         target, narrow[0]->type.dtype, narrow[1]->type.dtype, accumulator_dtype(given, result));
-    bool narrows = instruction && instruction->m == 1;
+    bool narrows = instruction && target_has(target, HAS_SIMD);
     for (int i = 0; i < 2; i++) factors[i] = narrows ? narrow[i] : ir_convert(b, factors[i], dtype);
 }
 

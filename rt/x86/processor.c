@@ -6,10 +6,13 @@
 #include "support/integer.h"
 
 #include <cpuid.h>
+#include <errno.h>
 #include <immintrin.h>
-#include <stdbool.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum { EAX, EBX, ECX, EDX, REGISTER_COUNT };
 
@@ -75,6 +78,30 @@ program_isa processor_isa(void) {
     return (program_isa){ARCHITECTURE_X86_64, features_here};
 }
 
+/* Linux kills a process that uses AMX's registers without asking. The permission is for all its
+ * threads, passes to forks, and is never withdrawn. Gives 0, or else errno. */
+static int ask_for_tiles(uint64_t needed) {
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 }; /* ARCH_REQ_XCOMP_PERM, and XCR0's bit */
+    static atomic_bool is_granted;
+    if (!(needed & X86_AMX_TILE) || is_granted) return 0;
+    if (syscall(SYS_arch_prctl, (long)REQUEST_PERMISSION, (long)TILE_DATA)) return errno;
+    is_granted = true;
+    return 0;
+}
+
+bool processor_allows(program_isa needed) {
+    return needed.architecture == ARCHITECTURE_X86_64 && !(needed.features & ~features_here) &&
+           !ask_for_tiles(needed.features);
+}
+
+static wf_status refuse_tiles(int code) {
+    const char *cause =
+        code == ENOSPC ? "a thread's sigaltstack is too small for its registers" : strerror(code);
+    return error_set(WF_ERROR_DEVICE,
+                     "the program needs AMX, which Linux refused: %s; choose another cpu_target",
+                     cause);
+}
+
 static wf_status refuse_features(uint64_t lacking) {
     char names[ERROR_MESSAGE_BYTES / 2] = "";
     size_t used = 0;
@@ -90,7 +117,9 @@ wf_status processor_check(program_isa needed) {
     if (needed.architecture != ARCHITECTURE_X86_64)
         return error_set(WF_ERROR_DEVICE, "the program is not for x86-64, as this processor is");
     uint64_t lacking = needed.features & ~features_here;
-    return lacking ? refuse_features(lacking) : WF_OK;
+    if (lacking) return refuse_features(lacking);
+    int refusal = ask_for_tiles(needed.features);
+    return refusal ? refuse_tiles(refusal) : WF_OK;
 }
 
 void processor_describe(char *description, size_t size) {

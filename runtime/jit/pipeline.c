@@ -14,6 +14,10 @@ static void keep_input(pipeline *line) {
     dump_module(line, PHASE_INPUT, NULL);
 }
 
+static void extend_target(pipeline *line) {
+    codegen_extend_target(&line->options.target, line->module);
+}
+
 static void look_on_disk(pipeline *line) {
     if (!line->uses_disk || line->on_disk) return;
     line->on_disk = NEW(line->memory, disk_entry);
@@ -71,10 +75,15 @@ static const struct {
     void (*run)(pipeline *line);
     pipeline_phase first_needed_for;
 } passes[] = {
-    {keep_input, PHASE_INPUT},    {look_on_disk_if_plain, PHASE_INPUT},
-    {simplify, PHASE_SIMPLIFIED}, {propagate_shardings, PHASE_PROPAGATED},
-    {partition, PHASE_SPMD},      {set_constants_aside, PHASE_FUSED},
-    {look_on_disk, PHASE_FUSED},  {generate_code, PHASE_FUSED},
+    {keep_input, PHASE_INPUT},
+    {extend_target, PHASE_INPUT},
+    {look_on_disk_if_plain, PHASE_INPUT},
+    {simplify, PHASE_SIMPLIFIED},
+    {propagate_shardings, PHASE_PROPAGATED},
+    {partition, PHASE_SPMD},
+    {set_constants_aside, PHASE_FUSED},
+    {look_on_disk, PHASE_FUSED},
+    {generate_code, PHASE_FUSED},
 };
 
 void pipeline_run(pipeline *line, pipeline_phase last) {

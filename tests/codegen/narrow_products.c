@@ -1,7 +1,11 @@
 /* Products of narrow factors: weights that are unpacked, and instructions that take words. */
 #include "tests/codegen/built.h"
 
+#include "codegen/codegen.h"
+#include "codegen/cpu/x86/amx.h"
+#include "program/x86/features.h"
 #include "support/integer.h"
+#include "tests/codegen/amx_model.h"
 #include "tests/codegen/each_cpu.h"
 
 #include <string.h>
@@ -152,10 +156,9 @@ TEST_ON_EACH_CPU(narrow_products, words_of_neighbours_are_multiplied_exactly) {
     };
     bool is_native = !strcmp(target, "native");
     for (int i = 0; i < COUNT_OF(products); i++) {
-        built program = {build_product, &products[i], target, "kernels", "matrix_multiply"};
-        if (!is_native)
-            program.change = i % 2 ? list_every_instruction : list_them_for_a_small_cache;
-        assert_built_right(program);
+        built test = {build_product, &products[i], target, "kernels", "matrix_multiply"};
+        if (!is_native) test.change = i % 2 ? list_every_instruction : list_them_for_a_small_cache;
+        assert_built_right(test);
     }
     assert_built_right((built){build_product, &products[0], target, "kernels", "matrix_multiply"});
 }
@@ -255,11 +258,16 @@ Test(narrow_products, large_weights_stay_narrow_in_a_loop) {
                                stream_small_ones, .absent = "multiply over"});
 }
 
-/* A window's row is nine elements, which do not fill their last word. */
+typedef struct {
+    wf_dtype dtype;
+    int64_t channels;
+} convolution;
+
 static ir_value *build_convolution(ir_builder *b, const void *user) {
-    wf_dtype dtype = *(const wf_dtype *)user;
-    ir_value *x = ir_parameter(b, ir_tensor(dtype, IR_INTS(1, 9, 8, 3)));
-    ir_value *w = ir_parameter(b, ir_tensor(dtype, IR_INTS(3, 3, 3, 32)));
+    const convolution *given = user;
+    wf_dtype dtype = given->dtype;
+    ir_value *x = ir_parameter(b, ir_tensor(dtype, IR_INTS(1, 9, 8, given->channels)));
+    ir_value *w = ir_parameter(b, ir_tensor(dtype, IR_INTS(3, 3, given->channels, 32)));
     ir_ints ones = IR_INTS(1, 1);
     ir_ints attrs[CONVOLUTION_ATTRS] = {[CONVOLUTION_INPUT_DIMS] = IR_INTS(0, 3, 1, 2),
                                         [CONVOLUTION_KERNEL_DIMS] = IR_INTS(3, 2, 0, 1),
@@ -277,9 +285,91 @@ static ir_value *build_convolution(ir_builder *b, const void *user) {
     return ir_build(b, &request)->results.at[0];
 }
 
+/* A window's row is nine elements, which do not fill their last word. */
 TEST_ON_EACH_LEVEL(narrow_products, a_convolution_takes_words_from_its_windows) {
-    assert_built_right((built){build_convolution, &(wf_dtype){WF_I8}, target, "kernels",
+    assert_built_right((built){build_convolution, &(convolution){WF_I8, 3}, target, "kernels",
                                "matrix_multiply", list_them_for_a_small_cache});
-    assert_built_right((built){build_convolution, &(wf_dtype){WF_BF16}, target, "kernels",
+    assert_built_right((built){build_convolution, &(convolution){WF_BF16, 3}, target, "kernels",
                                "matrix_multiply", list_every_instruction});
+}
+
+static void offer_modelled_amx(codegen_target *target) {
+    target->add_matrix_unit = add_modelled_amx;
+}
+
+static void offer_it_with_a_small_cache(codegen_target *target) {
+    offer_modelled_amx(target);
+    target->costs.tile.whole_panel_bytes = target->costs.tile.chunk_bytes = 2560;
+}
+
+static const product unit_products[] = {
+    {WF_I8, WF_I8, WF_I32, 1, 45, 63, 131},    {WF_U8, WF_U8, WF_I32, 2, 32, 32, 192, true},
+    {WF_I8, WF_U8, WF_I32, 1, 16, 80, 128},    {WF_U8, WF_I8, WF_I32, 1, 64, 16, 250, true},
+    {WF_BF16, WF_BF16, WF_F32, 1, 33, 31, 96}, {WF_BF16, WF_BF16, WF_F32, 2, 30, 48, 101, true},
+};
+
+static void assert_right_in_modelled_amx(program_builder *build, const void *user,
+                                         bool is_chunked) {
+    assert_built_right((built){build, user, "x86-64-v3", "fused", "of the matrix unit",
+                               is_chunked ? offer_it_with_a_small_cache : offer_modelled_amx});
+    cr_assert_gt(modelled_multiplications(), 0);
+}
+
+Test(narrow_products, a_model_of_amx_multiplies_exactly) {
+    skip_unless_it_runs_here("x86-64-v3");
+    for (int i = 0; i < COUNT_OF(unit_products); i++)
+        assert_right_in_modelled_amx(build_product, &unit_products[i], i % 2);
+    assert_right_in_modelled_amx(build_quantised_layer, &(quantised_layer){NULL, 31, 30, 5, true},
+                                 false);
+    assert_right_in_modelled_amx(build_convolution, &(convolution){WF_BF16, 32}, true);
+}
+
+Test(narrow_products, amx_multiplies_exactly) {
+    codegen_target target;
+    cr_assert_eq(target_for_cpu("native", &target), WF_OK);
+    if (!target.add_matrix_unit) cr_skip_test("this processor has no AMX");
+    for (int i = 0; i < COUNT_OF(unit_products); i++)
+        assert_built_right((built){build_product, &unit_products[i], "native"});
+}
+
+static int times_asked;
+
+static void refuse(codegen_target *target) {
+    (void)target;
+    times_asked++;
+}
+
+static void offer_and_refuse(codegen_target *target) {
+    target->add_matrix_unit = refuse;
+}
+
+Test(narrow_products, amx_is_asked_for_by_narrow_products_alone_which_go_on_without_it) {
+    const product wide = {WF_F32, WF_F32, WF_F32, 1, 16, 16, 64};
+    assert_built_right((built){build_product, &wide, "x86-64", .change = offer_and_refuse});
+    cr_assert_eq(times_asked, 0);
+    assert_built_right(
+        (built){build_product, &unit_products[2], "x86-64", .change = offer_and_refuse});
+    cr_assert_eq(times_asked, 1);
+}
+
+static void keep_dump(void *kept, codegen_dump stage, const char *dump) {
+    (void)stage;
+    text_format(kept, "%s", dump);
+}
+
+Test(narrow_products, amx_is_assembled_and_recorded_in_the_program) {
+    static const char *const wanted[] = {"ldtilecfg", "tilezero",   "tileloadd",
+                                         "tdpbssd",   "tilestored", "tilerelease"};
+    arena *memory = arena_create();
+    ir_builder b = ir_begin_module(memory);
+    const ir_module *module = ir_end_module(&b, IR_VALUES(build_product(&b, unit_products)));
+    text assembly = {.memory = memory};
+    codegen_options options = {.dumps = DUMP_ASSEMBLY, .dump = keep_dump, .user = &assembly};
+    cr_assert_eq(target_for_cpu("x86-64-v4", &options.target), WF_OK);
+    options.target.add_matrix_unit = x86_add_amx;
+    codegen_extend_target(&options.target, module);
+    cr_assert(codegen_compile(memory, module, &options)->isa.features & X86_AMX_TILE);
+    for (int i = 0; i < COUNT_OF(wanted); i++)
+        cr_assert_not_null(strstr(text_string(&assembly), wanted[i]), "no %s", wanted[i]);
+    arena_release(memory);
 }

@@ -126,7 +126,7 @@ static double copying_cycles(const tiling *t, const tile_costs *costs) {
     double each = unpacking_cycles(t, side, costs);
     if (each == 0 && !takes_words(t)) return 0;
     double vectors =
-        (double)side->free * (double)side->depth / t->instruction->n / t->instruction->k;
+        (double)side->free * (double)side->depth / t->instruction->n / t->instruction->packing;
     return vectors * (each + costs->copy_vector_cycles);
 }
 
@@ -134,7 +134,7 @@ static double copying_cycles(const tiling *t, const tile_costs *costs) {
 static double tiling_cycles(const tiling *t, const tile_costs *costs, int64_t lanes) {
     const contraction_operand *v = t->vector;
     double vectors = (double)ceil_divide(t->width, lanes);
-    double steps = (double)ceil_divide(v->depth, t->instruction->k) * computed_share(t);
+    double steps = (double)ceil_divide(v->depth, t->instruction->packing) * computed_share(t);
     double one_tile = steps * step_cycles(t, costs, vectors) +
                       costs->sum_cycles * (double)t->rows * vectors + costs->tile_cycles;
     double tiles =
@@ -167,11 +167,11 @@ static tiling best_of_width(const contraction_operand *broadcast, const contract
                             const codegen_target *target) {
     enum { MOST_VECTORS = 8, MOST_ROWS = 12, MOST_ROW_POINTERS = 8, CROWDING_STRIDE = 256 };
     int64_t lanes = instruction->n;
-    while (instruction->k == 1 && lanes / 2 >= vector->free) lanes /= 2;
+    while (instruction->packing == 1 && lanes / 2 >= vector->free) lanes /= 2;
     /* Rows a power of two apart share a set of the L1 cache. */
     bool has_even_rows = broadcast->free_run == broadcast->free &&
                          broadcast->free_stride % CROWDING_STRIDE && !broadcast->is_padded;
-    bool are_rows_copied = instruction->k > 1 || unpacks_along_depth(broadcast);
+    bool are_rows_copied = instruction->packing > 1 || unpacks_along_depth(broadcast);
     tiling best = {.cycles = INFINITY};
     for (int64_t vectors = 1; vectors <= min_i64(MOST_VECTORS, ceil_divide(vector->free, lanes));
          vectors++)
@@ -201,6 +201,37 @@ static tiling best_tiling(const contraction_operand *broadcast, const contractio
         width = best_of_width(&many, vector, instruction, 0, target).width;
     }
     return best_of_width(broadcast, vector, instruction, width, target);
+}
+
+/* Its depth is padded to whole instructions, which would break up the windows of a convolution. */
+static bool suits_unit(const contraction_operand *broadcast, const contraction_operand *vector,
+                       const matrix_instruction *instruction) {
+    bool is_in_runs = lies_along_depth(broadcast) && broadcast->depth_run != broadcast->depth;
+    if (is_in_runs && broadcast->depth_run % instruction->k) return false;
+    return broadcast->free >= instruction->m && vector->free >= instruction->n &&
+           broadcast->depth >= instruction->k;
+}
+
+static tiling unit_tiling(const contraction_operand *broadcast, const contraction_operand *vector,
+                          const matrix_instruction *instruction, const tile_costs *costs) {
+    enum { WAITING_CYCLES = 300 }; /* for the last product and store, by Intel's manual */
+    if (!instruction || !suits_unit(broadcast, vector, instruction))
+        return (tiling){.cycles = INFINITY};
+    int64_t vectors = min_i64(UNIT_SIDE, ceil_divide(vector->free, instruction->n));
+    int64_t squares = min_i64(UNIT_SIDE, ceil_divide(broadcast->free, instruction->m));
+    tiling t = {broadcast, vector, instruction, squares * instruction->m, vectors * instruction->n};
+    t.packs = true;
+    double one_tile =
+        unit_cycles(instruction, t.rows, t.width, vector->depth) * computed_share(&t) +
+        costs->sum_cycles * (double)(t.rows * vectors) + WAITING_CYCLES;
+    double tiles =
+        (double)ceil_divide(broadcast->free, t.rows) * (double)ceil_divide(vector->free, t.width);
+    t.cycles =
+        tiles * one_tile + packing_cycles(&t, costs, instruction->n) + copying_cycles(&t, costs);
+    if (broadcast->free_stride == 1)
+        t.cycles +=
+            (double)vector->depth * (double)broadcast->free / costs->column_elements_a_cycle;
+    return t;
 }
 
 static double dots_cycles(const tiling *t, const tile_costs *costs) {
@@ -291,11 +322,15 @@ static tiling best_in_order(const contraction_operand *first, const contraction_
         target_narrow_instruction(target, dtype, second->value->type.dtype, wide);
     if (first->scales) {
         const matrix_instruction *halves = target_narrow_instruction(target, WF_U8, WF_I8, WF_I16);
-        return best_tiling(first, second, halves && fits_halves(first, second) ? halves : narrow,
+        best = best_tiling(first, second, halves && fits_halves(first, second) ? halves : narrow,
                            target);
+        if (scales_blocks(&best)) return best;
+    } else if (narrow && !is_of_unit(narrow) && first->depth >= SHORTEST_READ_RUN) {
+        best = quicker(best, best_tiling(first, second, narrow, target));
     }
-    if (!narrow || first->depth < SHORTEST_READ_RUN) return best;
-    return quicker(best, best_tiling(first, second, narrow, target));
+    const matrix_instruction *unit =
+        target_unit_instruction(target, dtype, second->value->type.dtype, wide);
+    return quicker(best, unit_tiling(first, second, unit, &target->costs.tile));
 }
 
 tiling choose_tiling(const contraction_operand sides[2], const codegen_target *target,

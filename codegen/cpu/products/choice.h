@@ -3,6 +3,7 @@
 #define WEFT_CODEGEN_CPU_PRODUCTS_CHOICE_H
 
 #include "codegen/cpu/products/tiling.h"
+#include "codegen/cpu/products/unit.h"
 
 typedef struct {
     const contraction_operand *broadcast, *vector;
@@ -18,7 +19,7 @@ typedef struct {
 } tiling;
 
 static inline bool takes_words(const tiling *t) {
-    return t->instruction->k > 1;
+    return t->instruction->packing > 1;
 }
 
 static inline bool unpacks_along_depth(const contraction_operand *side) {

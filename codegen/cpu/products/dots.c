@@ -7,6 +7,7 @@
 
 #include "codegen/cpu/products/unpack.h"
 #include "codegen/element/point.h"
+#include "program/program.h"
 #include "support/integer.h"
 
 typedef struct {
@@ -105,18 +106,41 @@ static bool multiply_and_scale(dots *d, affine start, int64_t column) {
     return true;
 }
 
+static void fetch_run(dots *d, const ir_value *array, affine start, int64_t elements) {
+    wf_dtype dtype = array->type.dtype;
+    k_value *offset = affine_emit(&d->e->space, start, WF_I64);
+    for (int64_t at = 0; at < elements; at += PROGRAM_ALIGNMENT / dtype_size(dtype))
+        k_prefetch(2, dtype, evaluator_buffer(d->e, array), k_add(offset, k_index(d->k, at)));
+}
+
+/* One step's share of what a later tile will read. */
+static void fetch_later_columns(dots *d, affine step, int64_t steps) {
+    index_space *space = &d->e->space;
+    int first_access = d->e->accesses.count;
+    column_vector(d, 0, affine_scale(space, step, d->period, 0));
+    row_streams streams = find_row_streams(d->e, first_access, tile_column(d, 0), step);
+    EACH (i, streams) {
+        row_stream s = streams.at[i];
+        int64_t near = d->k->target->costs.nest.fetch_ahead_bytes / dtype_size(s.array->type.dtype);
+        s.start.constant += max_i64(2 * d->columns, ceil_divide(near, s.row_stride)) * s.row_stride;
+        /* Columns with no gaps between them are fetched as one stream, in the order of memory. */
+        if (s.row_stride == s.stride * steps) {
+            s.start = affine_add_scaled(space, s.start, step, (d->columns - 1) * s.stride);
+            fetch_run(d, s.array, s.start, d->columns * s.stride);
+            continue;
+        }
+        for (int64_t c = 0; c < d->columns; c++, s.start.constant += s.row_stride)
+            fetch_run(d, s.array, s.start, s.stride);
+    }
+}
+
 static void multiply_depth(dots *d) {
     index_space *space = &d->e->space;
     int64_t steps = d->depth / d->period;
     affine step = affine_of(space, k_for(k_index(d->k, 0), k_index(d->k, steps), 1),
                             (interval){0, steps - 1});
-    if (ir_bytes(d->rhs->type) > d->k->target->costs.tile.fetched_array_bytes) {
-        int first_access = d->e->accesses.count;
-        column_vector(d, 0, affine_scale(space, step, d->period, 0));
-        affine first = tile_column(d, 0);
-        fetch_later_rows(d->e, first_access,
-                         (row_walk){first, step, d->columns, steps, 2 * d->columns});
-    }
+    if (ir_bytes(d->rhs->type) > d->k->target->costs.tile.fetched_array_bytes)
+        fetch_later_columns(d, step, steps);
     /* Registers hold either the rows' whole period, or what each column's unpacking keeps. */
     bool holds_rows = d->rows * d->period / d->lanes <= d->k->target->vector_registers / 4;
     int64_t together = holds_rows ? 1 : d->columns;

@@ -19,6 +19,7 @@ static ir_value *build_contract(ir_builder *b, const tiling *t, ir_value **opera
     while (count < MOST_CONTRACT_OPERANDS && operands[count]) count++;
     items[TILING_INSTRUCTION] = t->instruction - target->matrix_instructions;
     items[TILING_ROWS] = t->rows;
+    items[TILING_IN_UNIT] = is_of_unit(t->instruction);
     ir_ints shape = IR_INTS(t->vector->batch, t->broadcast->free, t->vector->free);
     return build_lowered(b, IR_CONTRACT, (ir_values){count, operands},
                          &(ir_ints){TILING_ITEMS, items},
@@ -64,7 +65,7 @@ static ir_value *broadcast_side(ir_builder *b, const tiling *t, int64_t *items) 
     bool stays = widens || is_usable;
     int64_t run = stays ? side->depth_run : side->depth;
     if (widens || takes_words(t)) {
-        int64_t lanes = (int64_t)t->instruction->n * t->instruction->k;
+        int64_t lanes = (int64_t)t->instruction->n * t->instruction->packing;
         while (lanes > run) lanes /= 2;
         items[TILING_READ_LANES] = items[TILING_PERIOD] = lanes;
     }
@@ -107,7 +108,7 @@ static ir_value *vector_side(ir_builder *b, const tiling *t, int64_t run) {
     ir_value *x = side->value;
     if (is_scattered(t)) x = build_store(b, x);
     x = as_matrices(b, side, x, t->broadcast);
-    if (takes_words(t)) x = as_words(b, x, run, t->instruction->k);
+    if (takes_words(t)) x = as_words(b, x, run, t->instruction->packing);
     /* A transposition is quick only where it reads plain vectors. */
     bool is_rearranged =
         takes_words(t) || unpacks_along_depth(side) ||
@@ -121,7 +122,7 @@ static ir_value *vector_side(ir_builder *b, const tiling *t, int64_t run) {
 static int64_t row_bias(const tiling *t) {
     wf_dtype dtype = t->vector->value->type.dtype;
     if (t->instruction->out == WF_I16) return -range_of_integer(t->broadcast->value).low;
-    if (!t->instruction->mixes_signs || dtype != t->broadcast->value->type.dtype) return 0;
+    if (t->instruction->mixes_signs != 1 || dtype != t->broadcast->value->type.dtype) return 0;
     return dtype == WF_I8 ? -INT8_MIN : INT8_MIN;
 }
 
@@ -179,6 +180,18 @@ static ir_value *build_tiles(ir_builder *b, const tiling *t, const codegen_targe
     return build_contract(b, t, operands, items, target);
 }
 
+/* With zeros up to a whole number of instructions. */
+static contraction_operand with_padded_depth(ir_builder *b, const contraction_operand *side,
+                                             int64_t step, const codegen_target *target) {
+    ir_value *x = ir_reshape(b, side->value, IR_INTS(side->batch, side->free, side->depth));
+    x = ir_pad_along(b, x, ir_fill_int(b, (ir_type){.dtype = x->type.dtype}, 0), 2, 0,
+                     round_up(side->depth, step) - side->depth);
+    contraction_operand padded =
+        describe_operand(b, build_store(b, x), IR_INTS(0), IR_INTS(2), target);
+    padded.scales = side->scales;
+    return padded;
+}
+
 ir_value *cpu_tile(ir_builder *b, const contraction_operand sides[2], const codegen_target *target,
                    bool transposed_next, bool allows_tf32) {
     (void)allows_tf32;
@@ -186,6 +199,9 @@ ir_value *cpu_tile(ir_builder *b, const contraction_operand sides[2], const code
     contraction_operand factors[] = {*t.broadcast, *t.vector};
     for (int i = 0; i < 2 && !t.instruction->mixes_signs; i++)
         factors[i] = converted_operand(b, factors[i], t.instruction->in);
+    bool pads = is_of_unit(t.instruction) && t.vector->depth % t.instruction->k;
+    for (int i = 0; i < 2 && pads; i++)
+        factors[i] = with_padded_depth(b, &factors[i], t.instruction->k, target);
     t.broadcast = &factors[0];
     t.vector = &factors[1];
     ir_value *result = t.is_of_dots ? build_dots(b, &t, target) : build_tiles(b, &t, target);

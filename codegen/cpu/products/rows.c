@@ -2,7 +2,6 @@
  */
 #include "codegen/cpu/products/tile_writer.h"
 
-#include "codegen/cpu/products/unpack.h"
 #include "program/program.h"
 #include "support/integer.h"
 
@@ -56,7 +55,7 @@ static int64_t copied_margin(const contraction *c) {
     return PROGRAM_ALIGNMENT / dtype_size(c->result->type.dtype);
 }
 
-static int64_t copied_stride(const contraction *c) {
+int64_t copied_stride(const contraction *c) {
     int64_t steps = c->chunk ? c->chunk : depth_steps(c);
     int64_t words = steps * (c->outer_depth > 1 ? c->inner_depth : 1);
     return (ceil_divide(words, copied_margin(c)) + 1) * copied_margin(c);
@@ -69,11 +68,15 @@ static k_value *copied_run(contraction *c, affine outer) {
     return k_add(steps, k_index(c->k, copied_margin(c)));
 }
 
+k_value *copied_start(contraction *c) {
+    return k_advance(word_dtype(c), c->copied_rows, k_index(c->k, copied_margin(c)));
+}
+
 /* Opens a loop over the periods of the current depth, and gives where one starts, in elements. The
  * last is moved back to end with the run. */
 static affine open_periods(contraction *c, affine *step) {
     int64_t period = c->tiling[TILING_PERIOD], length = c->lhs->type.dims[3];
-    int64_t steps = ceil_divide(length, period), words = period / c->instruction->k;
+    int64_t steps = ceil_divide(length, period), words = period / c->instruction->packing;
     span range = whole(c, steps);
     bool is_chunked = c->chunk && c->outer_depth == 1;
     if (is_chunked) {
@@ -116,6 +119,59 @@ static void copy_scales(contraction *c, k_value *r, affine row) {
     k_end(c->k);
 }
 
+static bool is_known_outside(affine x, const k_block *outside) {
+    EACH (i, x)
+        if (x.at[i].atom->value->block->depth > outside->depth) return false;
+    return true;
+}
+
+static void keep_streams(contraction *c, row_streams streams, affine row, affine step,
+                         const k_block *outside) {
+    EACH (i, streams) {
+        row_stream s = streams.at[i];
+        s.start = affine_add_scaled(&c->e->space, s.start, row, -s.row_stride);
+        s.start = affine_add_scaled(&c->e->space, s.start, step, -s.stride);
+        bool is_large = ir_bytes(s.array->type) > c->k->target->costs.tile.near_panels_bytes;
+        if (is_large && c->outer_depth == 1 && is_known_outside(s.start, outside))
+            PUSH(c->k->memory, c->copied_from, s);
+    }
+}
+
+void fetch_next_copy(contraction *c, span rows) {
+    if (!c->copied_from.count) return;
+    kernel *k = c->k;
+    int64_t period_words = c->tiling[TILING_PERIOD] / c->instruction->packing;
+    k_value *first_row = k_add(c->first_row, k_index(k, c->rows)), *step = k_index(k, 0);
+    if (c->chunk) { /* a block of rows is taken through each chunk in turn */
+        k_value *is_last_tile = k_compare(IR_GE, first_row, c->block_rows.end);
+        k_value *is_last_chunk = k_compare(IR_EQ, c->depth.end, k_index(k, c->inner_depth));
+        k_value *depth = k_select(is_last_chunk, k_index(k, 0), c->depth.end);
+        step = k_div(k_select(is_last_tile, depth, c->depth.first), k_index(k, period_words));
+        first_row =
+            k_select(is_last_tile, k_select(is_last_chunk, c->block_rows.end, c->block_rows.first),
+                     first_row);
+    }
+    k_value *panel = k_sub(affine_emit(&c->e->space, c->panel, WF_I64), c->block_panels.first);
+    k_value *row = k_add(first_row, k_for_about(rows.first, rows.end, 1, 1));
+    int64_t steps = ceil_divide(c->chunk ? c->chunk : c->inner_depth, period_words);
+    EACH (i, c->copied_from) {
+        row_stream s = c->copied_from.at[i];
+        wf_dtype dtype = s.array->type.dtype;
+        int64_t line = PROGRAM_ALIGNMENT / dtype_size(dtype);
+        /* A row may start anywhere in a cache line. */
+        int64_t share =
+            ceil_divide(ceil_divide(steps * s.stride, line) + 1, c->group_panels) * line;
+        k_value *start = affine_emit(&c->e->space, s.start, WF_I64);
+        start = k_add(start, k_mul(step, k_index(k, s.stride)));
+        start = k_add(start, k_mul(panel, k_index(k, share)));
+        start = k_add(start, k_mul(row, k_index(k, s.row_stride)));
+        k_value *at = k_for(k_index(k, 0), k_index(k, share), line);
+        k_prefetch(2, dtype, evaluator_buffer(c->e, s.array), k_add(start, at));
+        k_end(k);
+    }
+    k_end(k);
+}
+
 void copy_tile_rows(contraction *c) {
     index_space *space = &c->e->space;
     wf_dtype word = word_dtype(c);
@@ -133,12 +189,12 @@ void copy_tile_rows(contraction *c) {
         outer = index_below(c, k_for_about(c->depth.first, c->depth.end, 1, runs), c->outer_depth);
     }
     k_value *run = k_add(k_mul(r, k_index(c->k, copied_stride(c))), copied_run(c, outer));
-    if (c->lhs->type.dims[3] % c->instruction->k) { /* the last word is not filled */
+    if (c->lhs->type.dims[3] % c->instruction->packing) { /* the last word is not filled */
         k_value *end = c->outer_depth > 1 ? k_index(c->k, c->inner_depth) : c->depth.end;
         k_value *offset = k_add(run, k_sub(end, k_index(c->k, 1)));
         k_store((k_address){c->copied_rows, offset, NULL, 1, 1}, k_bits(c->k, word, 0));
     }
-    run = k_mul(run, k_index(c->k, c->instruction->k));
+    run = k_mul(run, k_index(c->k, c->instruction->packing));
 
     affine step, start = open_periods(c, &step);
     for (int64_t at = 0; at < c->tiling[TILING_PERIOD]; at += lanes) {
@@ -146,7 +202,8 @@ void copy_tile_rows(contraction *c) {
         affine depth = affine_add_scaled(space, first, affine_lane(space, lanes), 1);
         int first_access = c->e->accesses.count;
         k_value *x = evaluate_unpacked(c->e, c->lhs, (affine[]){c->batch, row, outer, depth});
-        if (!at) fetch_later_rows(c->e, first_access, (row_walk){row, step, 1, 1, c->rows});
+        if (!at)
+            keep_streams(c, find_row_streams(c->e, first_access, row, step), row, step, outside);
         if (c->tiling[TILING_BIAS]) x = k_add(x, k_int(c->k, x->dtype, c->tiling[TILING_BIAS]));
         k_value *offset = k_add(run, affine_emit(space, first, WF_I64));
         k_store((k_address){c->copied_rows, offset, NULL, 1, lanes}, x);

@@ -3,6 +3,7 @@
 #define WEFT_CODEGEN_CPU_PRODUCTS_TILE_WRITER_H
 
 #include "codegen/cpu/products/tiling.h"
+#include "codegen/cpu/products/unpack.h"
 
 typedef struct {
     evaluator *e;
@@ -20,8 +21,9 @@ typedef struct {
     k_value *first_row;   /* of the tile */
     k_value *packed_rows; /* scratch, as [tile, depth, row]; NULL if rows are read where they lie */
     int packed_lanes;
-    k_value *copied_rows; /* scratch for one tile, as [row, depth]; or NULL */
-    k_value *row_scales;  /* likewise, as [row, block] */
+    k_value *copied_rows;    /* scratch for one tile, as [row, depth]; or NULL */
+    k_value *row_scales;     /* likewise, as [row, block] */
+    row_streams copied_from; /* each starts at the first row and the first period */
     bool streams_columns;
     bool fetches_panels; /* they were packed before the call, and come from memory */
     bool skips_rows;     /* of padding, so that m is only their bound */
@@ -48,7 +50,7 @@ static inline affine tile_row(contraction *c, int64_t row) {
 
 /* Steps of the depth whose sum is scaled together, or 0. */
 static inline int64_t block_steps(const contraction *c) {
-    return c->tiling[TILING_BLOCK] / c->instruction->k;
+    return c->tiling[TILING_BLOCK] / c->instruction->packing;
 }
 
 /* Of a lane of the sums, before any scaling. */
@@ -72,8 +74,21 @@ void fetch_from(contraction *c, memory_access access, affine lane, affine counte
 void pack_block_rows(contraction *c, int64_t rows);
 void copy_tile_rows(contraction *c);
 
+/* Fetches this panel's share of what the next copy will read, for those rows of its tile. */
+void fetch_next_copy(contraction *c, span rows);
+
+/* The words from one copied row to the next, and where the first row has the current depth. */
+int64_t copied_stride(const contraction *c);
+k_value *copied_start(contraction *c);
+
 /* Of a row of the tile, from wherever it is. */
 k_value *row_element(contraction *c, int row, affine outer, affine inner);
 k_value *row_scale(contraction *c, int row, affine block);
+
+/* A kernel for a matrix unit is opened and closed. Between those, this multiplies the copied rows
+ * by the panel over that part of the depth, and gives scratch with the sums as [row, column]. */
+void open_unit(contraction *c);
+k_value *multiply_in_unit(contraction *c, span depth);
+void close_unit(contraction *c);
 
 #endif

@@ -8,6 +8,7 @@
  * depth here counts words. */
 #include "codegen/cpu/products/tile_writer.h"
 
+#include "codegen/cpu/products/unit.h"
 #include "codegen/element/point.h"
 #include "codegen/fuse/analysis.h"
 #include "codegen/fuse/extents.h"
@@ -79,7 +80,7 @@ static void fetch_next_panel(contraction *c, affine depth) {
 
 static k_value *multiply_add(const contraction *c, k_value *x, k_value *columns, k_value *sums) {
     const matrix_instruction *instruction = c->instruction;
-    if (instruction->k == 1) return k_fma(x, columns, sums);
+    if (instruction->packing == 1) return k_fma(x, columns, sums);
     bool trades = instruction->mixes_signs && !is_signed(c->rhs);
     columns = k_bitcast(columns, sums->dtype);
     return k_pure(K_MATRIX_MULTIPLY, sums->dtype, trades ? columns : x, trades ? x : columns, sums,
@@ -121,11 +122,8 @@ static value_list arrays_to_fetch(const contraction *c) {
     return arrays;
 }
 
-/* Opens a loop that takes the depth in as many parts as the tile has rows, and fetches one row of
- * the arrays before each. Their lines then arrive while the multiply-adds run. */
-static span open_fetching_parts(contraction *c, value_list arrays, int64_t depth) {
-    int64_t part = ceil_divide(depth, c->rows);
-    k_value *r = k_for(k_index(c->k, 0), k_index(c->k, ceil_divide(depth, part)), 1);
+/* Row `r` of the tile, in the arrays of the maps. */
+static void fetch_arrays(contraction *c, value_list arrays, k_value *r) {
     affine corner = affine_add_scaled(
         &c->e->space, affine_scale(&c->e->space, c->batch, c->m * c->n, 0), c->panel, c->width);
     k_value *offset = k_add(affine_emit(&c->e->space, corner, WF_I64),
@@ -136,8 +134,17 @@ static span open_fetching_parts(contraction *c, value_list arrays, int64_t depth
             k_prefetch(2, dtype, evaluator_buffer(c->e, arrays.at[i]),
                        k_add(offset, k_index(c->k, at)));
     }
-    k_value *first = k_mul(r, k_index(c->k, part));
-    return (span){first, k_min(k_add(first, k_index(c->k, part)), k_index(c->k, depth))};
+}
+
+/* Opens a loop that takes the depth in as many parts as the tile has rows, and fetches one row of
+ * whatever is read next before each. Its lines then arrive while the multiply-adds run. */
+static span open_fetching_parts(contraction *c, value_list arrays, span depth, int64_t length) {
+    k_value *part = k_index(c->k, ceil_divide(length, c->rows));
+    k_value *r = k_for(k_index(c->k, 0), k_index(c->k, c->rows), 1);
+    fetch_arrays(c, arrays, r);
+    fetch_next_copy(c, (span){r, k_add(r, k_index(c->k, 1))});
+    k_value *first = k_add(depth.first, k_mul(r, part));
+    return (span){first, k_min(k_add(first, part), depth.end)};
 }
 
 /* The part of the current depth in which the tile has terms that count. */
@@ -186,6 +193,7 @@ static void multiply_blocks(contraction *c, k_value **sums) {
     bool sums_halves = c->instruction->out == WF_I16;
     k_note(c->k, "integer sums scaled a block at a time");
     if (sums_halves) k_note(c->k, "sums of 16 bits");
+    fetch_next_copy(c, whole(c, c->rows));
     affine block = open_scaled_blocks(c);
     k_value *integers[MOST_ACCUMULATORS];
     for (int i = 0; i < c->rows * c->vectors; i++)
@@ -209,13 +217,16 @@ static void multiply_blocks(contraction *c, k_value **sums) {
 static void multiply_depth(contraction *c, k_value **sums) {
     enum { SHALLOWEST_FETCHING = 24 };
     bool has_outer = c->outer_depth > 1;
-    value_list arrays = arrays_to_fetch(c);
-    bool fetches = arrays.count && !has_outer && !c->chunk &&
-                   c->inner_depth >= SHALLOWEST_FETCHING &&
-                   c->tiling[TILING_SKIPS] == SKIPS_NOTHING;
-    const k_block *outside = c->k->current;
-    span depth = fetches ? open_fetching_parts(c, arrays, c->inner_depth) : needed_depth(c);
     int64_t trips = c->chunk ? c->chunk : depth_steps(c);
+    value_list arrays = c->chunk ? (value_list){0} : arrays_to_fetch(c);
+    bool fetches = (arrays.count || c->copied_from.count) && !has_outer &&
+                   trips >= SHALLOWEST_FETCHING && c->tiling[TILING_SKIPS] == SKIPS_NOTHING;
+    const k_block *outside = c->k->current;
+    span depth = needed_depth(c);
+    if (fetches)
+        depth = open_fetching_parts(c, arrays, depth, trips);
+    else
+        fetch_next_copy(c, whole(c, c->rows));
     k_value *counter =
         k_for_about(depth.first, depth.end, 1, fetches ? ceil_divide(trips, c->rows) : trips);
     affine outer = index_below(c, counter, c->outer_depth);
@@ -278,12 +289,16 @@ static k_value *add_earlier_chunks(contraction *c, k_value *totals, k_value *row
     return sum;
 }
 
-/* One copy of the maps' code serves the whole tile. */
-static void finish_from_scratch(contraction *c, k_value **sums) {
-    wf_dtype dtype = c->result->type.dtype;
-    k_value *tile = k_scratch(c->k, c->rows * c->width * dtype_size(dtype));
+static k_value *in_scratch(contraction *c, k_value **sums) {
+    k_value *tile = k_scratch(c->k, c->rows * c->width * dtype_size(c->result->type.dtype));
     for (int64_t i = 0; i < c->rows * c->vectors; i++)
         k_store((k_address){tile, k_index(c->k, i * c->lanes), NULL, 1, c->lanes}, sums[i]);
+    return tile;
+}
+
+/* One copy of the maps' code serves the whole tile. */
+static void finish_from_scratch(contraction *c, k_value *tile) {
+    wf_dtype dtype = c->result->type.dtype;
     k_value *count = k_index(c->k, c->rows);
     if (c->has_short_tile) count = k_min(count, k_sub(c->block_rows.end, c->first_row));
     const k_block *outside = c->k->current;
@@ -311,6 +326,20 @@ static bool can_finish_from_registers(const contraction *c) {
     return !c->chunk && !is_ragged && s->cost <= 1 && s->outputs.count == 1;
 }
 
+static void emit_tile(contraction *c) {
+    if (is_of_unit(c->instruction)) {
+        fetch_next_copy(c, whole(c, c->rows));
+        finish_from_scratch(c, multiply_in_unit(c, needed_depth(c)));
+        return;
+    }
+    k_value *sums[MOST_ACCUMULATORS];
+    multiply_tile(c, sums);
+    if (can_finish_from_registers(c))
+        finish_from_registers(c, sums);
+    else
+        finish_from_scratch(c, in_scratch(c, sums));
+}
+
 /* The rows that are taken together through all the chunks of the depth, or packed together. */
 static int64_t rows_in_a_block(const contraction *c, bool packs) {
     if (packs) return min_i64(c->m, TILES_IN_A_PACKED_BLOCK * c->rows);
@@ -336,12 +365,7 @@ static void emit_tiles(contraction *c) {
             k_for_about(c->block_panels.first, c->block_panels.end, 1, c->group_panels);
         c->panel = index_below(c, panel, c->panels);
     }
-    k_value *sums[MOST_ACCUMULATORS];
-    multiply_tile(c, sums);
-    if (can_finish_from_registers(c))
-        finish_from_registers(c, sums);
-    else
-        finish_from_scratch(c, sums);
+    emit_tile(c);
     k_end_to(c->k, outside);
 }
 
@@ -360,7 +384,8 @@ static void choose_blocking(contraction *c) {
     if (deepest < depth) {
         c->chunk = ceil_divide(depth_steps(c), ceil_divide(depth, deepest));
         if (c->tiling[TILING_READ_LANES] && c->outer_depth == 1)
-            c->chunk = round_up(c->chunk, c->tiling[TILING_PERIOD] / c->instruction->k);
+            c->chunk = round_up(c->chunk, c->tiling[TILING_PERIOD] / c->instruction->packing);
+        if (c->outer_depth == 1) c->chunk = round_up(c->chunk, words_at_once(c->instruction));
         if (block_steps(c)) c->chunk = round_up(c->chunk, block_steps(c));
         depth = c->chunk * (c->outer_depth > 1 ? c->inner_depth : 1);
     }
@@ -372,7 +397,7 @@ static void choose_blocking(contraction *c) {
     if (c->streams_columns) depth = c->chunk = STREAMED_ROWS;
     c->group_panels = clamp_i64(costs->panel_group_bytes / (depth * line_bytes), 1, c->panels);
     c->fetches_panels = !c->rhs->node && c->panels > 1 && rows_are_panels(c->e->stage) &&
-                        !c->chunk && c->rhs->type.dims[0] == 1;
+                        !c->chunk && c->rhs->type.dims[0] == 1 && !is_of_unit(c->instruction);
     if (c->fetches_panels) c->group_panels = 1;
 }
 
@@ -459,7 +484,7 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
                      .m = s->domain.at[1],
                      .n = s->domain.at[2]};
     c.outer_depth = c.lhs->type.dims[2];
-    c.inner_depth = ceil_divide(c.lhs->type.dims[3], c.instruction->k);
+    c.inner_depth = ceil_divide(c.lhs->type.dims[3], c.instruction->packing);
     c.panels = c.rhs->type.dims[1];
     c.width = c.rhs->type.dims[3];
     c.rows = c.tiling[TILING_ROWS];
@@ -475,14 +500,19 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     int64_t rows = rows_are_panels(s) ? c.panels : c.m;
     int64_t slice = slice_rows(&c);
     c.block_rows = slice ? sliced_rows(&c, slice) : whole(&c, c.m);
+    if (is_of_unit(c.instruction)) open_unit(&c);
     span own = open_batches(e, rows, &c.batch);
     if (!rows_are_panels(s)) c.block_rows = own;
     c.block_panels = rows_are_panels(s) ? own : whole(&c, c.panels);
     if (skips_padding(s)) open_needed_rows(&c);
     emit_tiles(&c);
     k_end_to(c.k, outside);
+    if (is_of_unit(c.instruction)) close_unit(&c);
 
     stage_kernel made = cpu_finish(e, batches * rows, rows_are_panels(s) ? 1 : c.rows);
+    if (is_of_unit(c.instruction))
+        made.rows.cycles += (double)batches * unit_cycles(c.instruction, c.m, c.n,
+                                                          c.outer_depth * c.lhs->type.dims[3]);
     made.rows.slices = slice ? ceil_divide(c.m, slice) : 0;
     /* Bands are found for tiles that start at multiples of their height. */
     made.rows.is_granule_optional = c.m % c.rows != 0 && c.tiling[TILING_SKIPS] != SKIPS_BY_ROWS;
@@ -498,7 +528,7 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
 
 static demand wants(const ir_node *node, int position) {
     if (position == OPERAND_ROW_SCALES && tiling_of(node)[TILING_BLOCK]) return WANTED_UNROLLED;
-    if (position > 1) return WANTED_STORED;
+    if (position > 1 || (position && tiling_of(node)[TILING_IN_UNIT])) return WANTED_STORED;
     bool is_unpacked = tiling_of(node)[position ? TILING_UNPACKS_RIGHT : TILING_UNPACKS_LEFT];
     return is_unpacked ? WANTED_UNROLLED : contraction_wants(node, position);
 }
@@ -528,8 +558,10 @@ static void print_tiling(text *out, const ir_node *node) {
                     tiling[TILING_DOT_COLUMNS]);
         return;
     }
-    text_format(out, " in tiles of %" PRId64 "x%" PRId64 "%s", tiling[TILING_ROWS],
-                node->operands.at[1]->type.dims[3], tiling[TILING_BY_PANEL] ? " by panel" : "");
+    text_format(out, " in tiles of %" PRId64 "x%" PRId64 "%s%s", tiling[TILING_ROWS],
+                node->operands.at[1]->type.dims[3],
+                tiling[TILING_IN_UNIT] ? " of the matrix unit" : "",
+                tiling[TILING_BY_PANEL] ? " by panel" : "");
 }
 
 const kernel_op cpu_contraction = {

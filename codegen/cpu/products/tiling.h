@@ -22,6 +22,7 @@ enum {
     TILING_BLOCK, /* elements of the depth whose integer sum is scaled and added to floats; or 0 */
     TILING_BIAS,  /* added to each byte of the left side, to give it the other signedness */
     TILING_SKIPS, /* a skipped_terms */
+    TILING_IN_UNIT, /* whether the instruction is a matrix unit's */
     TILING_ITEMS,
 };
 

@@ -4,7 +4,6 @@
  * sixteen results. Those are computed as one vector, from which a permutation picks. */
 #include "codegen/cpu/products/unpack.h"
 
-#include "program/program.h"
 #include "support/integer.h"
 
 enum { CODE_BITS = 4, CODES = 1 << CODE_BITS };
@@ -143,32 +142,15 @@ static affine uniform_part(index_space *space, affine offset) {
     return uniform;
 }
 
-static void fetch_run(evaluator *e, const ir_value *array, affine start, int64_t elements) {
-    wf_dtype dtype = array->type.dtype;
-    k_value *offset = affine_emit(&e->space, start, WF_I64);
-    for (int64_t at = 0; at < elements; at += PROGRAM_ALIGNMENT / dtype_size(dtype))
-        k_prefetch(2, dtype, evaluator_buffer(e, array), k_add(offset, k_index(e->k, at)));
-}
-
-void fetch_later_rows(evaluator *e, int first_access, row_walk walk) {
-    const target_costs *costs = &e->k->target->costs;
+row_streams find_row_streams(evaluator *e, int first_access, affine row, affine step) {
+    row_streams found = {0};
     for (int i = first_access; i < e->accesses.count; i++) {
         memory_access access = e->accesses.at[i];
-        int64_t row_stride = affine_step(access.offset, walk.first_row);
-        int64_t stride = affine_step(access.offset, walk.step);
-        if (row_stride <= 0 || stride <= 0 || was_read_before(e, first_access, i) ||
-            e->fused->facts[stored_origin(access.value)->id].in_block)
-            continue;
-        int64_t near = costs->nest.fetch_ahead_bytes / dtype_size(access.value->type.dtype);
-        affine start = uniform_part(&e->space, access.offset);
-        start.constant += max_i64(walk.rows_ahead, ceil_divide(near, row_stride)) * row_stride;
-        /* Rows with no gaps between them are fetched as one stream, in the order of memory. */
-        if (row_stride == stride * walk.steps) {
-            start = affine_add_scaled(&e->space, start, walk.step, (walk.rows - 1) * stride);
-            fetch_run(e, access.value, start, walk.rows * stride);
-            continue;
-        }
-        for (int64_t r = 0; r < walk.rows; r++, start.constant += row_stride)
-            fetch_run(e, access.value, start, stride);
+        row_stream next = {access.value, uniform_part(&e->space, access.offset),
+                           affine_step(access.offset, row), affine_step(access.offset, step)};
+        if (next.row_stride > 0 && next.stride > 0 && !was_read_before(e, first_access, i) &&
+            !e->fused->facts[stored_origin(access.value)->id].in_block)
+            PUSH(e->k->memory, found, next);
     }
+    return found;
 }

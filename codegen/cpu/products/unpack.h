@@ -7,15 +7,17 @@
 /* The same bits as `evaluate` gives, by a table where that is quicker. */
 k_value *evaluate_unpacked(evaluator *e, const ir_value *value, const affine *index);
 
-/* A loop of `steps` steps that reads `rows` neighbouring rows side by side. */
+/* An array that a loop over rows, and one over steps inside it, read in order. */
 typedef struct {
-    affine first_row, step; /* each is one atom, or a constant */
-    int64_t rows, steps;
-    int64_t rows_ahead; /* the least distance at which to fetch */
-} row_walk;
+    const ir_value *array;
+    affine start;               /* where the first lane reads */
+    int64_t row_stride, stride; /* elements */
+} row_stream;
 
-/* Fetches from later rows, one step's share of the large arrays that the first row has read since
- * the evaluator's access `first_access`. */
-void fetch_later_rows(evaluator *e, int first_access, row_walk walk);
+typedef LIST(row_stream) row_streams;
+
+/* Those among the evaluator's accesses from `first_access` on that may have to come from memory.
+ * The row and the step are each one atom, or a constant. */
+row_streams find_row_streams(evaluator *e, int first_access, affine row, affine step);
 
 #endif

@@ -1,6 +1,7 @@
 /* What is special to x86 in LLVM IR. */
 #include "codegen/cpu/llvm.h"
 
+#include "codegen/cpu/x86/amx.h"
 #include "codegen/cpu/x86/word_products.h"
 #include "codegen/cpu/x86/x86.h"
 #include "program/x86/features.h"
@@ -73,6 +74,7 @@ static LLVMValueRef emit(emitter *e, const k_value *value) {
     case K_RSQRT_14: return emit_avx512(e, value, 0, value->lanes);
     case K_PERMUTE: return emit_permute(e, value);
     case K_MATRIX_MULTIPLY: return x86_emit_word_products(e, value);
+    case K_COMMAND: return x86_emit_amx(e, value);
     case K_FREE_REGISTERS: return emit_clobber(e);
     default: return cpu_emit_argument(e, value);
     }

@@ -2,6 +2,7 @@
 #include "codegen/cpu/x86/x86.h"
 
 #include "codegen/cpu/cpu.h"
+#include "codegen/cpu/x86/amx.h"
 #include "program/x86/features.h"
 #include "rt/processor.h"
 #include "support/integer.h"
@@ -84,6 +85,12 @@ static void describe(const level *chosen, codegen_target *target) {
     add_narrow_instructions(target);
 }
 
+static void add_amx_if_allowed(codegen_target *target) {
+    codegen_target extended = *target;
+    x86_add_amx(&extended);
+    if (processor_allows(extended.isa)) *target = extended;
+}
+
 static void describe_this_machine(codegen_target *target) {
     const level *best = levels;
     while (best->features & ~processor_isa().features) best++;
@@ -102,6 +109,8 @@ static void describe_this_machine(codegen_target *target) {
     here.tuned_for = name;
     describe(&here, target);
     LLVMDisposeMessage(name);
+    if (here.features & X86_AVX512F && processor_isa().features & X86_AMX_TILE)
+        target->add_matrix_unit = add_amx_if_allowed;
 }
 
 wf_status x86_target(const char *name, codegen_target *target) {
