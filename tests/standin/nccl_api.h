@@ -42,7 +42,7 @@ enum {
 #pragma GCC visibility push(default)
 
 const char *ncclGetErrorString(ncclResult_t result);
-ncclResult_t ncclGetVersion(int *version);
+ncclResult_t ncclGetVersion(int *found);
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id);
 ncclResult_t ncclCommInitRank(ncclComm_t *made, int size, ncclUniqueId id, int rank);
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *made, int size, ncclUniqueId id, int rank,
