@@ -86,7 +86,7 @@ static void print_help(FILE *out, const command *only) {
                 "  WEFT_CUDA_DEVICES, WEFT_CUDA_LIBRARIES, WEFT_CACHE, WEFT_CACHE_LIMIT,\n"
                 "  WEFT_MEMORY_LIMIT, WEFT_COLLECTIVE_TIMEOUT, WEFT_DUMP, WEFT_LOG, WEFT_LAPACK,\n"
                 "  WEFT_COORDINATOR, WEFT_PROCESSES, WEFT_PROCESS, WEFT_SECRET, WEFT_OVERLAP,\n"
-                "  WEFT_CHECK_BOUNDS, WEFT_CHECK_REPLICAS, WEFT_NAME\n\n"
+                "  WEFT_CHECK_BOUNDS, WEFT_CHECK_REPLICAS, WEFT_CUDA_PERSISTENT, WEFT_NAME\n\n"
                 "The exit status is 0, 1 for a failure, or 2 for wrong usage.\n");
 }
 

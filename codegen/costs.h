@@ -120,6 +120,16 @@ typedef struct {
     int64_t library_side_elements, library_multiply_adds; /* the least product for a library */
 } grid_costs;
 
+/* For choosing between launches and one persistent kernel. A cycle is a multiprocessor's. */
+typedef struct {
+    double launch_cycles;                   /* from one kernel of a graph to the next */
+    double barrier_cycles, far_load_cycles; /* a barrier and a shared load; a load from L2 */
+    double serial_instruction_cycles;       /* for a warp that has its scheduler to itself */
+    double instructions_a_cycle;            /* of single threads, in one multiprocessor */
+    double lone_bytes_a_cycle,
+        bytes_a_cycle; /* for one multiprocessor alone, and for each of all */
+} persistent_costs;
+
 typedef struct {
     lowering_costs lowering;
     instruction_costs instruction;
@@ -129,6 +139,7 @@ typedef struct {
     block_costs block;
     jacobi_costs jacobi;
     grid_costs grid;
+    persistent_costs persistent;
 } target_costs;
 
 #endif

@@ -27,6 +27,9 @@ struct target_schedule {
 
     /* Adds the launch's step and kernels to the program, with the help of plan/planner.h. */
     void (*plan_launch)(struct planner *p, const launch *l);
+
+    /* May change the steps with plan/edits.h, once all are planned. NULL to leave them. */
+    void (*revise_steps)(struct planner *p);
 };
 
 #endif

@@ -27,7 +27,6 @@ typedef enum {
     HAS_WORD_MASKS = 1 << 9,      /* masked accesses of elements of 4 and 8 bytes */
     HAS_MASK_REGISTERS = 1 << 10, /* masked accesses of any element, at no cost */
     /* How code is called. */
-    HAS_MANY_BUFFERS = 1 << 14,    /* a kernel may have over MOST_KERNEL_BUFFERS */
     HAS_ALIGNED_BUFFERS = 1 << 11, /* each starts at a multiple of vector_bytes */
     HAS_MANY_OBJECTS = 1 << 12,    /* a program's functions may be spread over several */
     HAS_BYTE_SHUFFLES = 1 << 13,   /* full shuffles of bytes too */

@@ -47,7 +47,7 @@ static void add_multiply_adds(codegen_target *target) {
 }
 
 void cpu_complete_target(codegen_target *target, int64_t l1_bytes, int64_t l2_bytes) {
-    target->capabilities |= HAS_SIMD | HAS_MANY_OBJECTS | HAS_MANY_BUFFERS;
+    target->capabilities |= HAS_SIMD | HAS_MANY_OBJECTS;
     target->costs = cpu_costs(l1_bytes, l2_bytes);
     add_multiply_adds(target);
     target->schedule = &schedule;

@@ -4,6 +4,7 @@
 
 #include "codegen/element/fields.h"
 #include "codegen/element/layout.h"
+#include "codegen/kernel/place.h"
 #include "codegen/math/elementwise.h"
 #include "ir/query.h"
 #include "support/integer.h"
@@ -246,6 +247,18 @@ static bool is_in_range(ir_type type, const affine *index) {
     return true;
 }
 
+/* Where its guard holds, an index is in range. */
+static const affine *narrowed(evaluator *e, ir_type type, const affine *index) {
+    affine *inside = COPY_ARRAY(e->k->memory, affine, index, type.rank);
+    for (int d = 0; d < type.rank; d++) {
+        interval range = affine_range(index[d]);
+        if (range.low >= 0 && range.high < type.dims[d]) continue;
+        k_value *any = k_place_here(e->k, (k_value){.op = K_UNKNOWN, .dtype = WF_I64, .lanes = 1});
+        inside[d] = affine_of(&e->space, any, (interval){0, type.dims[d] - 1});
+    }
+    return inside;
+}
+
 void evaluator_hold(evaluator *e, const ir_value *value, k_value *x) {
     PUSH(e->k->memory, e->held, (held_element){value, x});
 }
@@ -266,6 +279,7 @@ k_value *evaluate(evaluator *e, const ir_value *value, const affine *index, k_va
     bool is_own_result = value->node && value->node == e->stage->node;
     for (int i = e->held.count - 1; i >= 0; i--)
         if (e->held.at[i].value == value && (!e->layout || is_own_result)) return e->held.at[i].x;
+    if (guard && e->narrows_guarded) index = narrowed(e, value->type, index);
     if (guard && is_in_range(value->type, index)) guard = NULL;
     affine offset = affine_flatten(&e->space, ir_shape(value->type), index);
     element_key key = key_of(e, value, offset, guard);

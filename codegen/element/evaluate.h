@@ -28,6 +28,7 @@ typedef struct evaluator {
     const ir_value *layout; /* the outermost op being evaluated that moves elements, or NULL */
     bool spans_launch; /* the kernel has all of a launch's stages, and `stage` moves along them */
     bool skips_arithmetic; /* only the accesses are wanted, and the kernel is thrown away */
+    bool narrows_guarded;  /* in an analysis: an index that may stray counts as any in range */
     /* If set, it is asked first for each element, and may give NULL. `supplier` is its own. */
     k_value *(*supply)(struct evaluator *e, const ir_value *value, affine offset, k_value *guard);
     void *supplier;

@@ -24,6 +24,17 @@ static const target_costs costs = {
             .library_side_elements = 64,
             .library_multiply_adds = 1 << 24,
         },
+    /* At an A100's 1.4 GHz a launch takes 2 us, and memory gives 2.4 TB/s with L2's help. */
+    .persistent =
+        {
+            .launch_cycles = 2800,
+            .barrier_cycles = 80,
+            .far_load_cycles = 300,
+            .serial_instruction_cycles = 3,
+            .instructions_a_cycle = 64,
+            .lone_bytes_a_cycle = 48,
+            .bytes_a_cycle = 16,
+        },
 };
 
 static stage_kernel emit_launch(arena *memory, const fusion *fused, const stage *first) {
@@ -45,6 +56,7 @@ static const target_schedule schedule = {
     .fits = gpu_fits,
     .emit = emit_launch,
     .plan_launch = gpu_plan_launch,
+    .revise_steps = gpu_revise_steps,
 };
 
 static const kernel_op *const kernel_ops[] = {

@@ -22,6 +22,7 @@ bool gpu_can_chain(const stage *s);
 bool gpu_fits(const codegen_target *target, const launch *l, const stage *s, int64_t rows,
               int64_t passed_bytes);
 void gpu_plan_launch(struct planner *p, const launch *l);
+void gpu_revise_steps(struct planner *p);
 
 /* The items of a contraction's CONTRACT_TILING. Its right side is one panel. */
 enum {

@@ -19,10 +19,6 @@ grid grid_begin(arena *memory, const fusion *fused, const stage *s, int64_t bloc
 }
 
 stage_kernel grid_end(const grid *g) {
-    if (g->e->buffers.count > MOST_KERNEL_BUFFERS)
-        ir_raise(stage_main_node(g->e->stage)->location, WF_ERROR_LIMIT,
-                 "%s uses over %d arrays, the limit of a GPU's kernel", stage_name(g->e->stage),
-                 MOST_KERNEL_BUFFERS);
     ENSURE(g->k->scratch_bytes <= g->k->target->costs.grid.block_shared_bytes);
     k_end_to(g->k, g->k->top);
     g->k->block_threads = (int)g->threads;

@@ -76,9 +76,17 @@ k_value *k_advance(wf_dtype dtype, k_value *buffer, k_value *offset) {
         (k_value){.op = K_ADVANCE, .dtype = dtype, .lanes = 1, .operands = {buffer, offset}});
 }
 
+k_value *k_unchanging(k_value *buffer) {
+    kernel *k = buffer->owner;
+    k_value view = {.op = K_ADVANCE, .dtype = WF_U8, .lanes = 1, .number = true};
+    view.operands[0] = buffer;
+    view.operands[1] = k_index(k, 0);
+    return k_place_here(k, view);
+}
+
 static bool is_constant_buffer(const k_value *buffer) {
-    while (buffer->op == K_ADVANCE) buffer = buffer->operands[0];
-    return buffer->op == K_CONSTANT_BUFFER || buffer->op == K_TABLE;
+    while (buffer->op == K_ADVANCE && !buffer->number) buffer = buffer->operands[0];
+    return buffer->op == K_ADVANCE || buffer->op == K_CONSTANT_BUFFER || buffer->op == K_TABLE;
 }
 
 /* The runs of `width` elements that hold all the wanted lanes of a load. */

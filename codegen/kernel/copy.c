@@ -67,15 +67,19 @@ static void copy_block(const copier *c, const k_block *block) {
     EACH (i, block->values) c->copies[block->values.at[i]->id] = copy_value(c, block->values.at[i]);
 }
 
+void k_copy_into(kernel *k, const kernel *original, k_changer *change, void *data) {
+    EACH (i, original->notes)
+        PUSH(k->memory, k->notes, arena_format(k->memory, "%s", original->notes.at[i]));
+    copy_block(&(copier){k, change, data, NEW_ARRAY(k->memory, k_value *, original->value_count)},
+               original->top);
+}
+
 kernel *k_copy(arena *memory, const kernel *original, k_changer *change, void *data) {
     kernel *k = k_create(memory, original->target);
     k->buffer_count = original->buffer_count;
     k->scratch_bytes = original->scratch_bytes;
     k->block_threads = original->block_threads;
     k->resident_blocks = original->resident_blocks;
-    EACH (i, original->notes)
-        PUSH(k->memory, k->notes, arena_format(memory, "%s", original->notes.at[i]));
-    copy_block(&(copier){k, change, data, NEW_ARRAY(k->memory, k_value *, original->value_count)},
-               original->top);
+    k_copy_into(k, original, change, data);
     return k;
 }

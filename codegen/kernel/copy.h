@@ -12,4 +12,8 @@ typedef k_value *k_changer(kernel *copy, const k_value *original, k_value **oper
  * finished, and needs nothing of the original. */
 kernel *k_copy(arena *memory, const kernel *original, k_changer *change, void *data);
 
+/* The same code, at the current place in another kernel. `change` must give all that is the
+ * original's own: its buffers, its scratch and its parameters. */
+void k_copy_into(kernel *k, const kernel *original, k_changer *change, void *data);
+
 #endif

@@ -146,6 +146,8 @@ k_value *k_buffer(kernel *k, int position, bool constant);
 k_value *k_scratch(kernel *k, int64_t bytes); /* the thread's; in a grid, the block's */
 k_value *k_table(kernel *k, wf_dtype dtype, int count, const int64_t *bits);
 k_value *k_advance(wf_dtype dtype, k_value *buffer, k_value *offset); /* the buffer from there on */
+/* The buffer as a constant one, for loads from here until it is next written. */
+k_value *k_unchanging(k_value *buffer);
 
 /* Where an access goes, in elements. A scalar offset, an i64, puts lane i at offset + i * stride. A
  * vector offset, of i32 or i64, gives each lane's own. Lanes outside the mask touch no memory and

@@ -77,15 +77,30 @@ LLVMValueRef llvm_unmasked_load(emitter *e, const k_value *load, LLVMValueRef ad
     return loaded;
 }
 
+static LLVMValueRef emit_load_if(emitter *e, const k_value *load, LLVMValueRef condition,
+                                 LLVMValueRef address) {
+    LLVMBasicBlockRef ways[] = {LLVMGetInsertBlock(e->builder), llvm_new_block(e)};
+    LLVMBasicBlockRef after = llvm_new_block(e);
+    LLVMBuildCondBr(e->builder, condition, ways[1], after);
+    llvm_continue_at(e, ways[1]);
+    LLVMValueRef loaded = llvm_unmasked_load(e, load, address);
+    LLVMBuildBr(e->builder, after);
+    llvm_continue_at(e, after);
+    LLVMValueRef either = LLVMBuildPhi(e->builder, LLVMTypeOf(loaded), "");
+    LLVMAddIncoming(either, (LLVMValueRef[]){LLVMConstNull(LLVMTypeOf(loaded)), loaded}, ways, 2);
+    return either;
+}
+
 static LLVMValueRef emit_load(emitter *e, const k_value *value, LLVMValueRef address) {
     const llvm_isa *isa = e->target->llvm;
     LLVMValueRef mask = llvm_operand(e, value, 2);
     bool is_gather = value->operands[1]->lanes > 1;
     if (is_gather) return llvm_masked_load(e, value, address);
     if (mask && value->lanes > 1) return isa->masked_load(e, value, address);
-    if (mask)
-        address = LLVMBuildSelect(e->builder, mask, address, isa->readable_address(e, value), "");
-    return llvm_unmasked_load(e, value, address);
+    if (!mask) return llvm_unmasked_load(e, value, address);
+    LLVMValueRef elsewhere = isa->readable_address(e, value);
+    if (!elsewhere) return emit_load_if(e, value, mask, address);
+    return llvm_unmasked_load(e, value, LLVMBuildSelect(e->builder, mask, address, elsewhere, ""));
 }
 
 LLVMValueRef llvm_aligned_store(emitter *e, LLVMValueRef x, LLVMValueRef address, int alignment) {

@@ -18,7 +18,7 @@ struct llvm_isa {
     /* An op that is K_BY_TARGET. */
     LLVMValueRef (*emit)(emitter *e, const k_value *value);
 
-    /* Somewhere that a scalar load can read instead, where its mask is false. */
+    /* Somewhere that a scalar load can read instead, where its mask is false; or NULL. */
     LLVMValueRef (*readable_address)(const emitter *e, const k_value *load);
     /* Of a contiguous vector: llvm_masked_load and llvm_masked_store, or something quicker. */
     LLVMValueRef (*masked_load)(emitter *e, const k_value *load, LLVMValueRef address);

@@ -3,22 +3,26 @@
 
 #include "codegen/schedule.h"
 
-planned_kernel plan_kernel(planner *p, const stage *s) {
-    arena *own = arena_child(p->memory);
-    stage_emitter *emit = s->kernel_op ? s->kernel_op->emit : p->fused->target->schedule->emit;
-    stage_kernel made = emit(own, p->fused, s);
-    made.buffers.at = COPY_ARRAY(p->memory, const ir_value *, made.buffers.at, made.buffers.count);
-    planned_kernel planned = {made, p->kernels.count, made.body->scratch_bytes};
-    planned.shape.body = NULL;
-    void **known = table_slot(&p->functions, &made.hash, sizeof made.hash);
+int32_t add_function(planner *p, kernel *body, hash128 hash, const char *name) {
+    void **known = table_slot(&p->functions, &hash, sizeof hash);
     if (*known) {
-        planned.function = *(int32_t *)*known;
-        arena_release(own);
-        return planned;
+        arena_release(body->memory);
+        return *(int32_t *)*known;
     }
-    *known = COPY_ARRAY(p->memory, int32_t, &planned.function, 1);
-    const char *name = arena_format(p->memory, "weft_%s_%d", stage_name(s), planned.function);
-    PUSH(p->memory, p->kernels, (named_kernel){made.body, name, .hash = made.hash});
+    int32_t function = p->kernels.count;
+    *known = COPY_ARRAY(p->memory, int32_t, &function, 1);
+    name = arena_format(p->memory, "weft_%s_%d", name, function);
+    PUSH(p->memory, p->kernels, (named_kernel){body, name, .hash = hash});
+    return function;
+}
+
+planned_kernel plan_kernel(planner *p, const stage *s) {
+    stage_emitter *emit = s->kernel_op ? s->kernel_op->emit : p->fused->target->schedule->emit;
+    stage_kernel made = emit(arena_child(p->memory), p->fused, s);
+    made.buffers.at = COPY_ARRAY(p->memory, const ir_value *, made.buffers.at, made.buffers.count);
+    planned_kernel planned = {made, .scratch_bytes = made.body->scratch_bytes};
+    planned.shape.body = NULL;
+    planned.function = add_function(p, made.body, made.hash, stage_name(s));
     return planned;
 }
 

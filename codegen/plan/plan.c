@@ -165,6 +165,7 @@ program *plan(const fusion *fused, kernel_list *kernels) {
     }
     plan_region(&p, module->main, fused->main, false);
     plan_results(&p, donated);
+    if (fused->target->schedule->revise_steps) fused->target->schedule->revise_steps(&p);
     number_buffers(&p);
     p.out->strings.at = p.strings.data;
     p.out->strings.count = (int64_t)p.strings.size;

@@ -20,6 +20,13 @@ typedef struct {
     storage *storage;
 } buffer_reference;
 
+/* Where a step came from. */
+typedef struct {
+    const launch *launch;      /* NULL unless it runs just that one's stages */
+    int first_time, last_time; /* of it and the steps that it holds */
+    bool updates;              /* it may leave part of a buffer that it writes as it was */
+} step_origin;
+
 typedef struct planner {
     arena *memory;
     const fusion *fused;
@@ -28,6 +35,7 @@ typedef struct planner {
     planned_value *values; /* by id */
     storage_list storages;
     LIST(buffer_reference) references;
+    LIST(step_origin) origins; /* by step */
     kernel_list kernels;
     table functions; /* each kernel's number, by its hash */
     int time;
@@ -72,6 +80,9 @@ typedef struct {
 } call_request;
 
 int add_call_step(planner *p, const call_request *request);
+
+/* The number of a finished kernel, whose arena is its own, and goes if an equal one is known. */
+int32_t add_function(planner *p, kernel *body, hash128 hash, const char *name);
 
 /* A stage's kernel, as a function of the program. */
 typedef struct {

@@ -25,11 +25,13 @@ int add_step(planner *p, program_step_kind kind, int buffer_count, storage *cons
     int step = p->out->steps.count;
     PUSH(p->memory, p->out->steps,
          (program_step){(int32_t)kind, step + 1, .buffers = add_buffers(p, buffer_count, buffers)});
+    PUSH(p->memory, p->origins, (step_origin){NULL, p->time, p->time});
     return step;
 }
 
 void end_step(planner *p, int step) {
     p->out->steps.at[step].end = p->out->steps.count;
+    p->origins.at[step].last_time = p->time;
 }
 
 void add_copy(planner *p, storage *from, storage *to) {
@@ -110,6 +112,10 @@ static void count_work(const planner *p, const launch *l, program_step *step) {
 }
 
 void describe_step(planner *p, int step, const launch *l) {
+    p->origins.at[step].launch = l;
+    EACH (i, l->stages)
+        EACH (j, l->stages.at[i]->outputs)
+            p->origins.at[step].updates |= updates_in_place(l->stages.at[i], j);
     text name = {.memory = p->memory};
     EACH (i, l->stages) text_format(&name, "%s%s", i ? "+" : "", stage_name(l->stages.at[i]));
     const stage *last = l->stages.at[l->stages.count - 1];

@@ -9,7 +9,6 @@
 #include "codegen/fuse/passes.h"
 #include "codegen/registers/order.h"
 #include "ir/query.h"
-#include "program/program.h"
 #include "support/integer.h"
 
 /* Sizes of values. Past these, the loops of ordinary stages are as quick, and less code. */
@@ -438,23 +437,13 @@ static int count_true(const bool *flags, int count) {
     return found;
 }
 
-/* What a kernel takes in may be a few ops on a few arrays, which fusion has yet to decide. */
-static bool has_too_many_buffers(arena *memory, const fusion *fused, const ir_node *loop) {
-    enum { ARRAYS_FOR_AN_INPUT = 2 };
-    if (target_has(fused->target, HAS_MANY_BUFFERS)) return false;
-    int64_t inputs = ir_captures(memory, loop).count;
-    EACH (i, loop->operands) inputs += !is_state_in_memory(loop, i);
-    return loop->results.count + ARRAYS_FOR_AN_INPUT * inputs > MOST_KERNEL_BUFFERS;
-}
-
 loop_survey *survey_loop(arena *memory, const fusion *fused, const ir_node *loop) {
     int count = loop->results.count;
     bool *is_read_whole = NEW_ARRAY(memory, bool, count);
     for (;;) {
         int known = count_true(is_read_whole, count);
         loop_survey *found = try_survey(memory, fused, loop, is_read_whole);
-        if (count_true(is_read_whole, count) != known) continue;
-        return found && !has_too_many_buffers(memory, fused, loop) ? found : NULL;
+        if (count_true(is_read_whole, count) == known) return found;
     }
 }
 

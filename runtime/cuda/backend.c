@@ -64,6 +64,7 @@ static wf_status add_gpu(wf_context *context, int ordinal) {
         DRIVER(cuDeviceGetUuid_v2, (CUuuid *)&uuid, handle) ||
         ptx_target(10 * major + minor, &target))
         return error_set(WF_ERROR_DEVICE, "cuda:%d: %s", ordinal, wf_last_error());
+    if (!context->settings.cuda_persistent) target.costs.persistent = (persistent_costs){0};
     gpu *self = allocate_zeroed(sizeof *self);
     wf_device *device = self ? context_add_device(context, &cuda_backend, "cuda", ordinal) : NULL;
     if (!device) return free(self), wf_last_status();

@@ -162,6 +162,7 @@ static const setting table_of_settings[] = {
     SETTING("threads", threads, read_threads, NULL, "a number from 1 to 1024"),
     SETTING("cpu_target", cpu_target, read_target, "native", cpu_target_names),
     SETTING("cuda_devices", cuda_devices, read_text, NULL, "a list of ordinals"),
+    SETTING("cuda_persistent", cuda_persistent, read_switch, "on", "on or off"),
     SETTING("cuda_libraries", cuda_libraries, read_libraries, "cublas,nccl",
             "cublas, nccl, both as a list, or none"),
     SETTING("cache", cache, read_verbatim, NULL, "a folder, or off"),

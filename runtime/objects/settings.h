@@ -33,7 +33,7 @@ typedef struct {
     int cpu_devices, threads;
     codegen_target cpu_target;
     overlap_choice overlap;
-    bool check_replicas, check_bounds;
+    bool check_replicas, check_bounds, cuda_persistent;
     char *name;                /* NULL if unset */
     char *cuda_devices;        /* as written; NULL if unset */
     unsigned cuda_libraries;   /* USE_CUBLAS and USE_NCCL */

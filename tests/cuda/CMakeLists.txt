@@ -4,7 +4,7 @@ find_program(WEFT_NVDISASM nvdisasm PATHS ${toolkit} PATH_SUFFIXES bin)
 find_path(WEFT_CUDA_HEADERS cuda.h HINTS ${toolkit} PATH_SUFFIXES include)
 
 weft_add_criterion_test(cuda assembly.c calls.c collectives.c devices.c graphs.c host.c launches.c
-                        ../runtime/call_cases.c ../runtime/helpers.c spectral.c
+                        ../runtime/call_cases.c ../runtime/helpers.c spectral.c loops.c
                         ../runtime/matrices.c ../runtime/spectral_cases.c factor.c
                         ../runtime/factor_cases.c ../runtime/sharded/overlap_cases.c)
 target_link_libraries(test_cuda PRIVATE gpu_cases standin_cuda standin_cublas standin_cublas12
@@ -35,6 +35,7 @@ endfunction()
 on_standin(check STANDIN_DEVICES=4 gpu_check --quick)
 on_standin(kernels_sm_75 "STANDIN_CAPABILITY=75;STANDIN_ORDER=reverse" gpu_check kernels)
 on_standin(random STANDIN_CAPABILITY=90 random_programs backend --count 40)
+on_standin(random_launched WEFT_CUDA_PERSISTENT=off random_programs backend --seed 81 --count 15)
 on_standin(random_reversed STANDIN_ORDER=reverse random_programs backend --seed 41 --count 40)
 on_standin(random_sharded STANDIN_DEVICES=12 random_programs sharded --count 15)
 on_standin(random_placed STANDIN_DEVICES=1 random_programs placed --count 10)

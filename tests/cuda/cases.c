@@ -3,6 +3,7 @@
 
 #include "ir/text/text.h"
 #include "runtime/objects/api.h"
+#include "tests/cuda/loop_cases.h"
 #include "tests/random/program.h"
 
 #include <stdlib.h>
@@ -113,7 +114,15 @@ const gpu_case checked_cases[] = {
     {"argsort", sorting_order, "f32 2 1030", "st.shared"},
     {"top k of a long row", largest, "i32 2 5000", "st.shared"},
     {"sort with a comparator", NULL, sort_by_difference, "bar.sync"},
-    {"loop that swaps its state", many_trips, "i32 100", "st.global"},
+    {"loop that swaps its state", many_trips, "i32 100", "weft_persistent"},
+    {"recurrent rows", recurrent_cell, "f32 5 3 36, f32 72 72", "weft_persistent", 1e-5},
+    {"while in one block", halving, "i32 37 45", "weft_persistent"},
+    {"nested control", mixed_trips, "i32 9 13, i32 9", "weft_persistent"},
+    {"ragged rows in a loop", diffusion, "i32 1301 7", "weft_persistent"},
+    {"counter that rides", counted_turns, "i32 200 301", "weft_with_rider"},
+    {"batch of solves", batched_solve, "f32 1201 3 3, f32 1201 3 2", "weft_persistent", 1e-4},
+    {"batch of Cholesky", batched_cholesky, "f64 5 19 19", "weft_persistent", 1e-12},
+    {"batch of QR", batched_qr, "f32 7 11 11", "weft_persistent", 1e-4},
     {0},
 };
 
@@ -133,6 +142,11 @@ const gpu_case timed_cases[] = {
     {"scatter", add_at, "f32 50000 256, i32 65536, f32 65536 256"},
     {"sort", sorted, "f32 1048576"},
     {"loop", many_trips, "i32 4096"},
+    {"recurrent network", recurrent_cell, "f32 256 64 128, f32 256 256"},
+    {"6x6 solves", batched_solve, "f32 100000 6 6, f32 100000 6 1"},
+    {"32x32 solves", batched_solve, "f32 4096 32 32, f32 4096 32 1"},
+    {"32x32 Cholesky", batched_cholesky, "f32 4096 32 32"},
+    {"16x16 QR", batched_qr, "f32 16384 16 16"},
     {0},
 };
 

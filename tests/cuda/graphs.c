@@ -5,7 +5,7 @@
 static const graph_case *const open_loop = &graph_cases[1], *const branch = &graph_cases[3];
 
 static long conditions_read(const graph_case *which) {
-    wf_context *context = GPUS(NULL);
+    wf_context *context = GPUS("cuda_persistent=off");
     long before = standin_calls("cuMemcpyDtoHAsync_v2");
     cr_assert(!graph_case_check(which, context), "%s: %s", which->name, wf_last_error());
     wf_context_release(context);

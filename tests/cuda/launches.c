@@ -31,7 +31,7 @@ static long waits(void) {
 }
 
 Test(launches, a_counted_loop_is_queued_as_graphs_with_no_wait) {
-    wf_context *context = GPUS(NULL);
+    wf_context *context = GPUS("cuda_persistent=off");
     wf_jit *jit = wf_jit_create(context, counted_loop, 1, 1, &(int){501});
     wf_array *x = ramp(context, LENGTH, 0);
     long waits_before = waits();
@@ -47,7 +47,7 @@ Test(launches, a_counted_loop_is_queued_as_graphs_with_no_wait) {
 }
 
 Test(launches, a_loop_of_unknown_trips_ends_when_its_data_say) {
-    wf_context *context = GPUS(NULL);
+    wf_context *context = GPUS("cuda_persistent=off");
     wf_jit *jit = wf_jit_create(context, open_loop, 1, 1, NULL);
     wf_array *x = ramp(context, LENGTH, 250);
     finish_ramp(context, call_one(jit, x, NULL), 300, 1);
@@ -75,7 +75,7 @@ static void *call_often(void *data) {
 }
 
 static void call_from_threads(int count) {
-    caller self = {GPUS(NULL)};
+    caller self = {GPUS("cuda_persistent=off")};
     self.jit = wf_jit_create(self.context, counted_loop, 1, 1, &(int){20});
     pthread_t threads[4];
     for (int i = 0; i < count; i++) pthread_create(&threads[i], NULL, call_often, &self);
@@ -138,7 +138,8 @@ Test(cublas, is_not_needed) {
 
 Test(launches, a_profile_times_each_kernel_with_events) {
     wf_context *context =
-        GPUS("memory_limit=1MB"); /* no room to measure the ceilings, which is slow */
+        GPUS("cuda_persistent=off",
+             "memory_limit=1MB"); /* no room to measure the ceilings, which is slow */
     wf_jit *jit = wf_jit_create(context, counted_loop, 1, 1, &(int){20});
     wf_array *x = ramp(context, LENGTH, 0);
     wf_benchmark *timed = must_exist(wf_jit_benchmark(jit, &x, NULL, 0, 0));

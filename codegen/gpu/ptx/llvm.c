@@ -44,7 +44,8 @@ static void declare_shared(emitter *e, int64_t bytes) {
 
 static void declare(emitter *e, const kernel *k, const char *name) {
     LLVMTypeRef parameters[MOST_KERNEL_BUFFERS];
-    int count = (int)min_i64(k->buffer_count, MOST_KERNEL_BUFFERS);
+    int count = k->buffer_count;
+    ENSURE(count <= MOST_KERNEL_BUFFERS);
     for (int i = 0; i < count; i++)
         parameters[i] = LLVMPointerTypeInContext(e->context, GLOBAL_SPACE);
     e->function = LLVMAddFunction(
@@ -81,6 +82,9 @@ static LLVMValueRef emit(emitter *e, const k_value *value) {
     case K_REGROUP:
         return LLVMBuildBitCast(e->builder, llvm_operand(e, value, 0),
                                 llvm_type(e, value->dtype, value->lanes), "");
+    case K_ADDRESS:
+        return LLVMBuildPtrToInt(e->builder, llvm_operand(e, value, 0), llvm_type(e, WF_I64, 1),
+                                 "");
     case K_BUFFER:
     case K_CONSTANT_BUFFER: return LLVMGetParam(e->function, (unsigned)value->number);
     default:
@@ -90,11 +94,12 @@ static LLVMValueRef emit(emitter *e, const k_value *value) {
     }
 }
 
-/* The start of the load's buffer, which is in the same address space. */
+/* The start of the load's buffer, which is in the same address space; unless other threads may be
+ * writing there. */
 static LLVMValueRef readable_address(const emitter *e, const k_value *load) {
     const k_value *buffer = load->operands[0];
     while (buffer->op == K_ADVANCE) buffer = buffer->operands[0];
-    return e->values[buffer->id];
+    return buffer->op == K_CONSTANT_BUFFER || buffer->op == K_TABLE ? e->values[buffer->id] : NULL;
 }
 
 /* LLVM would test and load each lane by itself. Where all share a test, and the load is from a
