@@ -118,6 +118,7 @@ typedef struct {
     int64_t ordered_updates; /* colliding ones that a thread applies in turn, before atomics win */
     int64_t update_elements; /* of a pass over an array, that take as long as one such update */
     int64_t library_side_elements, library_multiply_adds; /* the least product for a library */
+    int64_t unfused_multiply_adds; /* the same, where its maps then take a second kernel */
 } grid_costs;
 
 /* For choosing between launches and one persistent kernel. A cycle is a multiprocessor's. */

@@ -33,6 +33,7 @@ struct kernel_op {
      * calls emit_maps in place of storing them. It needs `analyze`, and results of the domain's
      * shape. */
     bool takes_maps;
+    bool (*stays_alone)(const fusion *fused, const stage *s); /* if so, that stage takes none */
     bool updates_in_place; /* result i starts as operand i, which must be wanted stored */
     bool is_light;         /* like a map, it touches about one element of each array at a point */
 

@@ -5,6 +5,7 @@
 
 #include "codegen/lower/operand.h"
 #include "codegen/stage_kernel.h"
+#include "ir/rewrite.h"
 
 struct planner;
 
@@ -13,6 +14,10 @@ struct target_schedule {
      * `transposed_next` says that this is wanted as [batch, n, m]. */
     ir_value *(*tile)(ir_builder *b, const contraction_operand sides[2],
                       const codegen_target *target, bool transposed_next, bool allows_tf32);
+    /* In place of `tile`, for a schedule that decides for itself whether to cut the depth. It may
+     * round to `result`. */
+    ir_value *(*multiply)(ir_rewriter *rewriter, const contraction_operand sides[2],
+                          wf_dtype result, bool transposed_next, bool allows_tf32);
 
     /* Whether the stage can share a launch with others. If so it has an access analysis. */
     bool (*can_chain)(const stage *s);

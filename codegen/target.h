@@ -19,6 +19,8 @@ typedef enum {
     HAS_RSQRT_14 = 1 << 4,
     HAS_BF16_CONVERSION = 1 << 24, /* K_TO_BF16 */
     HAS_ASYNC_COPIES = 1 << 25,    /* from global to shared memory */
+    HAS_FREE_BORDERS = 1 << 26,    /* a contraction reads zero padding as quickly as elements */
+    HAS_BLAS = 1 << 27,            /* a library is there to take plain products */
     /* What is cheap. */
     HAS_SIMD = 1 << 5,            /* a vector's lanes share a register, and an instruction's time */
     HAS_FULL_SHUFFLES = 1 << 6,   /* any lanes of two registers, in one instruction */

@@ -44,6 +44,9 @@ typedef struct backend {
     wf_status (*start)(wf_context *context);
     void (*stop)(wf_device *device); /* after all its memory and programs have gone; may be NULL */
 
+    /* For a target's HAS_BLAS, which would be too slow to find out on starting. May be NULL. */
+    bool (*has_blas)(const wf_device *device);
+
     /* Aligned to PROGRAM_ALIGNMENT, and of at least one byte. The runtime pools what it gets. */
     void *(*allocate)(wf_device *device, size_t bytes);
     void (*free)(wf_device *device, void *data, size_t bytes);

@@ -223,6 +223,8 @@ static bool would_come_late(const fusion *fused, const stage *s, const stage *ot
 
 static bool try_merge(stage_builder *f, stage *host, const stage *later) {
     if (host->node && !(host->kernel_op && host->kernel_op->takes_maps)) return false;
+    if (host->node && host->kernel_op->stays_alone && host->kernel_op->stays_alone(f->fused, host))
+        return false;
     int streams =
         host->inputs.count + host->outputs.count + later->inputs.count + later->outputs.count;
     if (host->cost + later->cost > MOST_STAGE_COST || streams > MOST_STREAMS) return false;

@@ -8,7 +8,6 @@ static const target_costs costs = {
     .lowering =
         {
             .narrow_rows = 0,
-            .depth_part_bytes = (4 << 20) / 10,
             .serial_scan_elements = 16384,
         },
     .grid =
@@ -23,6 +22,7 @@ static const target_costs costs = {
             .update_elements = 16384,
             .library_side_elements = 64,
             .library_multiply_adds = 1 << 24,
+            .unfused_multiply_adds = 1 << 30,
         },
     /* At an A100's 1.4 GHz a launch takes 2 us, and memory gives 2.4 TB/s with L2's help. */
     .persistent =
@@ -51,7 +51,7 @@ static stage_kernel emit_launch(arena *memory, const fusion *fused, const stage 
 }
 
 static const target_schedule schedule = {
-    .tile = gpu_tile,
+    .multiply = gpu_multiply,
     .can_chain = gpu_can_chain,
     .fits = gpu_fits,
     .emit = emit_launch,
@@ -65,7 +65,8 @@ static const kernel_op *const kernel_ops[] = {
 };
 
 void gpu_complete_target(codegen_target *target) {
-    target->capabilities |= HAS_LANE_DIVISION | HAS_ALIGNED_BUFFERS | HAS_OWN_MEMORY;
+    target->capabilities |=
+        HAS_LANE_DIVISION | HAS_FREE_BORDERS | HAS_ALIGNED_BUFFERS | HAS_OWN_MEMORY;
     target->costs = costs;
     target->schedule = &schedule;
     target->kernel_ops = kernel_ops;

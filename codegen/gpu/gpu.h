@@ -16,20 +16,13 @@ extern const kernel_op gpu_attention;
 ir_rule gpu_prepare_scatter, gpu_prepare_sort, gpu_prepare_sort_keys;
 
 /* The schedule's functions. */
-ir_value *gpu_tile(ir_builder *b, const contraction_operand sides[2], const codegen_target *target,
-                   bool transposed_next, bool allows_tf32);
+ir_value *gpu_multiply(ir_rewriter *rewriter, const contraction_operand sides[2], wf_dtype result,
+                       bool transposed_next, bool allows_tf32);
 bool gpu_can_chain(const stage *s);
 bool gpu_fits(const codegen_target *target, const launch *l, const stage *s, int64_t rows,
               int64_t passed_bytes);
 void gpu_plan_launch(struct planner *p, const launch *l);
 void gpu_revise_steps(struct planner *p);
-
-/* The items of a contraction's CONTRACT_TILING. Its right side is one panel. */
-enum {
-    TILING_LEFT_ALONG_DEPTH, /* how each side lies in memory */
-    TILING_RIGHT_ALONG_DEPTH,
-    TILING_ALLOWS_TF32,
-};
 
 /* Whether the stage is one plain matrix product, worth a library's call. If so, `buffers` are its
  * two factors and its result. */

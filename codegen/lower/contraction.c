@@ -43,7 +43,9 @@ static void choose_factors(ir_builder *b, ir_value *factors[2], wf_dtype result,
     /* Tensor cores round their sums otherwise than multiply-adds do. */
     const matrix_instruction *instruction = target_narrow_instruction(
         target, narrow[0]->type.dtype, narrow[1]->type.dtype, accumulator_dtype(given, result));
-    bool narrows = instruction && target_has(target, HAS_SIMD);
+    bool are_like_integers =
+        dtype_is(given, KIND_INTEGER) && narrow[0]->type.dtype == narrow[1]->type.dtype;
+    bool narrows = instruction && (target_has(target, HAS_SIMD) || are_like_integers);
     for (int i = 0; i < 2; i++) factors[i] = narrows ? narrow[i] : ir_convert(b, factors[i], dtype);
 }
 
@@ -294,7 +296,7 @@ static ir_value *mirrored(ir_builder *b, ir_value *x) {
 
 /* Gives [batch, left free, right free], or another shape with the elements in that order. */
 static ir_value *multiply_sides(ir_rewriter *rewriter, contraction_operand sides[2],
-                                product_use use, bool allow_tf32) {
+                                wf_dtype result, product_use use, bool allow_tf32) {
     enum { MOST_UNTILED_RESULTS = 16, MOST_UNTILED_DEPTH = 4 };
     ir_builder *b = rewriter->builder;
     const codegen_target *target = target_of(rewriter);
@@ -306,6 +308,8 @@ static ir_value *multiply_sides(ir_rewriter *rewriter, contraction_operand sides
                    sides[LEFT].free <= MOST_UNTILED_RESULTS / sides[RIGHT].free;
     if (is_thin && shape.count <= WF_MAX_RANK)
         return multiply_and_sum(rewriter, sides, &shape, is_strided_matrix_by_vector(sides));
+    if (target->schedule->multiply)
+        return target->schedule->multiply(rewriter, sides, result, use.transposed_next, allow_tf32);
 
     take_out_scales(b, sides, target);
     if (sides[LEFT].scales)
@@ -339,7 +343,7 @@ ir_value *lower_contraction(ir_rewriter *rewriter, ir_value *lhs, ir_value *rhs,
         dims[rank++] = sides[LEFT].value->type.dims[d];
     for (int d = 0; d < sides[RIGHT].free_rank; d++)
         dims[rank++] = sides[RIGHT].value->type.dims[sides[RIGHT].batch_rank + d];
-    ir_value *product = multiply_sides(rewriter, sides, use, attrs[DOT_ALLOW_TF32].at[0]);
+    ir_value *product = multiply_sides(rewriter, sides, result, use, attrs[DOT_ALLOW_TF32].at[0]);
     return ir_convert(b, ir_reshape(b, product, (ir_ints){rank, dims}), result);
 }
 

@@ -25,8 +25,8 @@ static dimensions features_last(ir_ints roles) {
     return order;
 }
 
-static ir_value *padded(ir_builder *b, const ir_node *node, ir_value *input) {
-    ir_ints roles = node->attrs[CONVOLUTION_INPUT_DIMS];
+/* `roles` are the input's dimensions, as CONVOLUTION_INPUT_DIMS has them. */
+static ir_value *padded(ir_builder *b, const ir_node *node, ir_ints roles, ir_value *input) {
     int64_t low[WF_MAX_RANK] = {0};
     int64_t high[WF_MAX_RANK] = {0};
     int64_t interior[WF_MAX_RANK] = {0};
@@ -44,10 +44,23 @@ static ir_value *padded(ir_builder *b, const ir_node *node, ir_value *input) {
 static ir_value *prepared_input(ir_builder *b, const ir_node *node, ir_value *input,
                                 bool is_depthwise) {
     dimensions order = features_last(node->attrs[CONVOLUTION_INPUT_DIMS]);
-    ir_value *x = padded(b, node, input);
+    ir_value *x = padded(b, node, node->attrs[CONVOLUTION_INPUT_DIMS], input);
     if (is_depthwise) return ir_transpose(b, x == input ? x : build_store(b, x), ints(&order));
     x = ir_transpose(b, x, ints(&order));
     return x == input ? x : build_store(b, x);
+}
+
+/* The same for a contraction that pads as it reads. It takes vectors along the features or the
+ * batch, so an input is copied only if it ends in neither. */
+static ir_value *padded_on_reading(ir_builder *b, const ir_node *node, ir_value *input) {
+    ir_ints roles = node->attrs[CONVOLUTION_INPUT_DIMS];
+    dimensions order = features_last(roles);
+    int last = roles.count - 1;
+    if (roles.at[0] == last || roles.at[1] == last)
+        return ir_transpose(b, padded(b, node, roles, input), ints(&order));
+    dimensions moved = {2, {0, last}};
+    for (int d = 1; d < last; d++) add(&moved, d);
+    return padded(b, node, ints(&moved), build_store(b, ir_transpose(b, input, ints(&order))));
 }
 
 /* Gives [group, batch, result's spatial..., window's spatial..., feature]. */
@@ -249,7 +262,8 @@ static bool should_keep_features_first(const ir_node *node, ir_type input, ir_ty
 static ir_value *convolve_flat(ir_rewriter *rewriter, const ir_node *node, ir_values operands) {
     ir_builder *b = rewriter->builder;
     ir_type result = node->results.at[0]->type;
-    ir_value *input = padded(b, node, operands.at[0]), *kernel = operands.at[1];
+    ir_value *input = padded(b, node, node->attrs[CONVOLUTION_INPUT_DIMS], operands.at[0]);
+    ir_value *kernel = operands.at[1];
     if (input != operands.at[0]) input = build_store(b, input);
     int64_t batch = input->type.dims[0], features = input->type.dims[1], spatial_steps[WF_MAX_RANK];
     int64_t places = flat_results(node, operands.at[0]->type, spatial_steps);
@@ -302,7 +316,11 @@ static ir_value *convolve(ir_rewriter *rewriter, const ir_node *node, ir_values 
     ir_value *kernel = grouped_kernel(b, node, operands.at[1], groups);
     ir_value *input = ir_convert(
         b, operands.at[0], factor_dtype(target_of(rewriter), operands.at[0]->type.dtype, dtype));
-    input = prepared_input(b, node, input, kernel->type.dims[1] == 1);
+    bool is_depthwise = kernel->type.dims[1] == 1;
+    if (target_has(target_of(rewriter), HAS_FREE_BORDERS) && !is_depthwise)
+        input = padded_on_reading(b, node, input);
+    else
+        input = prepared_input(b, node, input, is_depthwise);
     ir_value *windows = windows_of(b, node, input, operands.at[1]->type);
     int spatial = input->type.rank - 2;
     dimensions of_windows = {0};

@@ -1,5 +1,6 @@
 /* The backend for NVIDIA's GPUs: finding them, and moving memory to and from them. */
 #include "codegen/gpu/ptx/ptx.h"
+#include "runtime/cuda/blas.h"
 #include "runtime/cuda/collectives.h"
 #include "runtime/cuda/groups.h"
 #include "runtime/cuda/host.h"
@@ -150,6 +151,7 @@ const backend cuda_backend = {
     .name = "cuda",
     .start = start,
     .stop = stop,
+    .has_blas = blas_loads,
     .allocate = allocate,
     .free = release,
     .used_bytes = used_bytes,

@@ -57,6 +57,15 @@ bool blas_start(gpu *self) {
     return !why_not;
 }
 
+bool blas_loads(const wf_device *device) {
+    if (!(device->context->settings.cuda_libraries & USE_CUBLAS)) return false;
+    const char *why_not = library_load(LIBRARY_CUBLAS);
+    if (why_not)
+        context_log(device->context, LOG_COMPILE, "%s goes without cuBLAS: %s", device->name,
+                    why_not);
+    return !why_not;
+}
+
 void blas_release(gpu *self) {
     gpu_free(self, self->blas_workspace);
     if (self->blas) cublas.cublasDestroy_v2(self->blas);
@@ -77,31 +86,42 @@ static operand operand_of(program_matrix matrix, int64_t columns, const void *bu
                      lies_in_rows ? matrix.row_stride : matrix.column_stride};
 }
 
+/* The type in which cuBLAS sums, with 0 and 1 in it. */
+typedef struct {
+    cublasComputeType_t type;
+    const void *zero, *one;
+} arithmetic;
+
+static arithmetic arithmetic_of(const program_matmul *matmul) {
+    static const float singles[] = {0, 1};
+    static const double doubles[] = {0, 1};
+    static const int32_t integers[] = {0, 1};
+    if (matmul->factor_dtype == WF_I8)
+        return (arithmetic){CUBLAS_COMPUTE_32I, &integers[0], &integers[1]};
+    if (matmul->factor_dtype == WF_F64)
+        return (arithmetic){CUBLAS_COMPUTE_64F, &doubles[0], &doubles[1]};
+    bool uses_tf32 = matmul->factor_dtype == WF_F32 && matmul->allows_tf32;
+    return (arithmetic){uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, &singles[0],
+                        &singles[1]};
+}
+
 /* The transpose of the result is b's transpose times a's. */
 static cublasStatus_t multiply(cublasHandle_t handle, const program_matmul *matmul,
                                void *const *buffers) {
-    static const cudaDataType types[] = {[WF_F16] = CUDA_R_16F,
-                                         [WF_BF16] = CUDA_R_16BF,
-                                         [WF_F32] = CUDA_R_32F,
-                                         [WF_F64] = CUDA_R_64F};
-    static const float singles[] = {0, 1};
-    static const double doubles[] = {0, 1};
+    static const cudaDataType types[] = {
+        [WF_I8] = CUDA_R_8I,     [WF_I32] = CUDA_R_32I, [WF_F16] = CUDA_R_16F,
+        [WF_BF16] = CUDA_R_16BF, [WF_F32] = CUDA_R_32F, [WF_F64] = CUDA_R_64F};
     wf_dtype dtype = (wf_dtype)matmul->factor_dtype;
     operand a = operand_of(matmul->a, matmul->k, buffers[0], dtype);
     operand b = operand_of(matmul->b, matmul->n, buffers[1], dtype);
     if ((a.leading | b.leading | matmul->m | matmul->n | matmul->k | matmul->batch) > INT32_MAX)
         return CUBLAS_STATUS_NOT_SUPPORTED;
-    const void *zero = dtype == WF_F64 ? (const void *)doubles : singles;
-    const void *one = dtype == WF_F64 ? (const void *)(doubles + 1) : singles + 1;
-    cublasComputeType_t sums = dtype == WF_F64 ? CUBLAS_COMPUTE_64F
-                               : dtype == WF_F32 && matmul->allows_tf32
-                                   ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                   : CUBLAS_COMPUTE_32F;
+    arithmetic sums = arithmetic_of(matmul);
     return cublas.cublasGemmStridedBatchedEx(
-        handle, b.operation, a.operation, (int)matmul->n, (int)matmul->m, (int)matmul->k, one,
+        handle, b.operation, a.operation, (int)matmul->n, (int)matmul->m, (int)matmul->k, sums.one,
         b.data, types[dtype], (int)b.leading, matmul->b.batch_stride, a.data, types[dtype],
-        (int)a.leading, matmul->a.batch_stride, zero, buffers[2], types[matmul->result_dtype],
-        (int)matmul->n, matmul->m * matmul->n, (int)matmul->batch, sums, CUBLAS_GEMM_DEFAULT);
+        (int)a.leading, matmul->a.batch_stride, sums.zero, buffers[2], types[matmul->result_dtype],
+        (int)matmul->n, matmul->m * matmul->n, (int)matmul->batch, sums.type, CUBLAS_GEMM_DEFAULT);
 }
 
 wf_status blas_multiply(gpu *self, const void *attribute, void *const *buffers, bool *is_done) {

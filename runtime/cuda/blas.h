@@ -8,6 +8,9 @@
 bool blas_start(gpu *self);
 void blas_release(gpu *self);
 
+/* Whether cuBLAS is allowed, and loads. This one needs no mutex. */
+bool blas_loads(const wf_device *device);
+
 /* The gpu_function for MATMUL_CALL. */
 wf_status blas_multiply(gpu *self, const void *attribute, void *const *buffers, bool *is_done);
 

@@ -138,12 +138,15 @@ static overlap_options choose_overlap(const signature *key) {
 pipeline pipeline_begin(const signature *key, ir_module *source) {
     wf_context *context = key->jit->context;
     const wf_device *host = context->host;
+    codegen_target target = key->device->target;
+    const backend *own = key->device->backend;
+    if (own->has_blas && own->has_blas(key->device)) target.capabilities |= HAS_BLAS;
     return (pipeline){.key = key,
                       .memory = source->memory,
                       .keep = source->memory,
                       .may_keep = true,
                       .module = source,
-                      .options = {.target = key->device->target,
+                      .options = {.target = target,
                                   .host = host->backend->interprets ? NULL : &host->target,
                                   .run_tasks = run_tasks,
                                   .pool = context,

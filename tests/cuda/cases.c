@@ -82,8 +82,6 @@ const gpu_case checked_cases[] = {
     {"ragged tiles", dense, "f32 2 67 37, f32 2 37 70, f32 70", "fma.rn.f32"},
     {"transposed f64 tiles", transposed_product, "f64 40 66, f64 72 40", "fma.rn.f64"},
     {"integer tiles", product, "i32 65 33, i32 33 68", "bar.sync"},
-    {"wide tiles", dense, "f32 1030 9, f32 9 2052, f32 2052", "[16896]"}, /* of shared memory */
-    {"wide tiles on tensor cores", product, "f16 1027 10, f16 10 2050", "[20480]"},
     {"f16 tensor cores", dense, "f16 70 72, f16 72 91, f16 91", "m16n8k16.row.col.f32.f16"},
     {"bf16 tensor cores", transposed_product, "bf16 41 67, bf16 80 41",
      "m16n8k16.row.col.f32.bf16"},

@@ -15,10 +15,11 @@ struct cublasContext {
 /* Column-major. The rows and columns are those after any transposition. */
 typedef struct {
     CUdeviceptr address;
-    const float_format *format;
+    const float_format *format; /* NULL for integers */
     int rows, columns, leading;
     bool is_transposed;
     long long stride;
+    int type;
 } matrix;
 
 typedef struct {
@@ -95,19 +96,25 @@ static size_t index_of(const matrix *m, int row, int column) {
                                      : row + (long long)column * m->leading);
 }
 
+static size_t element_bytes(const matrix *m) {
+    if (m->format) return float_bytes(m->format);
+    return m->type == CUDA_R_8I ? 1 : 4;
+}
+
 static size_t bytes_of(const matrix *m) {
     if (!m->rows || !m->columns) return 0;
-    return (index_of(m, m->rows - 1, m->columns - 1) + 1) * float_bytes(m->format);
+    return (index_of(m, m->rows - 1, m->columns - 1) + 1) * element_bytes(m);
 }
 
 static CUdeviceptr address_of(const matrix *m, int batch) {
-    return m->address + (uint64_t)(m->stride * batch) * float_bytes(m->format);
+    return m->address + (uint64_t)(m->stride * batch) * element_bytes(m);
 }
 
 static double element(const matrix *m, const uint8_t *data, int row, int column) {
     uint64_t bits = 0;
-    memcpy(&bits, data + index_of(m, row, column) * float_bytes(m->format), float_bytes(m->format));
-    return float_decode(m->format, bits);
+    memcpy(&bits, data + index_of(m, row, column) * element_bytes(m), element_bytes(m));
+    if (m->format) return float_decode(m->format, bits);
+    return m->type == CUDA_R_8I ? (int8_t)bits : (int32_t)bits;
 }
 
 /* In row-major order. NULL if the matrix is out of reach. */
@@ -125,7 +132,7 @@ static double *read_factor(const product *p, const matrix *m, int batch) {
 }
 
 static void multiply(const product *p, const double *a, const double *b, uint8_t *c) {
-    size_t columns = (size_t)p->c.columns, step = float_bytes(p->c.format);
+    size_t columns = (size_t)p->c.columns, step = element_bytes(&p->c);
     double *sums = allocate(columns * sizeof *sums);
     for (int row = 0; row < p->c.rows; row++) {
         memset(sums, 0, columns * sizeof *sums);
@@ -134,7 +141,8 @@ static void multiply(const product *p, const double *a, const double *b, uint8_t
         for (int column = 0; column < p->c.columns; column++) {
             double value = p->alpha * sums[column];
             if (p->beta != 0) value += p->beta * element(&p->c, c, row, column);
-            uint64_t bits = float_encode(p->c.format, value, ROUND_NEAREST, false);
+            uint64_t bits = p->c.format ? float_encode(p->c.format, value, ROUND_NEAREST, false)
+                                        : (uint64_t)(int64_t)value;
             memcpy(c + index_of(&p->c, row, column) * step, &bits, step);
         }
     }
@@ -165,7 +173,16 @@ static const float_format *format_of(int type) {
                                  : NULL;
 }
 
+/* Bytes must lie along the depth, in lines that start at whole words. */
+static bool are_usable_bytes(const matrix *m, bool is_transposed) {
+    return m->type == CUDA_R_8I && m->is_transposed == is_transposed &&
+           (m->address | (uint64_t)m->leading | (uint64_t)m->stride) % 4 == 0;
+}
+
 static bool has_known_types(const product *p, int compute_type) {
+    if (compute_type == CUBLAS_COMPUTE_32I)
+        return are_usable_bytes(&p->a, true) && are_usable_bytes(&p->b, false) &&
+               p->c.type == CUDA_R_32I;
     const float_format *in = p->a.format, *out = p->c.format;
     if (!in || in != p->b.format) return false;
     if (compute_type == CUBLAS_COMPUTE_64F) return in == &format_f64 && out == in;
@@ -179,7 +196,12 @@ static bool has_known_types(const product *p, int compute_type) {
 static bool is_well_formed(const matrix *m) {
     int stored_rows = m->is_transposed ? m->columns : m->rows;
     return m->rows >= 0 && m->columns >= 0 && m->leading >= 1 && m->leading >= stored_rows &&
-           m->address % float_bytes(m->format) == 0;
+           m->address % element_bytes(m) == 0;
+}
+
+static double read_scalar(const void *scalar, int compute_type) {
+    if (compute_type == CUBLAS_COMPUTE_32I) return *(const int32_t *)scalar;
+    return compute_type == CUBLAS_COMPUTE_64F ? *(const double *)scalar : *(const float *)scalar;
 }
 
 cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, int a_operation, int b_operation,
@@ -190,13 +212,14 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, int a_operation
                                           int c_leading, long long c_stride, int batches,
                                           int compute_type, int algorithm) {
     TRY(enter(__func__, handle));
-    product p = {
-        *handle,
-        {(uintptr_t)a, format_of(a_type), m, k, a_leading, a_operation != CUBLAS_OP_N, a_stride},
-        {(uintptr_t)b, format_of(b_type), k, n, b_leading, b_operation != CUBLAS_OP_N, b_stride},
-        {(uintptr_t)c, format_of(c_type), m, n, c_leading, false, c_stride},
-        batches,
-        .uses_tf32 = compute_type == CUBLAS_COMPUTE_32F_FAST_TF32};
+    product p = {*handle,
+                 {(uintptr_t)a, format_of(a_type), m, k, a_leading, a_operation != CUBLAS_OP_N,
+                  a_stride, a_type},
+                 {(uintptr_t)b, format_of(b_type), k, n, b_leading, b_operation != CUBLAS_OP_N,
+                  b_stride, b_type},
+                 {(uintptr_t)c, format_of(c_type), m, n, c_leading, false, c_stride, c_type},
+                 batches,
+                 .uses_tf32 = compute_type == CUBLAS_COMPUTE_32F_FAST_TF32};
     if (!has_known_types(&p, compute_type) ||
         (algorithm != CUBLAS_GEMM_DEFAULT && algorithm != CUBLAS_GEMM_DEFAULT_TENSOR_OP))
         return CUBLAS_STATUS_NOT_SUPPORTED;
@@ -206,9 +229,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, int a_operation
     if (!m || !n || !batches) return CUBLAS_STATUS_SUCCESS;
     if ((k && (c == a || c == b)) || (batches > 1 && !c_stride))
         return standin_refuse(CUBLAS_STATUS_INVALID_VALUE, "a product overwrites what it uses");
-    bool is_double = compute_type == CUBLAS_COMPUTE_64F;
-    p.alpha = is_double ? *(const double *)alpha : *(const float *)alpha;
-    p.beta = is_double ? *(const double *)beta : *(const float *)beta;
+    p.alpha = read_scalar(alpha, compute_type);
+    p.beta = read_scalar(beta, compute_type);
     standin_job job = {run_product, free, memcpy(allocate(sizeof p), &p, sizeof p)};
     return standin_enqueue(handle->stream, handle->device, job) ? CUBLAS_STATUS_EXECUTION_FAILED
                                                                 : CUBLAS_STATUS_SUCCESS;

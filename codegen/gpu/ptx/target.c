@@ -35,6 +35,8 @@ static const struct {
     {PTX_SM_80, {WF_F16, WF_F32, .m = 16, .n = 8, .k = 16, .packing = 2}},
     {PTX_SM_80, {WF_BF16, WF_F32, .m = 16, .n = 8, .k = 16, .packing = 2}},
     {PTX_SM_80, {WF_F32, WF_F32, .m = 16, .n = 8, .k = 8, .packing = 1, .kept_mantissa_bits = 10}},
+    {PTX_SM_80, {WF_I8, WF_I32, .m = 16, .n = 8, .k = 32, .packing = 4}},
+    {PTX_SM_80, {WF_U8, WF_I32, .m = 16, .n = 8, .k = 32, .packing = 4}},
     {0, {WF_F16, WF_F32, .m = 16, .n = 8, .k = 8, .packing = 2}},
 };
 
