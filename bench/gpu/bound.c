@@ -18,7 +18,6 @@ const gpu_model gpu_models[] = {
 
 /* What an SM of either has, from the CUDA programming guide. */
 enum {
-    WARP = 32,
     MOST_WARPS = 64,
     MOST_BLOCKS = 32,
     SCHEDULERS = 4, /* each issues an instruction a clock, and has a quarter of the registers */

@@ -5,6 +5,8 @@
 
 #include "counts/counts.h"
 
+enum { WARP = 32 }; /* threads */
+
 typedef struct {
     const char *name;
     int capability, sms;

@@ -5,6 +5,7 @@
 #include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -80,7 +81,7 @@ static launch_bound bound_of(const kernel_counts *counts, const char *report) {
 static void print_kernel(const kernel_counts *counts, const char *report, double share) {
     const double *totals = counts->totals;
     launch_bound bound = bound_of(counts, report);
-    double warps = (double)counts->blocks_counted * (double)((counts->threads + 31) / 32);
+    double warps = (double)counts->blocks_counted * ceil((double)counts->threads / WARP);
     double used = 1, mean_conflict = 0;
     if (totals[COUNT_SECTORS] > 0)
         used = totals[COUNT_USED_BYTES] / (SECTOR_BYTES * totals[COUNT_SECTORS]);
