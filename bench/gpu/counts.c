@@ -1,5 +1,6 @@
 /* Runs programs on the stand-in, and prints each kernel's counts and the bound that they set. */
 #include "bench/gpu/bound.h"
+#include "runtime/cuda/control_kernels.h"
 #include "tests/cuda/cases.h"
 
 #include <getopt.h>
@@ -62,6 +63,15 @@ static char *assemble(const char *ptx) {
     fprintf(stderr, "ptxas failed: %s\n", has_spoken ? report : "");
     free(report);
     return NULL;
+}
+
+/* With the kernels that a graph adds to the program's own. */
+static char *assemble_all(const char *ptx) {
+    char *own = *ptx ? assemble(ptx) : strdup(""), *added = assemble(control_kernels), *both = NULL;
+    if (own && added && asprintf(&both, "%s%s", own, added) < 0) both = NULL;
+    free(own);
+    free(added);
+    return both;
 }
 
 /* The number before `words` in what the report says of the kernel. */
@@ -127,7 +137,7 @@ static bool count_jit(const char *name, wf_jit *jit, wf_array *const *in) {
     snprintf(arch, sizeof arch, "sm_%d", gpu->capability);
     char *ptx = wf_jit_lower(jit, in, NULL, 0, "ptx", arch);
     if (!ptx) return failed(name);
-    char *report = *ptx ? assemble(ptx) : strdup("");
+    char *report = assemble_all(ptx);
     wf_string_release(ptx);
     host_counts host;
     bool is_counted = report && (!count_call(jit, in, &host) || failed(name));

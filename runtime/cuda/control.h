@@ -11,9 +11,6 @@ wf_status control_plan_steps(gpu_program *loaded);
 /* The walker's `take`. What is pending is submitted before any graph. */
 wf_status control_take(batch *pending, const walker *run, const program_step *step, int64_t *taken);
 
-/* The PTX of the kernels that such graphs need beside the program's own. */
-extern const char control_kernels[];
-
 void control_release(gpu *self);
 
 #endif

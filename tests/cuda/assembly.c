@@ -1,5 +1,5 @@
 /* The cases' PTX, and what NVIDIA's assembler makes of it where the toolkit is installed. */
-#include "runtime/cuda/control.h"
+#include "runtime/cuda/control_kernels.h"
 #include "tests/cuda/cases.h"
 #include "tests/runtime/helpers.h"
 
