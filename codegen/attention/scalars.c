@@ -79,16 +79,12 @@ ir_value *copy_scalar(const scalar_copier *copier, const ir_value *value) {
     return *made = ir_build(copier->b, &request)->results.at[0];
 }
 
-void copy_masks(const scalar_copier *copier, const attention *op) {
+void copy_clear_range(const scalar_copier *copier, const attention *op) {
+    copier->into->clear_first = copy_scalar(copier, op->clear_first);
+    copier->into->clear_end = copy_scalar(copier, op->clear_end);
     EACH (i, op->masks) {
         ir_value *comparison = copy_scalar(copier, op->masks.at[i].comparison);
         attention_mask mask = {comparison, copy_scalar(copier, op->masks.at[i].when_clear)};
         PUSH(copier->b->module->memory, copier->into->masks, mask);
     }
-}
-
-void copy_clear_range(const scalar_copier *copier, const attention *op) {
-    copier->into->clear_first = copy_scalar(copier, op->clear_first);
-    copier->into->clear_end = copy_scalar(copier, op->clear_end);
-    copy_masks(copier, op);
 }

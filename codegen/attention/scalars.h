@@ -49,8 +49,7 @@ ir_value *copy_scalar(const scalar_copier *copier, const ir_value *value);
 /* In a region: the element of a new input. */
 ir_value *add_copied_input(const scalar_copier *copier, ir_value *array);
 
-/* In a region: the op's `clear_first`, `clear_end` and `masks`, or just the last. */
+/* In a region: the op's `clear_first`, `clear_end` and `masks`. */
 void copy_clear_range(const scalar_copier *copier, const attention *op);
-void copy_masks(const scalar_copier *copier, const attention *op);
 
 #endif

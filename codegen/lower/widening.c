@@ -8,21 +8,27 @@ static bool rearranges(const ir_value *x) {
            ir_is(x, IR_SLICE);
 }
 
-static ir_value *unwidened_within(ir_builder *b, ir_value *x, int steps_left) {
-    if (!ir_is(x, IR_CONVERT) && !(rearranges(x) && steps_left)) return x;
-    ir_value *operand = x->node->operands.at[0];
-    if (ir_is(x, IR_CONVERT)) return is_half(operand->type.dtype) ? operand : x;
-    ir_value *narrow = unwidened_within(b, operand, steps_left - 1);
-    if (narrow == operand) return x;
-    ir_type type = ir_tensor(narrow->type.dtype, ir_shape(x->type));
+ir_value *before_rearranging(ir_value *x) {
+    for (int i = 0; i < MOST_REARRANGEMENTS && rearranges(x); i++) x = x->node->operands.at[0];
+    return x;
+}
+
+ir_value *rearranged_like(ir_builder *b, const ir_value *x, const ir_value *origin,
+                          ir_value *other) {
+    if (x == origin) return other;
+    other = rearranged_like(b, x->node->operands.at[0], origin, other);
+    ir_type type = ir_tensor(other->type.dtype, ir_shape(x->type));
     ir_request request = ir_request_like(b->module->memory, x->node);
-    request.operands = (ir_values){1, &narrow};
+    request.operands = (ir_values){1, &other};
     request.types = &type;
     return ir_build(b, &request)->results.at[0];
 }
 
 ir_value *unwidened(ir_builder *b, ir_value *x) {
-    return x->type.dtype == WF_F32 ? unwidened_within(b, x, MOST_REARRANGEMENTS) : x;
+    const ir_value *origin = before_rearranging(x);
+    if (x->type.dtype != WF_F32 || !ir_is(origin, IR_CONVERT)) return x;
+    ir_value *narrow = origin->node->operands.at[0];
+    return is_half(narrow->type.dtype) ? rearranged_like(b, x, origin, narrow) : x;
 }
 
 bool lower_round_trip(ir_rewriter *rewriter, const ir_node *node, ir_values operands,

@@ -3,6 +3,7 @@
 
 #include "ir/text/text.h"
 #include "runtime/objects/api.h"
+#include "tests/cuda/attention_cases.h"
 #include "tests/cuda/loop_cases.h"
 #include "tests/random/program.h"
 
@@ -89,6 +90,14 @@ const gpu_case checked_cases[] = {
     {"convolution", convolution, "f32 2 9 7 8, f32 3 3 8 20", "bar.sync"},
     {"plain product", sliced_product, "f32 257 259, f32 256 259", "bar.sync"},
     {"plain transposed product", transposed_product, "bf16 256 264, bf16 256 256", "mma.sync"},
+    {"attention's gradient on tensor cores", causal_gradient,
+     "f16 130 2 16, f16 258 1 16, f16 258 1 16", "ex2.approx", 0.02},
+    {"attention's gradient", causal_gradient, "f32 70 1 7, f32 99 1 7, f32 99 1 5", "shfl.sync",
+     1e-4},
+    {"decoding in parts", decoding, "bf16 2 1 3 24, bf16 2 530 1 24, bf16 2 530 1 24", "mma.sync",
+     0.02},
+    {"attention with empty rows", capped_window, "f32 90 1 8, f32 520 1 8, f32 520 1 8", "bar.red",
+     1e-4},
     {"FFT with a computed chirp", spectrum, "f64 1 4099", "fma.rn.f64", 1e-10},
     {"FFT of two axes", spectrum, "f32 2 18 40", "fma.rn.f32", 1e-3},
     {"vector map", gelu, "f32 37 64, f32 64", "ld.global.v4", 1e-5},
@@ -130,6 +139,8 @@ const gpu_case timed_cases[] = {
     {"f32 dense layer", dense, "f32 4096 4096, f32 4096 4096, f32 4096"},
     {"bf16 dense layer", dense, "bf16 4096 4096, bf16 4096 4096, bf16 4096"},
     {"attention", attention, "f32 16 1024 64, f32 16 1024 64, f32 16 1024 64"},
+    {"causal bf16 attention", causal_attention,
+     "bf16 8 2048 16 128, bf16 8 2048 16 128, bf16 8 2048 16 128"},
     {"convolution", convolution, "f32 32 56 56 64, f32 3 3 64 128"},
     {"gelu", gelu, "f32 8192 4096, f32 4096"},
     {"softmax", softmax, "f32 8192 4096"},

@@ -6,7 +6,7 @@ enum { LARGEST_ELEMENT = 2, SCORE_STEP = 1024 };
 
 typedef struct {
     int64_t batch, rows, columns;
-    wf_dtype dtype;
+    wf_dtype dtype, factor_dtype;
 } pairs;
 
 /* [batch, lines, depth], in any order in memory. */
@@ -14,8 +14,9 @@ static ir_value *new_factor(generator *random, pairs all, int64_t lines, int64_t
     ir_dims order = chance(random, 50) ? ir_dims_range(0, 3) : random_permutation(random, 3);
     ir_dims shape = permuted(IR_INTS(all.batch, lines, depth), &order), back = {0};
     for (int d = 0; d < 3; d++) ir_dims_push(&back, ir_ints_find(VIEW(order), d));
-    ir_value *x = new_argument(random, ir_tensor(all.dtype, VIEW(shape)));
-    return ir_transpose(random->builder, tamed(random, x, LARGEST_ELEMENT), VIEW(back));
+    ir_value *x = new_argument(random, ir_tensor(all.factor_dtype, VIEW(shape)));
+    x = ir_transpose(random->builder, tamed(random, x, LARGEST_ELEMENT), VIEW(back));
+    return ir_convert(random->builder, x, all.dtype);
 }
 
 /* Compares the column with a row's position or a length, or is data for each of the batch. */
@@ -54,6 +55,11 @@ ir_value *step_attention(generator *random) {
     if (b->region->depth) return NULL;
     pairs all = {between(random, 1, 2), between(random, 1, chance(random, 40) ? 7 : 60),
                  between(random, 96, 140), chance(random, 80) ? WF_F32 : WF_F64};
+    all.factor_dtype = all.dtype;
+    if (all.dtype == WF_F32 && chance(random, 40))
+        all.factor_dtype = ONE_OF(random, wf_dtype, WF_F16, WF_BF16);
+    /* Enough for a GPU to split the keys among its blocks. */
+    if (all.rows < 20 && chance(random, 30)) all.columns = between(random, 512, 600);
     int64_t depth = between(random, 1, 18), width = between(random, 1, 34);
     ir_value *queries = new_factor(random, all, all.rows, depth);
     ir_value *scores = ir_dot(b, queries, new_factor(random, all, all.columns, depth), IR_INTS(0),
@@ -62,6 +68,7 @@ ir_value *step_attention(generator *random) {
     for (int count = below(random, 3); count--;) scores = masked(random, scores);
     ir_value *peak = reduce_and_spread(random, IR_MAXIMUM, scores, &(ir_dims){1, {2}});
     ir_value *weights = ir_unary(b, IR_EXP, ir_binary(b, IR_SUBTRACT, scores, peak));
+    weights = ir_convert(b, ir_convert(b, weights, all.factor_dtype), all.dtype);
     if (chance(random, 40)) {
         ir_value *gradient = ir_dot(b, weights, new_factor(random, all, all.rows, width),
                                     IR_INTS(0), IR_INTS(0), IR_INTS(1), IR_INTS(1));

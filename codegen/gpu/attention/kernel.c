@@ -23,11 +23,6 @@ static void start_fills(const sweep_writer *w, tile_set set, affine first_line, 
     }
 }
 
-static affine start_of_tile(const sweep_writer *w, k_value *tile) {
-    interval range = {0, ceil_divide(w->plan.others, w->plan.tile) - 1};
-    return affine_scale(w->g.space, affine_of(w->g.space, tile, range), w->plan.tile, 0);
-}
-
 static void start_score_tiles(const sweep_writer *w, const tile_walk *walk, k_value *tile,
                               k_value *copy) {
     k_if(k_compare(IR_LT, tile, k_get(walk->end)), false);
@@ -149,7 +144,7 @@ static stage_kernel emit_sweep(arena *memory, const fusion *fused, const stage *
     sweep_writer w = {.op = attention_of(memory, s->node)};
     w.scalars = tabulate_scalars(memory, &w.op);
     w.plan = plan_sweep(memory, &w.op, fused->target);
-    w.parts = s->node->results.at[0]->type.dims[2];
+    w.parts = sweep_parts(s->node);
     ir_ints blocks = IR_INTS(w.op.batch, w.parts, ceil_divide(w.plan.lines, block_lines(&w.plan)));
     w.g = grid_begin(memory, fused, s, blocks.at[0] * blocks.at[1] * blocks.at[2],
                      (int64_t)w.plan.warps * WARP);
@@ -179,14 +174,13 @@ static stage_kernel emit_sweep(arena *memory, const fusion *fused, const stage *
     return grid_end(&w.g);
 }
 
-/* A factor that many blocks read is best copied as it lies. With few rows, each key is read once.
+/* A factor that many blocks read is best copied as it lies.
  */
 static demand sweep_wants(const ir_node *node, int position) {
-    enum { FEW_ROWS = 64 };
     ir_type type = node->operands.at[position]->type;
     if (type.rank == 2) return WANTED_OUTSIDE;
     int first_product = node->operands.count;
-    EACH (i, node->results) first_product -= node->results.at[i]->type.rank == 4;
+    EACH (i, node->results) first_product -= node->results.at[i]->type.rank > 3;
     bool is_factor = position < 2 * ir_attr(node, ATTENTION_SOURCES) || position >= first_product;
     return is_factor && node->attrs[ATTENTION_DOMAIN].at[1] > FEW_ROWS ? WANTED_DIRECT
                                                                        : WANTED_SHARED;

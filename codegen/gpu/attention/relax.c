@@ -10,49 +10,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FURTHEST_ROUNDING = 8 }; /* ops after a result */
-
-/* The 16-bit type to which all uses of the value lead; or else f32. They come after `position` in
- * its region. */
-static wf_dtype rounding_after(const ir_value *value, int position, const int *uses,
-                               bool passes_arithmetic, int steps_left) {
-    const ir_region *region = value->region;
-    wf_dtype found = WF_F32;
-    int uses_left = uses[value->id];
-    while (uses_left && steps_left && ++position < region->nodes.count) {
-        const ir_node *node = region->nodes.at[position];
-        int own_uses = 0;
-        EACH (i, node->operands) own_uses += node->operands.at[i] == value;
-        if (!own_uses) continue;
-        uses_left -= own_uses;
-        bool computes = ir_class_of(node) == CLASS_ELEMENTWISE || node->op == IR_REDUCE ||
-                        ir_class_of(node) == CLASS_LAYOUT;
-        bool passes =
-            node->op == IR_RESHAPE || node->op == IR_TRANSPOSE || (passes_arithmetic && computes);
-        if (!passes && node->op != IR_CONVERT) return WF_F32;
-        const ir_value *next = node->results.at[0];
-        wf_dtype dtype = next->type.dtype;
-        if (dtype == WF_F32)
-            dtype = rounding_after(next, position, uses, passes_arithmetic, steps_left - 1);
-        if (!is_half(dtype) || (found != WF_F32 && found != dtype)) return WF_F32;
-        found = dtype;
-    }
-    return uses_left ? WF_F32 : found;
-}
-
-static wf_dtype rounding_of(const ir_rewriter *rewriter, const ir_value *result,
-                            bool passes_arithmetic) {
-    if (result->type.dtype != WF_F32) return result->type.dtype;
-    int position = 0;
-    while (result->region->nodes.at[position] != result->node) position++;
-    const lowering *state = rewriter->user;
-    return rounding_after(result, position, state->uses, passes_arithmetic, FURTHEST_ROUNDING);
-}
-
-wf_dtype stored_dtype(const ir_rewriter *rewriter, const ir_value *result) {
-    return rounding_of(rewriter, result, false);
-}
-
 static bool may_use_tensor_cores(const ir_rewriter *rewriter, const attention *op) {
     wf_dtype dtype = op->sources.at[0].rows->type.dtype;
     const ir_node *node = op->sinks.at[0].result->node;
@@ -68,31 +25,38 @@ static bool may_use_tensor_cores(const ir_rewriter *rewriter, const attention *o
         bool is_rounded =
             ir_is(sink->term, IR_CONVERT) && sink->term->node->operands.at[0]->type.dtype == dtype;
         if (sink->factor->type.dtype != dtype ||
-            (!is_rounded && rounding_of(rewriter, sink->result, true) != dtype))
+            (!is_rounded && final_dtype(rewriter, sink->result) != dtype))
             return false;
     }
     return true;
 }
 
-/* A kernel reads a factor along its depth, so one that lies another way is copied first. */
-static ir_value *readable_factor(ir_rewriter *rewriter, ir_value *factor) {
+/* A kernel reads a factor along its depth, so one that lies another way is stored first. So is one
+ * that many blocks would each convert, which keeps them from copying it as they multiply. */
+static ir_value *readable_factor(ir_rewriter *rewriter, ir_value *factor, bool is_read_often) {
     ir_builder *b = rewriter->builder;
     factor = unwidened(b, factor);
     contraction_operand lying =
         describe_operand(b, factor, IR_INTS(0), IR_INTS(2), target_of(rewriter));
-    return llabs(lying.depth_stride) > 1 ? build_store(b, factor) : factor;
+    if (llabs(lying.depth_stride) > 1) return build_store(b, factor);
+    ir_value *origin = before_rearranging(factor);
+    if (!is_read_often || !ir_is(origin, IR_CONVERT)) return factor;
+    return rearranged_like(b, factor, origin, build_store(b, origin));
 }
 
 /* Every sweep of an op multiplies in one way, so that all find the same scores. */
 static void choose_factors(ir_rewriter *rewriter, attention *op) {
+    bool has_many_rows = op->rows > FEW_ROWS, goes_by_columns = false;
+    EACH (i, op->sinks) {
+        attention_sink *sink = &op->sinks.at[i];
+        if (sink->factor) sink->factor = readable_factor(rewriter, sink->factor, has_many_rows);
+        goes_by_columns |= sink->kind == SINK_COLUMN_PRODUCT;
+    }
     EACH (i, op->sources) {
         attention_source *source = &op->sources.at[i];
-        source->rows = readable_factor(rewriter, source->rows);
-        source->columns = readable_factor(rewriter, source->columns);
+        source->rows = readable_factor(rewriter, source->rows, has_many_rows && goes_by_columns);
+        source->columns = readable_factor(rewriter, source->columns, has_many_rows);
     }
-    EACH (i, op->sinks)
-        if (op->sinks.at[i].factor)
-            op->sinks.at[i].factor = readable_factor(rewriter, op->sinks.at[i].factor);
     if (may_use_tensor_cores(rewriter, op)) return;
     EACH (i, op->sources)
         op->sources.at[i].rows = ir_convert(rewriter->builder, op->sources.at[i].rows, op->dtype);
@@ -156,7 +120,9 @@ static ir_value *relax_operation(const relaxer *r, const ir_node *node) {
     switch (node->op) {
     case IR_CONVERT: return relaxed(r, operands[0]);
     case IR_EXP: return ir_unary(b, IR_EXP, relax_exponent(r, operands[0]));
-    case IR_NEGATE: return ir_unary(b, IR_NEGATE, relaxed(r, operands[0]));
+    case IR_NEGATE: /* as a factor, which a sweep can set apart */
+        x = relaxed(r, operands[0]);
+        return ir_binary(b, IR_MULTIPLY, x, ir_fill_int(b, x->type, -1));
     case IR_ADD:
     case IR_SUBTRACT:
     case IR_MULTIPLY:

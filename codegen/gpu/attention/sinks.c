@@ -145,19 +145,32 @@ static k_value *result_run(const sweep_writer *w, pair_point at, int sink, int n
     return emit_convert(x, w->op.sinks.at[sink].result->type.dtype);
 }
 
+/* Of a line's total, or of the start of its product. */
+static affine line_offset(const sweep_writer *w, ir_type type, affine line) {
+    index_space *space = w->g.space;
+    if (type.rank == 3)
+        return affine_flatten(space, ir_shape(type), (affine[]){w->batch, line, w->part});
+    affine index[5] = {0}, head;
+    index[0] = affine_divide(space, w->batch, type.dims[2] / w->parts, &head);
+    index[1] = affine_divide(space, line, type.dims[3], &index[3]);
+    index[2] = grid_offset(&w->g, head, w->parts, w->part);
+    return affine_flatten(space, ir_shape(type), index);
+}
+
 static void store_run(const sweep_writer *w, int sink, affine line, affine start, k_value *x,
                       k_value *is_wanted) {
     const ir_value *result = w->op.sinks.at[sink].result;
-    int64_t width = result->type.rank == 4 ? result->type.dims[3] : 1;
+    int64_t width = result->type.rank == 3 ? 1 : result->type.dims[4];
     int lanes = (int)gcd_i64(x->lanes, width);
+    affine offset =
+        grid_offset(&w->g, affine_lane(w->g.space, lanes), 1, line_offset(w, result->type, line));
     is_wanted = k_and(is_wanted, affine_within(w->g.space, line, 0, w->plan.lines));
     for (int first = 0; first < x->lanes; first += lanes) {
-        affine index[] = {w->batch, line, w->part, affine_scale(w->g.space, start, 1, first)};
+        affine along = affine_scale(w->g.space, start, 1, first);
         const k_block *outside = w->k->current;
-        k_value *is_stored = k_and(is_wanted, affine_within(w->g.space, index[3], 0, width));
+        k_value *is_stored = k_and(is_wanted, affine_within(w->g.space, along, 0, width));
         if (is_stored) k_if(is_stored, false);
-        index[3] = grid_offset(&w->g, index[3], 1, affine_lane(w->g.space, lanes));
-        store_element(w->g.e, result, affine_flatten(w->g.space, ir_shape(result->type), index),
+        store_element(w->g.e, result, grid_offset(&w->g, offset, 1, along),
                       k_lane_range(x, first, lanes));
         k_end_to(w->k, outside);
     }

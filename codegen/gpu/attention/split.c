@@ -1,5 +1,5 @@
 /* Splits a weft.attention into sweeps, as few as its totals allow. A softmax and its product are
- * one. A gradient is one for its sum, one for the queries, and one by columns for keys and values;
+ * one. A gradient is one for the queries, and one by columns for keys and values;
  * no two blocks add to one element, so its bits are the same on every run. */
 #include "codegen/gpu/attention/sweep.h"
 
@@ -23,6 +23,7 @@ typedef struct {
 /* A term as a product of factors. */
 typedef struct {
     int sink;
+    result_order order;
     value_list of_pairs, of_rows; /* only the second read the sweep's totals */
     const ir_value *shift;        /* of a last factor exp(x - shift), or NULL */
 } factored_term;
@@ -133,7 +134,7 @@ static ir_value *build_term(const scalar_copier *copier, const sweep_choice *cho
 
 /* ---- ranges ---- */
 
-enum { FIRST, END, CLEAR_FIRST, CLEAR_END, RANGE_ENDS };
+enum { FIRST, END, RANGE_ENDS };
 
 /* Where all totals are known, a row that is not exact can be given all columns from the start. */
 static void build_exact_range(const splitter *s, const scalar_copier *copier, ir_value **ends) {
@@ -156,12 +157,10 @@ static ir_value *shared_by_runs(const splitter *s, ir_op op, ir_value *x) {
 }
 
 static void build_ranges_of_runs(const splitter *s, ir_value **ends) {
-    static const ir_op combiners[] = {IR_MINIMUM, IR_MAXIMUM, IR_MAXIMUM, IR_MINIMUM};
     scalar_copier arrays = begin_arrays(s->b, &s->op, &s->scalars);
     build_exact_range(s, &arrays, ends);
-    ends[CLEAR_FIRST] = copy_scalar(&arrays, s->op.clear_first);
-    ends[CLEAR_END] = copy_scalar(&arrays, s->op.clear_end);
-    for (int i = 0; i < RANGE_ENDS; i++) ends[i] = shared_by_runs(s, combiners[i], ends[i]);
+    ends[FIRST] = shared_by_runs(s, IR_MINIMUM, ends[FIRST]);
+    ends[END] = shared_by_runs(s, IR_MAXIMUM, ends[END]);
 }
 
 static void add_ranges_of_runs(const splitter *s, const scalar_copier *copier, ir_value **ends) {
@@ -169,9 +168,7 @@ static void add_ranges_of_runs(const splitter *s, const scalar_copier *copier, i
     sweep->first = add_copied_input(copier, ends[FIRST]);
     sweep->end = add_copied_input(copier, ends[END]);
     sweep->is_exact = ir_fill_int(s->b, (ir_type){.dtype = WF_BOOL}, 1);
-    sweep->clear_first = add_copied_input(copier, ends[CLEAR_FIRST]);
-    sweep->clear_end = add_copied_input(copier, ends[CLEAR_END]);
-    copy_masks(copier, &s->op);
+    copy_clear_range(copier, &s->op);
 }
 
 /* A sweep that comes before a total of `is_exact` can leave nothing out. */
@@ -215,6 +212,24 @@ static void add_parameters(const splitter *s, const scalar_copier *copier,
     }
 }
 
+static ir_type choose_result(const splitter *s, factored_term *term, const sweep_plan *plan) {
+    const ir_value *result = s->original->results.at[term->sink];
+    int64_t batch = s->op.batch;
+    term->order = (result_order){1, 1};
+    ir_dims dims = ir_dims_of(IR_INTS(batch, plan->lines, plan->parts));
+    wf_dtype dtype = s->op.dtype;
+    if (s->op.sinks.at[term->sink].factor) {
+        if (plan->parts == 1) {
+            dtype = stored_dtype(s->rewriter, result);
+            term->order = stored_order(s->rewriter, result);
+        }
+        int64_t heads = term->order.heads, group = term->order.group;
+        dims = ir_dims_of(IR_INTS(batch / heads, plan->lines / group, heads * plan->parts, group,
+                                  result->type.dims[2]));
+    }
+    return (ir_type){dtype, dims.count, COPY_ARRAY(s->memory, int64_t, dims.at, dims.count)};
+}
+
 static const ir_node *build_sweep(const splitter *s, const sweep_choice *choice,
                                   bool is_by_columns) {
     ir_value *ends[RANGE_ENDS] = {0};
@@ -227,13 +242,7 @@ static const ir_node *build_sweep(const splitter *s, const sweep_choice *choice,
     EACH (i, sweep.sinks) {
         attention_sink *sink = &sweep.sinks.at[i];
         sink->term = build_term(&copier, choice, &choice->terms.at[i]);
-        int64_t dims[] = {sweep.batch, plan.lines, plan.parts,
-                          sink->factor ? sink->factor->type.dims[2] : 1};
-        types[i] =
-            (ir_type){sweep.dtype, sink->factor ? 4 : 3, COPY_ARRAY(s->memory, int64_t, dims, 4)};
-        if (sink->factor && plan.parts == 1)
-            types[i].dtype =
-                stored_dtype(s->rewriter, s->original->results.at[choice->terms.at[i].sink]);
+        types[i] = choose_result(s, &choice->terms.at[i], &plan);
     }
     if (s->op.first && is_by_columns) add_ranges_of_runs(s, &copier, ends);
     if (s->op.first && !is_by_columns) add_ranges_of_rows(s, &copier, choice->sinks);
@@ -262,8 +271,11 @@ static void take_results(splitter *s, const sweep_choice *choice, const ir_node 
         const factored_term *term = &choice->terms.at[i];
         const attention_sink *sink = &s->op.sinks.at[term->sink];
         ir_value *x = sweep->results.at[i];
-        if (x->type.dims[2] == 1) {
-            x = ir_reshape(b, x, ir_shape(sink->result->type));
+        if (sweep_parts(sweep) > 1 && sink->factor)
+            x = ir_reshape(b, x,
+                           IR_INTS(s->op.batch, x->type.dims[1], x->type.dims[2], x->type.dims[4]));
+        if (sweep_parts(sweep) == 1) {
+            x = in_plain_order(b, x, term->order, sink->result->type);
         } else if (term->shift) {
             x = ir_binary(b, IR_MULTIPLY, x, spread_like(b, weights, x));
             x = ir_reduce(b, IR_ADD, x, IR_INTS(2));
@@ -288,6 +300,12 @@ bool split_into_sweeps(ir_rewriter *rewriter, const ir_node *node, ir_values ope
                   .original = node,
                   .results = results};
     s.scalars = tabulate_scalars(s.memory, &s.op);
+    EACH (i, s.op.sinks) {
+        results[i] = known_sum(rewriter, node, i);
+        if (!results[i]) continue;
+        origin_of(&s.scalars, s.op.sinks.at[i].total)->array = results[i];
+        s.waiting &= ~(1U << i);
+    }
     for (int is_by_columns = 0; is_by_columns < 2; is_by_columns++)
         for (;;) {
             sweep_choice choice = choose_sinks(&s, is_by_columns);

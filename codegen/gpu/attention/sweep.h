@@ -6,10 +6,11 @@
  * - A term that reads the sweep's own totals is `part * scale`. The scale is the same for all of a
  *   row, so it is applied to the finished sum. The part may read one total, a maximum m of x, and
  *   only as a factor exp(x - m), so a sum can be brought up to date as m grows.
- * - Results are [batch, lines, parts] and [batch, lines, parts, width]. Where there are several
- *   parts, each is a sweep over a share of the others, and its results lack their scales. Where
- *   there is one, a product's result may be narrower than the op's type.
- * - In a sweep by columns, the ranges are the same for each run of RANGE_ROWS, and exact.
+ * - Totals are [batch, lines, parts]. Where there are several parts, each is a sweep over a share
+ * of the others, and its results lack their scales.
+ * - Products are [batch / heads, lines / group, heads * parts, group, width]. With one part, that
+ *   lets them be stored with positions before heads, and they may be narrower than the op's type.
+ * - In a sweep by columns, `first` and `end` are the same for each run of RANGE_ROWS, and exact.
  * - It multiplies on tensor cores if all its factors have one 16-bit type that those take. Terms
  *   are then rounded to that type. */
 #ifndef WEFT_CODEGEN_GPU_ATTENTION_SWEEP_H
@@ -20,6 +21,7 @@
 
 enum {
     RANGE_ROWS = 64,       /* which every tile divides */
+    FEW_ROWS = 64,         /* so that each key is read once */
     WIDEST_SWEEP = 256,    /* the widths of its products together, whose sums are in registers */
     STAGED_ROW_BYTES = 32, /* of shared memory, for a row's own numbers in a sweep by columns */
 };
@@ -51,6 +53,11 @@ typedef struct {
     int64_t parts;       /* that would fill the GPU */
 } sweep_plan;
 
+static inline int64_t sweep_parts(const ir_node *sweep) {
+    const int64_t *dims = sweep->results.at[0]->type.dims;
+    return dims[0] * dims[2] / sweep->attrs[ATTENTION_DOMAIN].at[0];
+}
+
 /* ---- plan.c ---- */
 
 /* It reads only the op's sizes, sources, and sinks' kinds and factors. */
@@ -69,9 +76,27 @@ int sum_run(const sweep_plan *plan, const ir_value *factor);
 /* The op again on those operands, with the liberties of docs/numerics.md taken. */
 attention relax_attention(ir_rewriter *rewriter, const ir_node *node, ir_values operands);
 
-/* The 16-bit type to which the program rounds all uses of the result, after at most rearranging it;
- * or else the result's own. */
+/* ---- uses.c: of a result in the module that is being lowered ---- */
+
+/* The 16-bit type to which the program rounds all its uses, or else its own: after at most
+ * rearranging it, or after some arithmetic too. */
 wf_dtype stored_dtype(const ir_rewriter *rewriter, const ir_value *result);
+wf_dtype final_dtype(const ir_rewriter *rewriter, const ir_value *result);
+
+typedef struct {
+    int64_t heads, group;
+    const ir_node *transpose; /* by which the program puts it in that order; or NULL */
+} result_order;
+
+result_order stored_order(const ir_rewriter *rewriter, const ir_value *result);
+
+/* x as that type's [batch, lines, width], by ops that cancel the program's own. */
+ir_value *in_plain_order(ir_builder *b, ir_value *x, result_order order, ir_type type);
+
+/* ---- known_sums.c ---- */
+
+/* The total of an old node's sink, if it follows from an earlier op's product; or NULL. */
+ir_value *known_sum(ir_rewriter *rewriter, const ir_node *node, int sink);
 
 /* ---- split.c ---- */
 

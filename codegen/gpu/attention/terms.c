@@ -148,11 +148,11 @@ static void load_staged(const sweep_writer *w, const pair_point *points, int run
 }
 
 static k_value *term_at(const sweep_writer *w, pair_point at, int sink) {
-    k_value *term = k_splat(scalar_at(w, at, w->sinks[sink].part), at.lanes);
-    if (w->is_clear) return term;
+    k_value *term = scalar_at(w, at, w->sinks[sink].part);
+    if (w->is_clear) return k_splat(term, at.lanes);
     affine other = grid_offset(&w->g, at.other, 1, affine_lane(w->g.space, at.lanes));
-    return k_select(affine_within(w->g.space, other, 0, w->plan.others), term,
-                    neutral_term(w, w->op.sinks.at[sink].kind));
+    k_value *is_inside = affine_within(w->g.space, other, 0, w->plan.others);
+    return k_splat(k_select(is_inside, term, neutral_term(w, w->op.sinks.at[sink].kind)), at.lanes);
 }
 
 static void add_to_total(const sweep_writer *w, int sink, int at, k_value *run) {

@@ -17,6 +17,11 @@ static int64_t tile_count(const sweep_writer *w) {
     return ceil_divide(w->plan.others, w->plan.tile);
 }
 
+affine start_of_tile(const sweep_writer *w, k_value *tile) {
+    affine index = affine_of(w->g.space, tile, (interval){0, tile_count(w) - 1});
+    return affine_scale(w->g.space, index, w->plan.tile, 0);
+}
+
 static span span_of_row(const sweep_writer *w, affine row, const ir_value *first,
                         const ir_value *end) {
     pair_point at = point_of_row(w, row);
@@ -58,12 +63,9 @@ static span tiles_for_rows(const sweep_writer *w) {
     return (span){k_div(among_others(w, columns.first), size), k_div(end, size)};
 }
 
-/* In a sweep by columns. Any tile is safe to ask about. */
-static span span_of_tile(const sweep_writer *w, k_value *tile, const ir_value *first,
-                         const ir_value *end) {
-    int64_t last = tile_count(w) - 1;
-    affine held = affine_of(w->g.space, k_min(tile, number(w, last)), (interval){0, last});
-    return span_of_row(w, affine_scale(w->g.space, held, w->plan.tile, 0), first, end);
+/* Any tile is safe to ask about. */
+static affine start_of_any_tile(const sweep_writer *w, k_value *tile) {
+    return start_of_tile(w, k_min(tile, number(w, tile_count(w) - 1)));
 }
 
 static span columns_from(const sweep_writer *w, affine start, int64_t count) {
@@ -82,7 +84,7 @@ static k_value *overlap(span one, span other) {
 
 static k_value *meets_columns(const sweep_writer *w, k_value *tile) {
     span own = columns_of_block(w);
-    return overlap(span_of_tile(w, tile, w->op.first, w->op.end), own);
+    return overlap(span_of_row(w, start_of_any_tile(w, tile), w->op.first, w->op.end), own);
 }
 
 static span tiles_for_columns(const sweep_writer *w) {
@@ -156,8 +158,14 @@ k_value *is_tile_clear(const sweep_writer *w, const tile_walk *walk) {
     span others = others_in(w, tile);
     k_value *is_clear = holds((span){walk->clear_first, walk->clear_end}, others);
     if (!w->op.masks.count || !w->plan.is_by_columns) return is_clear;
-    span clear = span_of_tile(w, tile, w->op.clear_first, w->op.clear_end);
-    return k_and(is_clear, holds(clear, columns_of_block(w)));
+    affine first_row = start_of_any_tile(w, tile), place;
+    affine_divide(w->g.space, w->place, w->plan.tile, &place);
+    for (int i = 0; i < w->plan.tile; i += WARP) {
+        affine row = grid_offset(&w->g, first_row, 1, affine_scale(w->g.space, place, 1, i));
+        span clear = span_of_row(w, row, w->op.clear_first, w->op.clear_end);
+        is_clear = k_and(is_clear, holds(clear, columns_of_block(w)));
+    }
+    return k_not(any_in_warp(k_not(is_clear)));
 }
 
 /* Not with parts, whose totals cannot tell whether that was exact. */

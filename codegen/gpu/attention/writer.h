@@ -121,6 +121,7 @@ typedef struct {
 } tile_walk;
 
 tile_walk begin_walk(const sweep_writer *w);
+affine start_of_tile(const sweep_writer *w, k_value *tile);
 
 /* Starts again, with all the tiles that no other part has. */
 void widen_walk(const sweep_writer *w, const tile_walk *walk);
