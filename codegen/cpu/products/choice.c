@@ -277,11 +277,17 @@ static tiling best_dots(const contraction_operand *few, const contraction_operan
  * the rows' side is by far the larger, it matters more to keep its chain of ops in blocks. */
 static bool should_split_by_panel(const tiling *t, const tile_costs *costs) {
     enum { FAR_LARGER = 16 }; /* times */
+    enum { LARGE_BYTES = 256 << 10 };
     const contraction_operand *v = t->vector;
     if (v->batch == 1 && has_few_rows(t)) return true;
     if (skipped_by(t) == SKIPS_BY_PANEL || (skipped_by(t) == SKIPS_BY_ROWS && !t->packs))
         return false;
     if (unpacks_along_depth(t->broadcast) && t->broadcast->free >= v->free) return false;
+    /* Sharing rows would leave threads idle far below a bound, and kept panels come from memory. */
+    bool is_large = matrix_bytes(t, v) > (double)min_i64(costs->panel_group_bytes, LARGE_BYTES) &&
+                    v->free > 2 * t->width && v->batch == 1;
+    if (is_large && t->broadcast->is_padded) return true;
+    if (is_large && are_panels_kept(t) && t->broadcast->free <= v->free) return true;
     double row_bytes =
         (double)element_bytes(t) * (double)t->broadcast->free * (double)max_i64(v->depth, v->free);
     return matrix_bytes(t, v) > (double)costs->panel_group_bytes &&

@@ -25,9 +25,10 @@ typedef struct {
     k_value *row_scales;     /* likewise, as [row, block] */
     row_streams copied_from; /* each starts at the first row and the first period */
     bool streams_columns;
-    bool fetches_panels; /* they were packed before the call, and come from memory */
-    bool skips_rows;     /* of padding, so that m is only their bound */
-    bool has_short_tile; /* the last of a range of rows may be one */
+    const ir_value *panel_source; /* from which the next panel is fetched, or NULL */
+    int64_t source_row_elements; /* from one step of the depth to the next; 0 if a panel is a run */
+    bool skips_rows;             /* of padding, so that m is only their bound */
+    bool has_short_tile;         /* the last of a range of rows may be one */
 } contraction;
 
 static inline span whole(const contraction *c, int64_t size) {
@@ -80,6 +81,15 @@ void fetch_next_copy(contraction *c, span rows);
 /* The words from one copied row to the next, and where the first row has the current depth. */
 int64_t copied_stride(const contraction *c);
 k_value *copied_start(contraction *c);
+
+/* by_panel.c. Where the kernel skips padding, it opens a loop over the runs of rows that are
+ * needed, and narrows the block to one. */
+bool skips_padding(const stage *s);
+void open_needed_rows(contraction *c);
+
+/* After that, sets the `panel_source`; and with one, fetches at a step of the depth. */
+void plan_panel_fetches(contraction *c);
+void fetch_next_panel(contraction *c, affine depth);
 
 /* Of a row of the tile, from wherever it is. */
 k_value *row_element(contraction *c, int row, affine outer, affine inner);

@@ -11,7 +11,6 @@
 #include "codegen/cpu/products/unit.h"
 #include "codegen/element/point.h"
 #include "codegen/fuse/analysis.h"
-#include "codegen/fuse/extents.h"
 #include "codegen/shared_ops.h"
 #include "program/program.h"
 #include "support/integer.h"
@@ -57,27 +56,6 @@ static void fetch_columns(contraction *c, memory_access first, affine step) {
         fetch_from(c, first, lane, step, c->chunk, at);
 }
 
-/* The next panel is fetched evenly over all the tiles that read this one. */
-static void fetch_next_panel(contraction *c, affine depth) {
-    enum { FEWEST_PADDED_TILES = 2 };
-    kernel *k = c->k;
-    wf_dtype dtype = c->rhs->type.dtype;
-    int64_t line = PROGRAM_ALIGNMENT / dtype_size(dtype), steps = c->rhs->type.dims[2];
-    int64_t fewest_tiles = c->skips_rows ? FEWEST_PADDED_TILES : ceil_divide(c->m, c->rows);
-    int64_t fetches = ceil_divide(c->width, line * fewest_tiles);
-    k_value *rows = k_index(k, c->rows);
-    k_value *count = k_sub(k_add(c->block_rows.end, k_index(k, c->rows - 1)), c->block_rows.first);
-    k_value *tiles = k_max(k_div(count, rows), k_index(k, fewest_tiles));
-    k_value *tile = k_div(k_sub(c->first_row, c->block_rows.first), rows);
-    k_value *stride = k_div(k_add(tiles, k_index(k, c->width - 1)), tiles);
-    k_value *panel = k_add(affine_emit(&c->e->space, c->panel, WF_I64), k_index(k, 1));
-    k_value *start = k_add(k_mul(panel, k_index(k, steps * c->width)),
-                           k_div(k_mul(tile, k_index(k, steps * c->width)), tiles));
-    k_value *at = k_add(start, k_mul(affine_emit(&c->e->space, depth, WF_I64), stride));
-    for (int64_t i = 0; i < fetches; i++)
-        k_prefetch(2, dtype, evaluator_buffer(c->e, c->rhs), k_add(at, k_index(k, i * line)));
-}
-
 static k_value *multiply_add(const contraction *c, k_value *x, k_value *columns, k_value *sums) {
     const matrix_instruction *instruction = c->instruction;
     if (instruction->packing == 1) return k_fma(x, columns, sums);
@@ -97,7 +75,7 @@ static void multiply_step(contraction *c, affine outer, affine inner, k_value **
             (affine[]){c->batch, c->panel, depth, panel_column(c, affine_constant(v))}, NULL);
     if (c->e->accesses.count > first_access)
         fetch_columns(c, c->e->accesses.at[first_access], inner);
-    if (c->fetches_panels) fetch_next_panel(c, depth);
+    if (c->panel_source) fetch_next_panel(c, depth);
     for (int r = 0; r < c->rows; r++) {
         k_value *x = row_element(c, r, outer, inner);
         for (int v = 0; v < c->vectors; v++, sums++)
@@ -396,9 +374,6 @@ static void choose_blocking(contraction *c) {
         ir_bytes(c->rhs->type) > costs->streamed_panels_bytes * c->rhs->type.dims[0];
     if (c->streams_columns) depth = c->chunk = STREAMED_ROWS;
     c->group_panels = clamp_i64(costs->panel_group_bytes / (depth * line_bytes), 1, c->panels);
-    c->fetches_panels = !c->rhs->node && c->panels > 1 && rows_are_panels(c->e->stage) &&
-                        !c->chunk && c->rhs->type.dims[0] == 1 && !is_of_unit(c->instruction);
-    if (c->fetches_panels) c->group_panels = 1;
 }
 
 span open_batches(evaluator *e, int64_t rows, affine *batch) {
@@ -443,34 +418,6 @@ static span sliced_rows(const contraction *c, int64_t rows) {
     return (span){ends[0], k_min(ends[1], k_index(c->k, c->m))};
 }
 
-static bool skips_padding(const stage *s) {
-    const int64_t *tiling = tiling_of(s->node);
-    return rows_are_panels(s) && s->domain.at[0] == 1 && !tiling[TILING_DOT_COLUMNS] &&
-           tiling[TILING_SKIPS] == SKIPS_NOTHING;
-}
-
-static k_value *needed_part(contraction *c, scaled_size part) {
-    k_value *size = k_convert(load_element(c->e, part.size, affine_constant(0), NULL), WF_I64);
-    return k_mul(size, k_index(c->k, part.factor));
-}
-
-/* Where threads share panels, a launch cannot leave out rows of padding, so the kernel does. This
- * opens a loop over the runs of rows that are needed, and narrows the block to one. */
-static void open_needed_rows(contraction *c) {
-    needed_runs runs = needed_runs_of(c->e->fused, c->e->stage, c->m);
-    if (!runs.length.size) return;
-    k_note(c->k, "rows of padding left out");
-    c->has_short_tile = c->skips_rows = true;
-    k_value *start = k_index(c->k, 0);
-    int64_t count = c->m / runs.period;
-    if (count > 1) {
-        k_value *end = runs.count.size ? needed_part(c, runs.count) : k_index(c->k, count);
-        start = k_mul(k_for_about(start, end, 1, count), k_index(c->k, runs.period));
-    }
-    c->block_rows = (span){k_max(c->block_rows.first, start),
-                           k_min(c->block_rows.end, k_add(start, needed_part(c, runs.length)))};
-}
-
 static stage_kernel emit_contraction(arena *memory, const fusion *fused, const stage *s) {
     if (tiling_of(s->node)[TILING_DOT_COLUMNS]) return emit_dots(memory, fused, s);
     evaluator *e = evaluator_create(memory, fused, s);
@@ -505,6 +452,7 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
     if (!rows_are_panels(s)) c.block_rows = own;
     c.block_panels = rows_are_panels(s) ? own : whole(&c, c.panels);
     if (skips_padding(s)) open_needed_rows(&c);
+    plan_panel_fetches(&c);
     emit_tiles(&c);
     k_end_to(c.k, outside);
     if (is_of_unit(c.instruction)) close_unit(&c);
