@@ -69,7 +69,7 @@ typedef struct {
 static bool is_mostly_zero(const ir_value *constant) {
     int64_t count = ir_elements(constant->type), size = dtype_size(constant->type.dtype), zeros = 0;
     static const char zero[8];
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count && i - zeros <= count / 4 + 4; i++)
         zeros += !memcmp((const char *)constant->node->data + i * size, zero, (size_t)size);
     return zeros > count / 4 * 3;
 }

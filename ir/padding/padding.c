@@ -86,7 +86,7 @@ ir_value *number_at_run_time(padder *p, varying number, ir_type type) {
 
 static bool same_data(const ir_node *a, const ir_node *b) {
     return a->data_size == b->data_size &&
-           (!a->data_size || !memcmp(a->data, b->data, a->data_size));
+           (!a->data_size || a->data == b->data || !memcmp(a->data, b->data, a->data_size));
 }
 
 ir_value *constant_at_run_time(padder *p, const ir_node *old) {

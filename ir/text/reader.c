@@ -1,9 +1,9 @@
 /* Builds a module from its syntax, inlining calls on the way. */
 #include "ir/placement.h"
 #include "ir/query.h"
-#include "ir/text/dense.h"
 #include "ir/text/exchanges.h"
 #include "ir/text/gspmd.h"
+#include "ir/text/literals.h"
 #include "ir/text/placements.h"
 #include "ir/text/sdy.h"
 #include "ir/text/spelling.h"
@@ -31,10 +31,7 @@ typedef struct {
 static void read_constant(scanner *in, const syntax_op *op, ir_request *request) {
     if (op->result_count != 1) error_raise(WF_ERROR_TYPE, "a constant has one result");
     ir_type type = request->types[0];
-    require_attribute(in, op, "value", "");
-    bool is_reference = in->binary && scan_accept(in, "dense<bytes");
-    dense_elements elements =
-        is_reference ? read_referenced_bytes(in, type) : read_dense(in, in->memory, type);
+    dense_elements elements = read_literal(in, op);
     request->data = elements.data;
     request->data_size = (size_t)(elements.splat ? dtype_size(type.dtype) : ir_bytes(type));
 }
@@ -550,6 +547,7 @@ static bool list_free_sizes(reader *state, const syntax_function *entry) {
         scan_fail(in, entry->position, WF_ERROR_UNSUPPORTED,
                   "an argument with a symbolic size is not supported here; give every size");
     *state->given->free_sizes = sizes;
+    if (state->given->literals) *state->given->literals = decode_large_literals(&state->source);
     return true;
 }
 
@@ -644,6 +642,7 @@ ir_module *ir_read_source(arena *memory, const ir_source *source) {
                                .can_call = source->can_call,
                                .kinds = empty,
                                .values = empty}};
+    if (source->literals) state.source.in.literals = *source->literals;
     wf_status status = stack_try(STACK_FOR_PASSES, read_module, &state);
     arena_release(scratch);
     if (status) raise_with_place(&state, status);

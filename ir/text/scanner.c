@@ -18,12 +18,6 @@ static bool is_in_word(char c) {
     return is_letter(c) || is_digit(c) || c == '.' || c == '$';
 }
 
-int hex_digit_value(char digit) {
-    if (is_digit(digit)) return digit - '0';
-    int lower = digit | 0x20;
-    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : -1;
-}
-
 static char ahead(const scanner *in, size_t distance) {
     return distance < (size_t)(in->end - in->cursor) ? in->cursor[distance] : (char)0;
 }
@@ -161,7 +155,10 @@ span scan_name(scanner *in, char sigil) {
 
 span scan_quoted(scanner *in) {
     scan_expect(in, "\"");
-    const char *start = in->cursor;
+    const char *start = in->cursor, *quote = memchr(start, '"', (size_t)(in->end - start));
+    size_t size = quote ? (size_t)(quote - start) : 0;
+    bool is_plain = !memchr(start, '\\', size) && !memchr(start, '\n', size);
+    if (is_plain) in->cursor += size; /* as a literal of many megabytes is */
     for (; ahead(in, 0) != '"'; in->cursor++) {
         if (ahead(in, 0) == '\\') in->cursor++;
         if (in->cursor == in->end || *in->cursor == '\n')

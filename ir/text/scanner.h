@@ -40,6 +40,7 @@ typedef struct {
     LIST(refusal) refusals;
     const ir_stored_bytes *binary; /* may be NULL */
     table constants;               /* by their place in it */
+    const table *literals;         /* NULL, or those that an earlier reading decoded */
 } scanner;
 
 /* With a binary, the location is its file alone, and the offset is that of the op in it. */
@@ -75,7 +76,11 @@ span scan_word_or_quoted(scanner *in);
 span scan_string(scanner *in, arena *memory); /* unescaped, and followed by a zero byte */
 int64_t scan_integer(scanner *in);
 uint64_t scan_magnitude(scanner *in); /* decimal or hexadecimal, with no sign */
-int hex_digit_value(char digit);      /* or -1 */
+/* -1 for any other character. It has no branch, which random digits would mispredict. */
+static inline int hex_digit_value(char digit) {
+    unsigned decimal = (unsigned)(digit - '0'), letter = (unsigned)((digit | 0x20) - 'a');
+    return (decimal < 10) * (int)(decimal + 1) + (letter < 6) * (int)(letter + 11) - 1;
+}
 
 /* Skip a bracket and all up to its partner, and any attribute's value up to its type. */
 void scan_skip_brackets(scanner *in);

@@ -2,7 +2,7 @@
 #include "ir/text/symbolic.h"
 
 #include "ir/scalar.h"
-#include "ir/text/dense.h"
+#include "ir/text/literals.h"
 #include "ir/text/spelling.h"
 #include "support/text.h"
 
@@ -43,10 +43,7 @@ static bool find_size(const size_search *search, const syntax_op *op, linear *fo
 
 static bool find_constant(scanner *in, const syntax_op *op, linear *found) {
     ir_type type = *op->results[0].type;
-    require_attribute(in, op, "value", "");
-    bool is_reference = in->binary && scan_accept(in, "dense<bytes");
-    dense_elements elements =
-        is_reference ? read_referenced_bytes(in, type) : read_dense(in, in->scratch, type);
+    dense_elements elements = read_literal(in, op);
     *found = (linear){NO_SIZE, 0, scalar_to_int(type.dtype, elements.data)};
     return true;
 }

@@ -3,6 +3,7 @@
 #define WEFT_IR_TEXT_TEXT_H
 
 #include "ir/ir.h"
+#include "support/hash.h"
 
 #define IR_MAX_TEXT_BYTES ((size_t)1 << 31)
 
@@ -45,6 +46,9 @@ typedef struct {
      * its ports, with 1 for each such size. */
     const ir_type *argument_types;
     ir_free_sizes *free_sizes;
+    /* NULL, or where an outline leaves its large literals. A module that is then built from the
+     * same source points to those, in the outline's arena. */
+    const table **literals;
 } ir_source;
 
 /* ir_read, with all that can be said of a source. */

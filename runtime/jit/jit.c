@@ -75,8 +75,9 @@ static void read_text(void *data) {
     const jit_change *change = data;
     wf_jit *jit = change->jit;
     ir_free_sizes sizes = {0};
-    ir_source source = {change->first, change->second, change->size, can_call_on_host,
-                        .free_sizes = &sizes};
+    ir_source source = {change->first,        change->second,
+                        change->size,         can_call_on_host,
+                        .free_sizes = &sizes, .literals = NEW(jit->memory, const table *)};
     const ir_module *module = ir_read_any(jit->memory, &source);
     jit->module = module;
     jit->name = module->name ? module->name : "main";

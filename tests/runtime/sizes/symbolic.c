@@ -1,4 +1,5 @@
 /* Programs whose text has symbolic sizes. */
+#include "runtime/jit/pipeline.h"
 #include "tests/runtime/helpers.h"
 
 #include <stdio.h>
@@ -69,6 +70,37 @@ Test(symbolic, a_text_serves_every_size_that_it_allows) {
         wf_jit_release(jit);
         wf_context_release(context);
     }
+}
+
+static const void *first_literal(arena *memory, wf_jit *jit, wf_array *x) {
+    signature key;
+    ASSERT_OK(signature_make(&key, jit, &x, NULL, 0, true));
+    return pipeline_source(memory, &key)->main->nodes.at[0]->data;
+}
+
+Test(symbolic, a_large_literal_is_decoded_once_for_all_sizes) {
+    enum { COUNT = 256 };
+    char source[4096], *end = source;
+    end += sprintf(end, "func.func @main(%%x: " ANY ") -> tensor<256xf32> {\n"
+                        "%%c = stablehlo.constant dense<\"0x");
+    for (int i = 0; i < COUNT; i++) { /* 2 + i / 128, with both cases of letter */
+        int half = 0x8000 * (i % 2), upper = 0x4000 + i / 2;
+        end += sprintf(end, "00%02X%02x%02X", half >> 8, upper & 0xff, upper >> 8);
+    }
+    sprintf(end, "\"> : tensor<256xf32>\nreturn %%c : tensor<256xf32>\n}\n");
+    wf_context *context = CONTEXT("backend=interpreter");
+    wf_jit *jit = must_exist(wf_jit_from_text(context, source, strlen(source), "literal"));
+    wf_array *in[] = {ramp(context, 2, 0), ramp(context, 3, 0)};
+    arena *memory = arena_create();
+    cr_assert(first_literal(memory, jit, in[0]) == first_literal(memory, jit, in[1]));
+    arena_release(memory);
+    wf_array *result = call_one(jit, in[1], NULL);
+    const float *numbers = wf_array_data(result);
+    for (int i = 0; i < COUNT; i++) cr_assert(numbers[i] == 2 + (float)i / 128);
+    wf_array_release(result);
+    arrays_release(in, 2);
+    wf_jit_release(jit);
+    wf_context_release(context);
 }
 
 Test(symbolic, a_text_is_inlined_for_the_sizes_of_the_trace) {
