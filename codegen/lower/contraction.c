@@ -364,7 +364,38 @@ static bool has_padded_rows(const lowering *state, const ir_node *dot, int side)
     return false;
 }
 
+/* Whether the right side is the same for each of the leading batches, as PyTorch writes weights. */
+static bool repeats_right_side(const ir_node *dot, const ir_value *right) {
+    ir_ints batch = dot->attrs[DOT_LHS_BATCH];
+    if (!batch.count || !ir_is(right, IR_BROADCAST) ||
+        !ir_is(dot->operands.at[RIGHT], IR_BROADCAST))
+        return false;
+    ir_dims leading = ir_dims_range(0, batch.count);
+    ir_dims rest = ir_dims_range(batch.count, right->type.rank);
+    return ir_ints_equal(batch, ir_dims_view(&leading)) &&
+           ir_ints_equal(batch, dot->attrs[DOT_RHS_BATCH]) &&
+           ir_ints_equal(right->node->attrs[BROADCAST_DIMENSIONS], ir_dims_view(&rest));
+}
+
+/* Those batches are then more rows. */
+static bool lower_as_one_product(ir_rewriter *rewriter, const ir_node *dot, ir_values operands,
+                                 ir_value **results) {
+    ir_dims contracted = ir_dims_of(dot->attrs[DOT_RHS_CONTRACT]);
+    EACH (i, contracted) contracted.at[i] -= dot->attrs[DOT_RHS_BATCH].count;
+    ir_ints attrs[DOT_ATTRS] = {[DOT_LHS_CONTRACT] = dot->attrs[DOT_LHS_CONTRACT],
+                                [DOT_RHS_CONTRACT] = ir_dims_view(&contracted),
+                                [DOT_ALLOW_TF32] = dot->attrs[DOT_ALLOW_TF32]};
+    ir_node plain = *dot;
+    plain.attrs = attrs;
+    plain.operands =
+        IR_VALUES(dot->operands.at[LEFT], dot->operands.at[RIGHT]->node->operands.at[0]);
+    ir_value *right = operands.at[RIGHT]->node->operands.at[0];
+    return lower_dot(rewriter, &plain, IR_VALUES(operands.at[LEFT], right), results);
+}
+
 bool lower_dot(ir_rewriter *rewriter, const ir_node *node, ir_values operands, ir_value **results) {
+    if (repeats_right_side(node, operands.at[RIGHT]))
+        return lower_as_one_product(rewriter, node, operands, results);
     const lowering *state = rewriter->user;
     const ir_value *old = node->results.at[0];
     product_use use = {state->is_transposed_next[old->id]};

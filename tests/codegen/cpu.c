@@ -181,6 +181,18 @@ Test(cpu, rounded_results_have_the_same_bits_on_any_number_of_threads) {
     }
 }
 
+static void multiply_by_repeated(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value repeated = wf_broadcast_to(in[1], WF_DIMS(3, 20, 40));
+    out[0] = wf_einsum("bmk,bkn->bmn", 2, (wf_value[]){in[0], repeated});
+}
+
+Test(cpu, a_matrix_that_is_repeated_for_each_batch_is_in_one_product) {
+    traced program = {multiply_by_repeated, {{3, 11, 20}, {20, 40}}};
+    cr_assert_eq(count_of(fused_stages(&program), "contract over 1x33x40"), 1);
+    assert_same_results(&program, "backend=cpu", "backend=interpreter", true);
+}
+
 static void convolve(const wf_value *in, wf_value *out, void *options) {
     out[0] = wf_conv(in[0], in[1], options);
 }
