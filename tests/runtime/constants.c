@@ -68,7 +68,7 @@ Test(constants, weights_are_packed_once_for_all_sizes_and_go_with_their_array) {
         check_rows(jit, 19, weights);
         const void *packed = weights->derived;
         int64_t held = in_use(context);
-        cr_assert(held >= 2 * (int64_t)WEIGHT_BYTES && held < 2.1 * WEIGHT_BYTES);
+        cr_assert(held >= 2 * (int64_t)WEIGHT_BYTES && (double)held < 2.1 * WEIGHT_BYTES);
         check_rows(jit, 19, weights);
         check_rows(jit, 32, weights);
         cr_assert(weights->derived == packed && in_use(context) == held);
@@ -106,7 +106,7 @@ Test(constants, a_value_is_made_again_when_any_of_its_arrays_is_another) {
             wf_array_release(in[2]);
         }
         cr_assert_eq(in[1]->derived != NULL, b == 0);
-        cr_assert_lt(in_use(context), 2.2 * WEIGHT_BYTES);
+        cr_assert_lt((double)in_use(context), 2.2 * WEIGHT_BYTES);
         arrays_release(in, 2);
         wf_jit_release(jit);
         wf_context_release(context);
