@@ -60,8 +60,8 @@ static const target_schedule schedule = {
 };
 
 static const kernel_op *const kernel_ops[] = {
-    &gpu_contraction, &gpu_scan, &gpu_scatter,   &gpu_sort, &gpu_sort_keys,
-    &gpu_eigh,        &gpu_svd,  &gpu_attention, NULL,
+    &gpu_contraction, &gpu_scan, &gpu_scatter, &gpu_sort,      &gpu_sort_keys,
+    &gpu_eigh,        &gpu_svd,  &gpu_fourier, &gpu_attention, NULL,
 };
 
 void gpu_complete_target(codegen_target *target) {

@@ -11,7 +11,7 @@
 void gpu_complete_target(codegen_target *target);
 
 extern const kernel_op gpu_contraction, gpu_scan, gpu_scatter, gpu_sort, gpu_sort_keys;
-extern const kernel_op gpu_eigh, gpu_svd;
+extern const kernel_op gpu_eigh, gpu_svd, gpu_fourier;
 extern const kernel_op gpu_attention;
 ir_rule gpu_prepare_scatter, gpu_prepare_sort, gpu_prepare_sort_keys;
 

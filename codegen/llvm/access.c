@@ -26,11 +26,12 @@ static int zero_bits(const k_value *x, int depth) {
     return (int)min_i64(x->op == K_MUL ? first + second : min_i64(first, second), ALL);
 }
 
-/* Some targets move a vector in one access only if it is aligned, as their buffers are. */
+/* Some targets move a vector in one access only if it is aligned, as their buffers are. LLVM
+ * then joins neighbouring scalars too, such as the parts of a complex number. */
 static int alignment_of(const emitter *e, const k_value *value) {
     int64_t size = dtype_size(value->dtype);
     if (!target_has(e->target, HAS_ALIGNED_BUFFERS)) return (int)size;
-    int64_t alignment = min_i64(e->target->vector_bytes, size * value->lanes);
+    int64_t alignment = e->target->vector_bytes;
     for (; value->operands[0]; value = value->operands[0])
         alignment = min_i64(alignment, (int64_t)dtype_size(value->dtype)
                                            << zero_bits(value->operands[1], 0));

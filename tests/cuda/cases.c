@@ -28,6 +28,9 @@ FUNCTION(softmax, wf_softmax(in[0], -1))
 FUNCTION(centred, wf_sub(in[0], wf_max(in[0], wf_keep(-1))))
 FUNCTION(layer_norm, wf_div(wf_sub(in[0], wf_mean(in[0], wf_keep(-1))), wf_std(in[0], wf_keep(-1))))
 FUNCTION(spectrum, wf_abs(wf_rfft(in[0], 2)))
+FUNCTION(signal_of, wf_irfft(wf_complex(in[0], in[1]), 2, 2 * wf_dim(in[0], -1) - 2))
+FUNCTION(waves, wf_fft(wf_complex(in[0], in[1]), 1))
+FUNCTION(real_waves, wf_real(wf_fft(wf_complex(in[0], in[1]), 1)))
 FUNCTION(total, wf_sum(in[0], WF_ALL))
 FUNCTION(column_sums, wf_sum(in[0], 0))
 FUNCTION(row_argmax, wf_argmax(in[0], -1))
@@ -100,6 +103,9 @@ const gpu_case checked_cases[] = {
      1e-4},
     {"FFT with a computed chirp", spectrum, "f64 1 4099", "fma.rn.f64", 1e-10},
     {"FFT of two axes", spectrum, "f32 2 18 40", "fma.rn.f32", 1e-3},
+    {"inverse real FFT", signal_of, "f32 3 17 46, f32 3 17 46", "weft_fourier", 1e-5},
+    {"FFT in two steps", real_waves, "f64 4480, f64 4480", "weft_fourier", 1e-10},
+    {"many short FFTs", real_waves, "f32 301 12, f32 301 12", "weft_fourier", 1e-4},
     {"vector map", gelu, "f32 37 64, f32 64", "ld.global.v4", 1e-5},
     {"rows in part of a warp", softmax, "f32 37 60", "shfl.sync", 1e-6},
     {"rows in several warps", softmax, "f32 5 1001", "st.shared", 1e-6},
@@ -151,6 +157,9 @@ const gpu_case timed_cases[] = {
     {"scatter", add_at, "f32 50000 256, i32 65536, f32 65536 256"},
     {"sort", sorted, "f32 1048576"},
     {"loop", many_trips, "i32 4096"},
+    {"FFT of rows", waves, "f32 4096 2048, f32 4096 2048"},
+    {"long FFT", waves, "f64 1048576, f64 1048576"},
+    {"real FFT of two axes", spectrum, "f32 64 384 384"},
     {"recurrent network", recurrent_cell, "f32 256 64 128, f32 256 256"},
     {"6x6 solves", batched_solve, "f32 100000 6 6, f32 100000 6 1"},
     {"32x32 solves", batched_solve, "f32 4096 32 32, f32 4096 32 1"},

@@ -1,4 +1,4 @@
-/* The functions of the cases that are about loops, transforms and small matrices. */
+/* The functions of the cases that are about loops and small matrices. */
 #include "tests/cuda/loop_cases.h"
 
 static void cell_step(const wf_value *in, wf_value *out, void *weights) {

@@ -1,4 +1,4 @@
-/* The functions of the cases that are about loops, transforms and small matrices. */
+/* The functions of the cases that are about loops and small matrices. */
 #ifndef WEFT_TESTS_CUDA_LOOP_CASES_H
 #define WEFT_TESTS_CUDA_LOOP_CASES_H
 

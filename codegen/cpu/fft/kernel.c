@@ -19,19 +19,6 @@ typedef struct {
     k_value *last_row;
 } mover;
 
-static bool is_paired(fft_step step) {
-    return step.is_real && step.length % 2 == 0;
-}
-
-int64_t step_points(fft_step step) {
-    return is_paired(step) ? step.length / 2 : step.length;
-}
-
-int64_t step_slots(fft_step step) {
-    if (!step.is_real) return 2 * step.length;
-    return step.sign < 0 ? 2 * (step.length / 2 + 1) : step.length;
-}
-
 int step_lanes(const codegen_target *target, wf_dtype dtype, fft_step step) {
     int64_t most = step.inner;
     if (step.transposes) most = min_i64(most, step_slots(step));

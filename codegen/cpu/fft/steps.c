@@ -1,7 +1,6 @@
-/* The FFT's entry among a CPU's kernels: how a transform is cut into steps, and how each fuses. */
+/* The FFT's entry among a CPU's kernels: how a transform is cut into steps. */
 #include "codegen/cpu/fft/tile.h"
 
-#include "codegen/fuse/analysis.h"
 #include "codegen/lower/lower.h"
 #include "support/integer.h"
 
@@ -77,103 +76,14 @@ static int64_t first_length(const fft_engine *engine, wf_dtype part, fft_step wh
     return isfinite(at_once) && at_once <= in_two ? whole.length : first;
 }
 
-/* The op. Its result has a complex array's bytes, so that a program's result needs no more work. */
-
-static ir_value *build_step(ir_builder *b, ir_value *x, fft_step step) {
-    complex_pair parts = is_complex(x) ? parts_of(b, x) : (complex_pair){x, NULL};
-    ir_values operands = {is_complex(x) ? 2 : 1, (ir_value *[]){parts.real, parts.imaginary}};
-    ir_ints attrs[FOURIER_ATTRS] = {[FOURIER_LENGTH] = IR_INTS(step.length),
-                                    [FOURIER_SIGN] = IR_INTS(step.sign),
-                                    [FOURIER_REAL] = IR_INTS(step.is_real),
-                                    [FOURIER_TRANSPOSES] = IR_INTS(step.transposes),
-                                    [FOURIER_DIVISOR] = IR_INTS(step.divisor)};
-    int64_t slots = step_slots(step);
-    x = build_lowered(b, IR_FOURIER, operands, attrs,
-                      ir_tensor(parts.real->type.dtype, IR_INTS(step.outer, slots * step.inner)));
-    if (step.is_real && step.sign > 0)
-        return ir_reshape(b, x, IR_INTS(step.outer, slots, step.inner));
-    ir_ints shape = step.transposes ? IR_INTS(step.outer, step.inner, slots / 2)
-                                    : IR_INTS(step.outer, slots / 2, step.inner);
-    return join_parts(b, deinterleave(b, x, shape));
-}
-
-fft_step step_of(const ir_node *node) {
-    const int64_t *dims = node->operands.at[0]->type.dims;
-    return (fft_step){.outer = dims[0],
-                      .length = ir_attr(node, FOURIER_LENGTH),
-                      .inner = dims[2],
-                      .sign = (int)ir_attr(node, FOURIER_SIGN),
-                      .is_real = ir_attr(node, FOURIER_REAL),
-                      .transposes = ir_attr(node, FOURIER_TRANSPOSES),
-                      .divisor = ir_attr(node, FOURIER_DIVISOR)};
-}
-
-/* The expansion of a tiny transform can stay in a loop's registers, and a kernel cannot. */
-static bool accepts(const codegen_target *target, const ir_node *node) {
-    enum { MOST_EXPANDED_ELEMENTS = 4 }; /* whose matrix a scalar while still unrolls */
-    (void)target;
-    return ir_elements(node->operands.at[0]->type) > MOST_EXPANDED_ELEMENTS;
-}
-
 static bool restate(ir_rewriter *rewriter, const ir_node *node, ir_values operands,
                     ir_value **results) {
     fft_engine engine = {.largest_prime = LARGEST_PRIME_RADIX,
                          .first_length = first_length,
-                         .build = build_step,
+                         .build = build_fourier_step,
                          .user = target_of(rewriter)};
     results[0] = build_fft(rewriter->builder, &engine, node, operands.at[0]);
     return true;
 }
 
-/* Whether neighbours in the value come from neighbours in memory, as far as `budget` ops show. */
-static bool is_read_in_runs(const ir_value *value, int *budget) {
-    const ir_node *node = value->node;
-    bool is_layout = node && ir_class_of(node) == CLASS_LAYOUT;
-    if (!is_layout && !(node && ir_class_of(node) == CLASS_ELEMENTWISE)) return true;
-    if (--*budget < 0) return false;
-    if (is_layout && node->op != IR_RESHAPE && node->op != IR_BROADCAST && node->op != IR_SLICE &&
-        node->op != IR_DYNAMIC_SLICE)
-        return false;
-    EACH (i, node->operands)
-        if (!is_read_in_runs(node->operands.at[i], budget)) return false;
-    return true;
-}
-
-/* A loop nest does borders and transpositions far better than a tile's plain loads would. */
-static demand wants(const ir_node *node, int position) {
-    enum { MOST_FUSED_OPS = 200 };
-    int budget = MOST_FUSED_OPS;
-    return is_read_in_runs(node->operands.at[position], &budget) ? WANTED_ONCE : WANTED_STORED;
-}
-
-static void describe(stage *s) {
-    s->domain = ir_shape(s->node->results.at[0]->type);
-}
-
-static void analyze(evaluator *e, access_analysis *found) {
-    const ir_node *node = e->stage->node;
-    const int64_t *dims = node->operands.at[0]->type.dims;
-    affine index[3] = {found->index[0]};
-    for (int d = 1; d < 3; d++) index[d] = analysis_counter(found, dims[d]);
-    EACH (i, node->operands) evaluate(e, node->operands.at[i], index, NULL);
-    const ir_value *result = node->results.at[0];
-    store_element(e, result, found->position, k_bits(e->k, result->type.dtype, 0));
-    analysis_add_rows(found, found->index[0], dims[0]);
-}
-
-static double flops(const ir_node *node) {
-    fft_step step = step_of(node);
-    return (step.is_real ? 1.25 : 2.5) * log2((double)step.length);
-}
-
-const kernel_op cpu_fourier = {
-    .op = IR_FOURIER,
-    .instead_of = IR_FFT,
-    .accepts = accepts,
-    .restate = restate,
-    .wants = wants,
-    .describe = describe,
-    .analyze = analyze,
-    .flops = flops,
-    .emit = emit_fourier,
-};
+const kernel_op cpu_fourier = FOURIER_ENTRY(restate, emit_fourier);

@@ -3,8 +3,6 @@
 #include "codegen/cpu/fft/tile.h"
 
 #include "codegen/math/numbers.h"
-#include "ir/expand/fft/roots.h"
-#include "ir/scalar.h"
 #include "support/integer.h"
 
 #include <math.h>
@@ -53,60 +51,7 @@ static k_value *open_loop(const fft_tile *tile, int64_t begin, int64_t end) {
     return k_for(k_index(tile->k, begin), k_index(tile->k, end), 1);
 }
 
-/* Complex arithmetic. */
-
-static k_complex sum_of(k_complex x, k_complex y) {
-    k_value *real = k_add(x.real, y.real);
-    return (k_complex){real, k_add(x.imaginary, y.imaginary)};
-}
-
-static k_complex difference_of(k_complex x, k_complex y) {
-    k_value *real = k_sub(x.real, y.real);
-    return (k_complex){real, k_sub(x.imaginary, y.imaginary)};
-}
-
-static k_complex product_of(k_complex x, k_complex y) {
-    k_value *real = k_fma(x.real, y.real, negated(k_mul(x.imaginary, y.imaginary)));
-    return (k_complex){real, k_fma(x.real, y.imaginary, k_mul(x.imaginary, y.real))};
-}
-
-/* x * factor + sum, where the sum may be absent. */
-static k_complex scaled_onto(k_complex x, k_value *factor, k_complex sum) {
-    k_value *real = sum.real ? k_fma(x.real, factor, sum.real) : k_mul(x.real, factor);
-    if (!sum.real) return (k_complex){real, k_mul(x.imaginary, factor)};
-    return (k_complex){real, k_fma(x.imaginary, factor, sum.imaginary)};
-}
-
-/* x + i y, or with a negative sign x - i y. */
-static k_complex plus_turned(k_complex x, k_complex y, int sign) {
-    k_value *real = k_binary(sign > 0 ? K_SUB : K_ADD, x.real, y.imaginary);
-    return (k_complex){real, k_binary(sign > 0 ? K_ADD : K_SUB, x.imaginary, y.real)};
-}
-
-/* LLVM folds the negations into the sums that follow. */
-static k_complex rotated(k_complex x, phase by) {
-    if (by.cosine == 1) return x;
-    if (by.sine == 1) return (k_complex){negated(x.imaginary), x.real};
-    if (by.sine == -1) return (k_complex){x.imaginary, negated(x.real)};
-    k_value *cosine = like(x.real, by.cosine);
-    return product_of(x, (k_complex){cosine, like(x.real, by.sine)});
-}
-
-/* Tables of roots, with each cosine before its sine. */
-
-typedef LIST(int64_t) bits_list;
-
-static int64_t float_bits(wf_dtype dtype, double number) {
-    int64_t bits = 0;
-    scalar_from_double(dtype, &bits, number);
-    return bits;
-}
-
-static void push_root(const fft_tile *tile, bits_list *bits, int64_t steps, int64_t period) {
-    phase root = phase_of(steps, period);
-    PUSH(tile->k->memory, *bits, float_bits(tile->dtype, root.cosine));
-    PUSH(tile->k->memory, *bits, float_bits(tile->dtype, root.sine));
-}
+/* Tables of roots. */
 
 /* The table from its root number `row` * `row_length` on. */
 static k_value *roots_from(const fft_tile *tile, bits_list bits, k_value *row, int64_t row_length) {
@@ -122,59 +67,6 @@ static k_complex root_load(const fft_tile *tile, k_value *roots, int64_t index) 
 
 /* Butterflies. */
 
-static int64_t least_factor(int64_t number) {
-    int64_t factor = 2;
-    while (number % factor) factor++;
-    return factor;
-}
-
-/* By the definition. Points j and radix - j share their cosines and sines, and so do those two
- * frequencies, which leaves a quarter of the products. */
-static void odd_butterfly(k_complex *x, int radix, int sign) {
-    k_complex first = x[0], sums[LARGEST_UNROLLED_RADIX], differences[LARGEST_UNROLLED_RADIX];
-    for (int j = 1; j <= radix / 2; j++) {
-        sums[j] = sum_of(x[j], x[radix - j]);
-        differences[j] = difference_of(x[j], x[radix - j]);
-        x[0] = sum_of(x[0], sums[j]);
-    }
-    for (int q = 1; q <= radix / 2; q++) {
-        k_complex even = first, odd = {0};
-        for (int j = 1; j <= radix / 2; j++) {
-            phase root = phase_of((int64_t)j * q, radix);
-            even = scaled_onto(sums[j], like(first.real, root.cosine), even);
-            odd = scaled_onto(differences[j], like(first.real, root.sine), odd);
-        }
-        x[q] = plus_turned(even, odd, sign);
-        x[radix - q] = plus_turned(even, odd, -sign);
-    }
-}
-
-static void butterfly(k_complex *x, int radix, int sign) {
-    if (radix == 2) {
-        k_complex sum = sum_of(x[0], x[1]);
-        x[1] = difference_of(x[0], x[1]);
-        x[0] = sum;
-        return;
-    }
-    int first = (int)least_factor(radix), rest = radix / first;
-    if (rest == 1) {
-        odd_butterfly(x, radix, sign);
-        return;
-    }
-    k_complex rows[LARGEST_COMPOSITE_RADIX][LARGEST_COMPOSITE_RADIX];
-    for (int j = 0; j < rest; j++) {
-        k_complex column[LARGEST_COMPOSITE_RADIX];
-        for (int q = 0; q < first; q++) column[q] = x[q * rest + j];
-        butterfly(column, first, sign);
-        for (int q = 0; q < first; q++)
-            rows[q][j] = rotated(column[q], phase_of((int64_t)sign * q * j, radix));
-    }
-    for (int q = 0; q < first; q++) {
-        butterfly(rows[q], rest, sign);
-        for (int j = 0; j < rest; j++) x[j * first + q] = rows[q][j];
-    }
-}
-
 /* One butterfly of a pass: its points are `stride` apart, and its twiddles, if any, are for the
  * frequencies from 1 on. */
 typedef struct {
@@ -187,7 +79,7 @@ static void unrolled_butterfly(const fft_tile *tile, wings at) {
     for (int j = 0; j < at.radix; j++) x[j] = point_load(tile, at.from, j * at.stride);
     butterfly(x, (int)at.radix, tile->sign);
     for (int q = 0; q < at.radix; q++) {
-        if (q && at.twiddles) x[q] = product_of(x[q], root_load(tile, at.twiddles, q - 1));
+        if (q && at.twiddles) x[q] = complex_product(x[q], root_load(tile, at.twiddles, q - 1));
         point_store(tile, at.from, q * at.stride, x[q]);
     }
 }
@@ -209,7 +101,8 @@ static void assign(k_complex variable, k_complex z) {
 
 static void store_frequency(const fft_tile *tile, wings at, k_value *q, k_complex z) {
     if (at.twiddles)
-        z = product_of(z, root_load(tile, k_advance(tile->dtype, at.twiddles, times(q, 2)), -1));
+        z = complex_product(z,
+                            root_load(tile, k_advance(tile->dtype, at.twiddles, times(q, 2)), -1));
     point_store(tile, points_on(tile, at.from, q, at.stride), 0, z);
 }
 
@@ -221,9 +114,9 @@ static k_complex fold_points(const fft_tile *tile, wings at, k_value *folded) {
     k_complex x = point_load(tile, points_on(tile, at.from, j, at.stride), at.stride);
     k_complex y =
         point_load(tile, points_on(tile, at.from, j, -at.stride), (at.radix - 1) * at.stride);
-    point_store(tile, points_on(tile, folded, j, 2), 0, sum_of(x, y));
-    point_store(tile, points_on(tile, folded, j, 2), 1, difference_of(x, y));
-    assign(total, sum_of(value_in(total), sum_of(x, y)));
+    point_store(tile, points_on(tile, folded, j, 2), 0, complex_sum(x, y));
+    point_store(tile, points_on(tile, folded, j, 2), 1, complex_difference(x, y));
+    assign(total, complex_sum(value_in(total), complex_sum(x, y)));
     k_end(tile->k);
     return value_in(total);
 }
@@ -238,7 +131,7 @@ static void looped_butterfly(const fft_tile *tile, wings at) {
     for (int64_t group = 0; group < groups; group++)
         for (int64_t j = 1; j <= half; j++)
             for (int i = 1; i <= AT_ONCE; i++)
-                push_root(tile, &bits, j * (group * AT_ONCE + i), at.radix);
+                push_root(tile->k, tile->dtype, &bits, j * (group * AT_ONCE + i), at.radix);
     k_value *folded = k_scratch(k, 4 * half * tile->lanes * dtype_size(tile->dtype));
     k_complex first = point_load(tile, at.from, 0);
     point_store(tile, at.from, 0, fold_points(tile, at, folded));
@@ -299,7 +192,7 @@ static void emit_pass(const fft_tile *tile, k_value *from, int64_t points, int64
         bits_list bits = {0};
         for (int64_t row = 0; row < at.stride; row++)
             for (int64_t q = 1; q < radix; q++)
-                push_root(tile, &bits, tile->sign * row * q, points);
+                push_root(tile->k, tile->dtype, &bits, tile->sign * row * q, points);
         at.twiddles = roots_from(tile, bits, j, radix - 1);
     }
     (radix <= LARGEST_UNROLLED_RADIX ? unrolled_butterfly : looped_butterfly)(tile, at);
@@ -351,7 +244,7 @@ void tile_mix_mirrored(const fft_tile *tile) {
     }
     bits_list bits = {0};
     for (int64_t i = 0; i <= tile->points / 2; i++)
-        push_root(tile, &bits, tile->sign * i, 2 * tile->points);
+        push_root(tile->k, tile->dtype, &bits, tile->sign * i, 2 * tile->points);
     k_value *i = open_loop(tile, 0, tile->points / 2 + 1);
     k_value *indices[] = {i, k_sub(k_index(k, tile->points), i)}, *from[2];
     for (int side = 0; side < 2; side++)
@@ -360,7 +253,8 @@ void tile_mix_mirrored(const fft_tile *tile) {
     k_complex x = point_load(tile, from[0], 0), mirror = point_load(tile, from[1], 0);
     mirror.imaginary = negated(mirror.imaginary);
     k_complex root = root_load(tile, roots_from(tile, bits, i, 1), 0);
-    k_complex even = sum_of(x, mirror), odd = product_of(difference_of(x, mirror), root);
+    k_complex even = complex_sum(x, mirror),
+              odd = complex_product(complex_difference(x, mirror), root);
     point_store(tile, from[0], 0, plus_turned(even, odd, tile->sign));
     even.imaginary = negated(even.imaginary);
     odd.imaginary = negated(odd.imaginary);

@@ -5,7 +5,8 @@
 #define WEFT_CODEGEN_CPU_FFT_TILE_H
 
 #include "codegen/cpu/cpu.h"
-#include "ir/expand/fft/fft.h"
+#include "codegen/fourier/butterflies.h"
+#include "codegen/fourier/step.h"
 
 /* Up to this prime, the definition is less work than a convolution with a chirp. */
 enum { LARGEST_PRIME_RADIX = 127 };
@@ -25,10 +26,6 @@ typedef struct {
     k_value *places; /* for each frequency, and one more, its offset after tile_transform */
     LIST(fetched_stream) streams;
 } fft_tile;
-
-typedef struct {
-    k_value *real, *imaginary;
-} k_complex;
 
 /* With room for a point more, and for whole squares of points. */
 fft_tile tile_create(kernel *k, wf_dtype dtype, int lanes, int64_t points, int sign);
@@ -54,11 +51,8 @@ void tile_fetch(const fft_tile *tile, k_value *first_point, int64_t points);
 /* Roughly, the vector instructions of tile_transform for each point. */
 double tile_work(int64_t points);
 
-/* An IR_FOURIER node's step, and how many transforms its kernel does at once. */
-fft_step step_of(const ir_node *node);
+/* How many transforms the step's kernel does at once. */
 int step_lanes(const codegen_target *target, wf_dtype dtype, fft_step step);
-int64_t step_points(fft_step step); /* of its tile */
-int64_t step_slots(fft_step step);  /* the real numbers that each transform gives */
 
 stage_emitter emit_fourier;
 

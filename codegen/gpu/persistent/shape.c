@@ -18,7 +18,7 @@ enum { MANY_TASKS = 16, THREADS_FOR_MANY_TASKS = 128 };
 /* A lone block takes no more shared memory than the first, so that L1 still holds the second. */
 enum { MOST_SHARED_BYTES = 96 << 10, CACHED_BYTES = 96 << 10 };
 
-/* LLVM and ptxas take more than linear time for a function. */
+/* LLVM and the driver take more than linear time for a function. */
 enum { MOST_INSTRUCTIONS = 20000 };
 
 enum {
@@ -173,7 +173,7 @@ static int64_t waves_of(const run *r) {
 
 /* Blocks that share a multiprocessor hide each other's waits, but not their work. */
 static double cycles_of_work(const run *r, block_work work) {
-    enum { LOADS_UNDER_WAY = 4 }; /* of a thread, as ptxas unrolls its loops */
+    enum { LOADS_UNDER_WAY = 4 }; /* of a thread, as the driver unrolls its loops */
     const codegen_target *target = target_in(r->all);
     const persistent_costs *costs = &target->costs.persistent;
     double processors = (double)target->costs.grid.multiprocessors;
