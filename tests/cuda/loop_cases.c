@@ -81,7 +81,7 @@ static void turn(const wf_value *in, wf_value *out, void *user) {
 
 void counted_turns(const wf_value *in, wf_value *out, void *user) {
     wf_value last[2];
-    wf_fori(wf_int(0), wf_int(3), turn, user, 2, (wf_value[]){in[0], wf_int(5)}, last);
+    wf_fori(wf_int(0), wf_int(9), turn, user, 2, (wf_value[]){in[0], wf_int(5)}, last);
     out[0] = last[0];
 }
 
