@@ -20,7 +20,9 @@ typedef struct {
                                              weights */
     /* Only half of a symmetric product is computed, from this side and depth; 0 for never. */
     int64_t mirrored_side_elements;
-    int64_t depth_part_bytes;     /* of the narrower operand, in one part of a deep contraction */
+    int64_t tensor_vector_elements; /* of a matrix from which its product with a vector is left to a
+                                       matrix instruction that takes it; 0 for never */
+    int64_t depth_part_bytes;       /* of the narrower operand, in one part of a deep contraction */
     int64_t serial_scan_elements; /* a longer scan is cut into blocks, to share it among threads */
 } lowering_costs;
 

@@ -21,6 +21,7 @@ typedef enum {
     HAS_ASYNC_COPIES = 1 << 25,    /* from global to shared memory */
     HAS_FREE_BORDERS = 1 << 26,    /* a contraction reads zero padding as quickly as elements */
     HAS_BLAS = 1 << 27,            /* a library is there to take plain products */
+    HAS_PAIRED_FMA = 1 << 28,      /* K_FMA on an even number of lanes of f16 or bf16 */
     /* What is cheap. */
     HAS_SIMD = 1 << 5,            /* a vector's lanes share a register, and an instruction's time */
     HAS_FULL_SHUFFLES = 1 << 6,   /* any lanes of two registers, in one instruction */

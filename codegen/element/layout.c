@@ -118,7 +118,11 @@ static k_value *evaluate_concatenate(evaluator *e, const ir_node *node, const af
         int64_t size = operand_shape(node, i).at[along];
         k_value *inside = affine_within(&e->space, inner[along], 0, size);
         if (size && !k_is_int(inside, 0)) {
+            /* A part of one element is read at 0 by all lanes, which keeps its loads aligned. */
+            affine position = inner[along];
+            if (size == 1 && e->space.is_of_one_thread) inner[along] = affine_constant(0);
             k_value *part = evaluate(e, node->operands.at[i], inner, k_and(guard, inside));
+            inner[along] = position;
             result = result ? k_select(inside, part, result) : part;
         }
         inner[along].constant -= size;

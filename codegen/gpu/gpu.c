@@ -8,6 +8,7 @@ static const target_costs costs = {
     .lowering =
         {
             .narrow_rows = 0,
+            .tensor_vector_elements = 1 << 20,
             .serial_scan_elements = 16384,
         },
     .grid =

@@ -135,6 +135,9 @@ static LLVMValueRef emit_scratch(emitter *e, const k_value *value) {
 static LLVMValueRef emit_value(emitter *e, const k_value *value, LLVMBasicBlockRef exit) {
     LLVMBuilderRef b = e->builder;
     if (k_op_is(value->op, K_BY_TARGET)) return e->target->llvm->emit(e, value);
+    const llvm_isa *isa = e->target->llvm;
+    LLVMValueRef better = isa->emit_better ? isa->emit_better(e, value) : NULL;
+    if (better) return better;
     switch (value->op) {
     case K_SCRATCH: return emit_scratch(e, value);
     case K_TABLE: return emit_table(e, value);

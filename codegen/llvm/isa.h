@@ -17,6 +17,8 @@ struct llvm_isa {
     void (*declare)(emitter *e, const kernel *k, const char *name);
     /* An op that is K_BY_TARGET. */
     LLVMValueRef (*emit)(emitter *e, const k_value *value);
+    /* Any other value, where LLVM would make poor code of the usual IR; else NULL. May be NULL. */
+    LLVMValueRef (*emit_better)(emitter *e, const k_value *value);
 
     /* Somewhere that a scalar load can read instead, where its mask is false; or NULL. */
     LLVMValueRef (*readable_address)(const emitter *e, const k_value *load);

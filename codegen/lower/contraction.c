@@ -149,6 +149,18 @@ static bool is_vector_by_wide_matrix(const contraction_operand sides[2], product
            use.is_only_reader[which] && ir_bytes(matrix->value->type) > least_bytes;
 }
 
+/* Whether one side is a vector, and the other is large and of a type that a matrix instruction
+ * takes. Filling out the vector costs less than widening each element of the matrix. */
+static bool is_vector_by_packed_matrix(const contraction_operand sides[2],
+                                       const codegen_target *target) {
+    const contraction_operand *matrix = &sides[sides[LEFT].free == 1 ? RIGHT : LEFT];
+    wf_dtype dtype = matrix->value->type.dtype;
+    int64_t least = target->costs.lowering.tensor_vector_elements;
+    return least && matrix->free * matrix->depth >= least &&
+           matrix->free * matrix->free >= matrix->depth &&
+           target_narrow_instruction(target, dtype, dtype, accumulator_dtype(dtype, dtype));
+}
+
 /* Whether one side is a vector, and the other's strides say how it is read. */
 static bool is_strided_matrix_by_vector(const contraction_operand sides[2]) {
     if (sides[LEFT].free != 1 && sides[RIGHT].free != 1) return false;
@@ -302,8 +314,9 @@ static ir_value *multiply_sides(ir_rewriter *rewriter, contraction_operand sides
     const codegen_target *target = target_of(rewriter);
     product_shape shape = shape_of_product(sides);
     bool has_vector = sides[LEFT].free == 1 || sides[RIGHT].free == 1;
-    bool suits_kernel =
-        is_narrow_matrix_by_vector(sides, target) || is_vector_by_wide_matrix(sides, use, target);
+    bool suits_kernel = is_vector_by_packed_matrix(sides, target) ||
+                        is_narrow_matrix_by_vector(sides, target) ||
+                        is_vector_by_wide_matrix(sides, use, target);
     bool is_thin = (has_vector && !suits_kernel) || sides[LEFT].depth <= MOST_UNTILED_DEPTH ||
                    sides[LEFT].free <= MOST_UNTILED_RESULTS / sides[RIGHT].free;
     if (is_thin && shape.count <= WF_MAX_RANK)

@@ -97,7 +97,19 @@ static k_value *emit_unary(ir_op op, k_value *x) {
     }
 }
 
+/* Rounds once, as working in f32 does too: that has over twice the digits. */
+static k_value *emit_on_pairs(ir_op op, k_value *x, k_value *y) {
+    enum { SIGN = 0x8000, F16_ONE = 0x3c00, BF16_ONE = 0x3f80 };
+    uint64_t one = x->dtype == WF_F16 ? F16_ONE : BF16_ONE;
+    if (op == IR_MULTIPLY) return k_fma(x, y, k_bits(x->owner, x->dtype, SIGN));
+    return k_fma(y, k_bits(x->owner, x->dtype, op == IR_ADD ? one : SIGN | one), x);
+}
+
 k_value *emit_binary(ir_op op, k_value *x, k_value *y) {
+    bool are_pairs = dtype_is(x->dtype, KIND_FLOAT) && width_of(x) == 16 &&
+                     lanes_of(x, y) % 2 == 0 && has(x, HAS_PAIRED_FMA);
+    if (are_pairs && (op == IR_ADD || op == IR_SUBTRACT || op == IR_MULTIPLY))
+        return emit_on_pairs(op, x, y);
     if (op == IR_NEXT_AFTER) return math_next_after(x, y);
     if (dtype_is(x->dtype, KIND_FLOAT)) return emit_float(op, x, y);
     bool is_bool = x->dtype == WF_BOOL;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEAST_COPIED_BYTES = 4 };
+enum { LEAST_COPIED_BYTES = 4, LONGEST_RUN_BYTES = 64 };
 enum { MOST_TABLE_ELEMENTS = 256 }; /* of an array that stays in cache however it is read */
 
 static k_value *before_splat(k_value *x) {
@@ -30,7 +30,8 @@ static bool is_load_or_zeros(k_value *run, int lanes, k_address *from) {
 }
 
 /* Whether the lanes take one access: they are an aligned run, or share fewer elements. */
-static bool is_one_access(affine offset, int lanes) {
+static bool is_one_access(const memory_access *access, int lanes) {
+    affine offset = access->offset;
     int64_t first = offset.constant, alignment = lanes, least = 0, most = 0;
     int64_t distances[K_MAX_LANES] = {0}; /* from lane 0's element */
     EACH (i, offset) {
@@ -53,11 +54,21 @@ static bool is_one_access(affine offset, int lanes) {
     return most - least == lanes - 1 && alignment == lanes && (first + least) % lanes == 0;
 }
 
-/* Tries the source's lanes at any place in the value, in a kernel that is thrown away. */
-static bool try_lanes(arena *memory, const fusion *fused, const stage *s, tile_source *source) {
+static int64_t widest_load(const kernel *k) {
+    int64_t bytes = 1;
+    EACH (i, k->top->values) {
+        const k_value *x = k->top->values.at[i];
+        if (x->op == K_LOAD) bytes = max_i64(bytes, (int64_t)x->lanes * dtype_size(x->dtype));
+    }
+    return bytes;
+}
+
+/* Tries the source's lanes at any place in the value, in a kernel that is thrown away. Gives the
+ * bytes of the widest load, or 0 if they will not do. */
+static int64_t try_lanes(arena *memory, const fusion *fused, const stage *s, tile_source *source) {
     ir_type type = source->value->type;
     int along = source->along_dimension;
-    if (type.dims[along] % source->lanes) return false;
+    if (type.dims[along] % source->lanes) return 0;
     evaluator *e = evaluator_create(memory, fused, s);
     e->space.is_of_one_thread = true;
     affine index[WF_MAX_RANK];
@@ -70,17 +81,18 @@ static bool try_lanes(arena *memory, const fusion *fused, const stage *s, tile_s
     int atoms = e->space.atom_count;
     k_value *run = evaluate(e, source->value, index, NULL);
     k_address from;
+    int bytes = source->lanes * dtype_size(type.dtype);
     source->is_copied = target_has(fused->target, HAS_ASYNC_COPIES) &&
-                        source->lanes * dtype_size(type.dtype) >= LEAST_COPIED_BYTES &&
+                        bytes >= LEAST_COPIED_BYTES && bytes <= CHUNK_BYTES &&
                         is_load_or_zeros(run, source->lanes, &from);
     source->is_linear = e->space.atom_count == atoms && !e->space.borders.count;
     EACH (i, e->accesses) {
         const memory_access *access = &e->accesses.at[i];
         bool is_table = ir_elements(access->value->type) <= MOST_TABLE_ELEMENTS;
-        if (!is_table && !is_one_access(access->offset, source->lanes)) return false;
-        source->is_copied &= is_one_access(access->offset, source->lanes);
+        if (!is_table && !is_one_access(access, source->lanes)) return 0;
+        source->is_copied &= is_one_access(access, source->lanes);
     }
-    return true;
+    return widest_load(e->k);
 }
 
 tile_source tile_source_of(arena *memory, const fusion *fused, const stage *s,
@@ -88,20 +100,42 @@ tile_source tile_source_of(arena *memory, const fusion *fused, const stage *s,
     tile_source source = {value, line_dimension, along_dimension,
                           .lanes = CHUNK_BYTES / dtype_size(value->type.dtype)};
     arena *scratch = arena_child(memory);
-    while (!try_lanes(scratch, fused, s, &source)) source.lanes /= 2;
+    int64_t loaded;
+    while (!(loaded = try_lanes(scratch, fused, s, &source))) source.lanes /= 2;
+    /* What is made from something narrower takes longer runs, until its loads fill a chunk. */
+    while (!source.is_copied && loaded < CHUNK_BYTES &&
+           source.lanes * dtype_size(value->type.dtype) < LONGEST_RUN_BYTES &&
+           source.lanes < K_MAX_LANES / 2) {
+        tile_source longer = source;
+        longer.lanes *= 2;
+        int64_t more = try_lanes(scratch, fused, s, &longer);
+        if (!more) break;
+        source = longer;
+        loaded = more;
+    }
     arena_release(scratch);
     return source;
 }
 
+static void store_later(const grid *g, shared_tile tile, affine line, affine along, k_value *run,
+                        int lanes, k_value *is_wanted, pending_stores *pending) {
+    int step = (int)min_i64(lanes, CHUNK_BYTES / dtype_size(tile.dtype));
+    for (int first = 0; first < lanes; first += step) {
+        k_address to = tile_address(g, tile, line, affine_scale(g->space, along, 1, first), step);
+        to.mask = is_wanted;
+        PUSH(g->k->memory, *pending, (pending_store){to, k_lane_range(run, first, step)});
+    }
+}
+
 /* The tile's run of that number, counting along its lines. */
 static void start_run(const grid *g, shared_tile tile, const tile_source *source,
-                      const affine *corner, affine number, pending_stores *pending) {
+                      const affine *corner, affine number, k_value *is_wanted,
+                      pending_stores *pending) {
     ir_type type = source->value->type;
     int lanes = source->lanes;
     affine along;
     affine line = affine_divide(g->space, number, tile.length / lanes, &along);
     along = affine_scale(g->space, along, lanes, 0);
-    k_address to = tile_address(g, tile, line, along, lanes);
 
     affine index[WF_MAX_RANK];
     memcpy(index, corner, (size_t)type.rank * sizeof *index);
@@ -112,36 +146,32 @@ static void start_run(const grid *g, shared_tile tile, const tile_source *source
         k_and(affine_within(g->space, *by_line, 0, type.dims[source->line_dimension]),
               affine_within(g->space, *by_run, 0, type.dims[source->along_dimension]));
     *by_run = grid_offset(g, affine_lane(g->space, lanes), 1, *by_run);
-    k_value *run = k_bits(g->k, tile.dtype, 0);
-    if (!k_is_int(inside, 0))
-        run = k_select(inside, evaluate(g->e, source->value, index, inside), run);
+    k_value *zero = k_bits(g->k, tile.dtype, 0);
+    k_value *run = k_is_int(inside, 0) ? zero : evaluate(g->e, source->value, index, inside);
+    if (source->is_copied || !source->needs_no_zeros) run = k_select(inside, run, zero);
 
     k_address from;
-    if (source->is_copied && is_load_or_zeros(run, lanes, &from))
-        k_copy_async(tile.dtype, to, from);
-    else
-        PUSH(g->k->memory, *pending, (pending_store){to, run});
+    if (!source->is_copied || !is_load_or_zeros(run, lanes, &from)) {
+        store_later(g, tile, line, along, run, lanes, is_wanted, pending);
+        return;
+    }
+    k_address to = tile_address(g, tile, line, along, lanes);
+    if (is_wanted) k_if(is_wanted, false);
+    k_copy_async(tile.dtype, to, from);
+    if (is_wanted) k_end(g->k);
 }
 
 void tile_start_fill(const grid *g, shared_tile tile, const tile_source *source,
                      const affine *corner, pending_stores *pending) {
-    int64_t runs = tile.lines * tile.length / source->lanes;
+    tile_source fitted = *source;
+    fitted.lanes = (int)gcd_i64(source->lanes, tile.length);
+    int64_t runs = tile.lines * tile.length / fitted.lanes;
     for (int64_t first = 0; first < runs; first += g->threads) {
+        /* A thread that is left over repeats another's loads, which so need no branch. */
         affine number = affine_scale(g->space, g->thread, 1, first);
-        const k_block *outside = g->k->current;
-        if (source->is_copied) {
-            pending_stores guarded = {0};
-            grid_guard(g, &number, runs);
-            start_run(g, tile, source, corner, number, &guarded);
-            tile_finish_fills(&guarded);
-            k_end_to(g->k, outside);
-        } else {
-            /* A thread that is left over repeats another's load, which needs no branch. */
-            k_value *is_wanted = affine_within(g->space, number, 0, runs);
-            affine_divide(g->space, number, runs, &number);
-            start_run(g, tile, source, corner, number, pending);
-            pending->at[pending->count - 1].address.mask = is_wanted;
-        }
+        k_value *is_wanted = affine_within(g->space, number, 0, runs);
+        affine_divide(g->space, number, runs, &number);
+        start_run(g, tile, &fitted, corner, number, is_wanted, pending);
     }
 }
 

@@ -28,6 +28,10 @@ static void find_sources(product_writer *w, arena *memory, const fusion *fused, 
         int along = factor->along_depth ? depth_dimensions[side] : free_dimensions[side];
         tile_source source =
             tile_source_of(memory, fused, s, s->node->operands.at[side], line, along);
+        /* Longer runs would collide in the orders that threads read their own chunks in. */
+        if (!w->facts.instruction)
+            source.lanes =
+                (int)min_i64(source.lanes, 2 * CHUNK_BYTES / dtype_size(w->facts.factor));
         w->sources[side] = source;
         factor->lanes = source.lanes;
         factor->is_copied = source.is_copied;
@@ -69,6 +73,8 @@ static shared_tile lay_out_shared(product_writer *w) {
         int64_t width = tile_side(tiling, side);
         w->slabs[side] = (shared_tile){NULL, w->facts.factor, along_depth ? width : tiling->slab,
                                        along_depth ? tiling->slab : width};
+        w->slabs[side].has_bytes_across = !along_depth && dtype_size(w->facts.factor) == 1;
+        w->sources[side].needs_no_zeros = w->facts.depth % tiling->slab == 0;
         starts[side + 1] = starts[side] + tiling->stages * tile_bytes(w->slabs[side]);
     }
     results.buffer = k_scratch(w->g.k, max_i64(starts[2], tile_bytes(results)));

@@ -11,13 +11,17 @@ shared_tile tile_in_stage(shared_tile tile, k_value *number) {
     return tile;
 }
 
-/* Which of `orders` a line has. Of eight, four neighbours differ in more than the lowest bit, so
- * that their pairs of chunks do not collide either. */
+/* Which of `orders` a line has. The lines that are read at once must all differ in it. Four lines
+ * of words are read two chunks wide, so those differ in more than its lowest bit. */
 static affine order_of(index_space *space, shared_tile tile, affine line, int64_t orders) {
-    int64_t alike = max_i64(tile.like_lines, BANK_CHUNKS / orders);
     affine order, low;
+    if (tile.has_bytes_across) {
+        affine_divide(space, line, 2, &low);
+        line = affine_add_scaled(space, low, affine_divide(space, line, 4, NULL), 2);
+    }
+    int64_t alike = max_i64(tile.like_lines, BANK_CHUNKS / orders);
     affine_divide(space, affine_divide(space, line, alike, NULL), orders, &order);
-    if (orders < BANK_CHUNKS) return order;
+    if (orders < BANK_CHUNKS || dtype_size(tile.dtype) < 4) return order;
     affine high = affine_divide(space, order, BANK_CHUNKS / 2, &low);
     return affine_add_scaled(space, high, low, 2);
 }

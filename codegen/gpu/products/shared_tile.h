@@ -18,6 +18,7 @@ typedef struct {
      * order, and a thread needs fewer registers for addresses. */
     int64_t padding;
     k_value *shift; /* elements into the buffer, an i64, as for a pipeline's stage; or NULL */
+    bool has_bytes_across; /* its fragments are of bytes, whose lines are each at one depth */
 } shared_tile;
 
 static inline int64_t tile_pitch(shared_tile tile) {
@@ -41,6 +42,7 @@ typedef struct {
     int lanes;                           /* that a thread moves at once */
     bool is_copied;                      /* asynchronously, or else it passes through registers */
     bool is_linear;                      /* an element's place takes no division and no test */
+    bool needs_no_zeros; /* the caller sets it if anything will do past the value's ends */
 } tile_source;
 
 /* Finds the way. It adds nothing to any kernel, so it may come before grid_begin. */

@@ -44,22 +44,22 @@ static int64_t block_warps(const product_tiling *tiling) {
 
 static fill_needs needs_of_fill(const product_facts *product, const product_tiling *tiling) {
     enum { SECTOR_BYTES = 32, COPY_INSTRUCTIONS = 3, INDEX_INSTRUCTIONS = 8, INDEX_REGISTERS = 4 };
-    enum { LANE_INSTRUCTIONS = 3 }; /* to unpack or convert an element */
+    enum { LANE_INSTRUCTIONS = 4 }; /* to unpack or convert an element */
     int64_t size = dtype_size(product->factor);
     fill_needs needs = {.is_copied = true};
     for (factor_side side = 0; side < 2; side++) {
         const factor_facts *factor = &product->factors[side];
         int64_t width = tile_side(tiling, side), used = min_i64(width, factor->size);
-        int64_t runs =
-            ceil_divide(width * tiling->slab / factor->lanes, WARP * block_warps(tiling));
+        int64_t lanes = min_i64(factor->lanes, factor->along_depth ? tiling->slab : width);
+        int64_t runs = ceil_divide(width * tiling->slab / lanes, WARP * block_warps(tiling));
         int64_t registers = 1, instructions = COPY_INSTRUCTIONS;
         if (!factor->is_linear) {
             registers = INDEX_REGISTERS;
             instructions += INDEX_INSTRUCTIONS;
         }
         if (!factor->is_copied) {
-            registers += ceil_divide(factor->lanes * size, sizeof(uint32_t));
-            instructions += (int64_t)LANE_INSTRUCTIONS * factor->lanes;
+            registers += ceil_divide(lanes * size, sizeof(uint32_t));
+            instructions += LANE_INSTRUCTIONS * lanes;
         }
         needs.runs += runs;
         needs.registers += runs * registers;
@@ -141,8 +141,13 @@ static double product_clocks(const grid_costs *costs, const product_facts *produ
     double result_bytes = (double)(m * n * dtype_size(product->result));
     double busy = slab_clocks(product, tiling, fill, resident * warps);
     double ending = result_bytes * (2.0 / SHARED_BYTES_A_CLOCK + 1.0 / L2_BYTES_A_CLOCK);
-    double in_flight = fill.is_copied ? fmax(1, (double)tiling->stages - 1.5) : 0.75;
-    double waiting = MEMORY_LATENCY_CLOCKS / in_flight;
+    double zeros = (double)((tiling->stages - 1) * (m + n) * tiling->slab); /* past the last slab */
+    ending += zeros * dtype_size(product->factor) / SHARED_BYTES_A_CLOCK;
+    /* Loads to registers are not under way while the last ones are being stored. */
+    double waiting = fill.is_copied
+                         ? MEMORY_LATENCY_CLOCKS / fmax(1, (double)tiling->stages - 1.5)
+                         : MEMORY_LATENCY_CLOCKS + (double)fill.fetched_bytes / L2_BYTES_A_CLOCK +
+                               (double)(fill.instructions * ceil_divide(warps, SCHEDULERS));
     double rounds = (double)ceil_divide(each, resident);
     double working = (double)each * busy, waited = rounds * waiting;
     double trip = fmax(working, waited) + fmin(working, waited) / 16 + rounds * BARRIER_CLOCKS;

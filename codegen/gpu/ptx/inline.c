@@ -149,22 +149,31 @@ LLVMValueRef ptx_emit_matrix_multiply(emitter *e, const k_value *value) {
     return emit_pattern(e, value, BY_WARP, pattern);
 }
 
+LLVMValueRef ptx_on_words(emitter *e, const char *name, const LLVMValueRef *operands, int count) {
+    inline_ptx ptx = begin(e, WF_U32, 1);
+    text_format(&ptx.code, "%s $0", name);
+    for (int i = 0; i < count; i++) {
+        text_format(&ptx.code, ", ");
+        bool is_float = LLVMGetTypeKind(LLVMTypeOf(operands[i])) == LLVMFloatTypeKind;
+        add_register(&ptx, is_float ? WF_F32 : WF_U32, operands[i]);
+    }
+    text_format(&ptx.code, ";");
+    return finish(&ptx, PURE, WF_U32);
+}
+
 /* Two lanes at a time. The instruction's first operand goes to the upper half. */
 LLVMValueRef ptx_emit_to_bf16(emitter *e, const k_value *value) {
     int pairs = (value->lanes + 1) / 2;
     LLVMValueRef words = LLVMGetPoison(LLVMVectorType(llvm_type(e, WF_U32, 1), (unsigned)pairs));
     for (int pair = 0; pair < pairs; pair++) {
-        inline_ptx ptx = begin(e, WF_U32, 1);
-        text_format(&ptx.code, "cvt.rn.bf16x2.f32 $0, ");
-        add_register(&ptx, WF_F32, lane_of(e, value->operands[0], (2 * pair + 1) % value->lanes));
-        text_format(&ptx.code, ", ");
-        add_register(&ptx, WF_F32, lane_of(e, value->operands[0], 2 * pair));
-        text_format(&ptx.code, ";");
-        LLVMValueRef word = finish(&ptx, PURE, WF_U32);
+        LLVMValueRef halves[] = {lane_of(e, value->operands[0], (2 * pair + 1) % value->lanes),
+                                 lane_of(e, value->operands[0], 2 * pair)};
+        LLVMValueRef word = ptx_on_words(e, "cvt.rn.bf16x2.f32", halves, 2);
         if (value->lanes == 1)
             return LLVMBuildTrunc(e->builder, word, llvm_type(e, WF_BF16, 1), "");
         words = LLVMBuildInsertElement(e->builder, words, word, llvm_constant(e, WF_I32, pair), "");
     }
     LLVMValueRef all = LLVMBuildBitCast(e->builder, words, llvm_type(e, WF_BF16, 2 * pairs), "");
+    if (value->lanes == 2 * pairs) return all;
     return llvm_lane_run(e, all, all, 0, value->lanes, 2 * pairs);
 }

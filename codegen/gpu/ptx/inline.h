@@ -11,4 +11,10 @@ LLVMValueRef ptx_emit_instruction(emitter *e, const k_value *value);
 LLVMValueRef ptx_emit_matrix_multiply(emitter *e, const k_value *value);
 LLVMValueRef ptx_emit_to_bf16(emitter *e, const k_value *value);
 
+/* A pure instruction that takes words or f32, and gives a word. */
+LLVMValueRef ptx_on_words(emitter *e, const char *name, const LLVMValueRef *operands, int count);
+
+/* The isa's `emit_better`, in packed.c. */
+LLVMValueRef ptx_emit_packed(emitter *e, const k_value *value);
+
 #endif

@@ -94,11 +94,16 @@ static LLVMValueRef emit(emitter *e, const k_value *value) {
     }
 }
 
+static const k_value *whole_buffer(const k_value *load) {
+    const k_value *buffer = load->operands[0];
+    while (buffer->op == K_ADVANCE) buffer = buffer->operands[0];
+    return buffer;
+}
+
 /* The start of the load's buffer, which is in the same address space; unless other threads may be
  * writing there. */
 static LLVMValueRef readable_address(const emitter *e, const k_value *load) {
-    const k_value *buffer = load->operands[0];
-    while (buffer->op == K_ADVANCE) buffer = buffer->operands[0];
+    const k_value *buffer = whole_buffer(load);
     return buffer->op == K_CONSTANT_BUFFER || buffer->op == K_TABLE ? e->values[buffer->id] : NULL;
 }
 
@@ -106,7 +111,7 @@ static LLVMValueRef readable_address(const emitter *e, const k_value *load) {
  * buffer that nothing writes, it may as well read the buffer's start. */
 static LLVMValueRef masked_load(emitter *e, const k_value *load, LLVMValueRef address) {
     const k_value *mask = load->operands[2];
-    if (mask->op != K_SPLAT || load->operands[0]->op != K_CONSTANT_BUFFER)
+    if (mask->op != K_SPLAT || whole_buffer(load)->op != K_CONSTANT_BUFFER)
         return llvm_masked_load(e, load, address);
     address = LLVMBuildSelect(e->builder, llvm_operand(e, mask, 0), address,
                               readable_address(e, load), "");
@@ -125,6 +130,7 @@ const llvm_isa ptx_llvm = {
     .table_address_space = GLOBAL_SPACE,
     .declare = declare,
     .emit = emit,
+    .emit_better = ptx_emit_packed,
     .readable_address = readable_address,
     .masked_load = masked_load,
     .masked_store = llvm_masked_store,
