@@ -355,7 +355,8 @@ static void choose_blocking(contraction *c) {
     if (depth > DEEPEST_SUM || depth * line_bytes > costs->whole_panel_bytes)
         deepest = min_i64(DEEPEST_SUM / 2, costs->chunk_bytes / line_bytes);
     /* Each group of panels unpacks the rows again, so its chunks are shallow and it is wide. */
-    if (c->tiling[TILING_UNPACKS_LEFT]) {
+    bool widens = c->tiling[TILING_READ_LANES] && c->instruction->packing == 1;
+    if (c->tiling[TILING_UNPACKS_LEFT] || widens) {
         int64_t fitting = costs->panel_group_bytes / (c->panels * line_bytes);
         deepest = min_i64(deepest, max_i64(fitting, SHALLOWEST_UNPACKED_CHUNK));
     }
