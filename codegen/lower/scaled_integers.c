@@ -2,13 +2,17 @@
  */
 #include "codegen/lower/scaled_integers.h"
 
+#include "codegen/lower/lower.h"
+#include "support/integer.h"
+
 #include <stddef.h>
 
 enum {
     LONGEST_BLOCK = 1 << 14, /* whose sum fits i32, also after a change of signedness */
     LONGEST_PART = 256,      /* of a row that has several scales */
     SHORTEST_BLOCK = 16,
-    FEWEST_ROWS = 8, /* on each side; fewer are bound by memory, and go faster as dot products */
+    DOT_BLOCK = 32,
+    FEWEST_ROWS = 8, /* on each side, for tiles */
 };
 
 static bool is_rearranged(const ir_value *x) {
@@ -77,12 +81,28 @@ static int64_t longest_block(ir_builder *b, const contraction_operand sides[2],
     return 0;
 }
 
+/* A block must be one register, unpacked in two halves. Its weights must have seven bits at most,
+ * so that two products add up within i16. Larger registers unpack floats as quickly. */
+static bool suits_dots(const contraction_operand integers[2], int64_t block,
+                       const codegen_target *target) {
+    bool swaps = integers[0].free > integers[1].free;
+    const contraction_operand *few = &integers[swaps], *many = &integers[!swaps];
+    unpacking how = many->unpacking;
+    integer_range range = range_of_integer(many->value);
+    return block == DOT_BLOCK && target->vector_bytes == DOT_BLOCK && block < many->depth &&
+           how.is_along_depth && how.lanes == DOT_BLOCK / 2 && how.period <= block &&
+           few->value->type.dtype == WF_I8 && range.low <= 0 && range.high - range.low <= INT8_MAX;
+}
+
 void take_out_scales(ir_builder *b, contraction_operand sides[2], const codegen_target *target) {
     const matrix_instruction *instruction = target_narrow_instruction(target, WF_I8, WF_U8, WF_I32);
     if (!instruction || instruction->m != 1) return;
+    int64_t fewest = min_i64(sides[0].free, sides[1].free);
+    bool is_of_dots = fewest <= MOST_INTEGER_DOT_ROWS;
+    if ((is_of_dots ? max_i64(sides[0].free, sides[1].free) : fewest) < FEWEST_ROWS) return;
     factors parts[2];
     for (int i = 0; i < 2; i++)
-        if (sides[i].free < FEWEST_ROWS || !split(b, sides[i].value, &parts[i])) return;
+        if (!split(b, sides[i].value, &parts[i])) return;
     int64_t block = longest_block(b, sides, parts, target);
     if (!block) return;
 
@@ -98,5 +118,6 @@ void take_out_scales(ir_builder *b, contraction_operand sides[2], const codegen_
         ir_value *scales = ir_slice_along(b, in_blocks(b, side, parts[i].scales, block), 3, 0, 1);
         integers[i].scales = ir_reshape(b, scales, (ir_ints){3, scales->type.dims});
     }
+    if (is_of_dots && !suits_dots(integers, block, target)) return;
     for (int i = 0; i < 2; i++) sides[i] = integers[i];
 }

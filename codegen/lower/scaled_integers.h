@@ -4,6 +4,8 @@
 
 #include "codegen/lower/operand.h"
 
+enum { MOST_INTEGER_DOT_ROWS = 4 }; /* by counting instructions with AVX2 */
+
 /* If they are, and the target multiplies bytes more quickly than floats, replaces each side by its
  * integers, with `scales` set. */
 void take_out_scales(ir_builder *b, contraction_operand sides[2], const codegen_target *target);

@@ -10,7 +10,7 @@ static const char USAGE[] =
     "usage: llama [OPTION...] MODEL.gguf [PROMPT...]\n"
     "  --tokens N    the most to generate (128)\n"
     "  --devices N   how many share the model (1)\n"
-    "  --exact       does not quantise a prompt's activations\n"
+    "  --exact       does not quantise activations\n"
     "  --json        prints each prompt's tokens, and those that follow, in place of the text\n"
     "  --bench       prints tokens a second for prefill and for decoding, as JSON\n"
     "  --prefill N   the length of the prompt that --bench reads (512)\n";

@@ -4,10 +4,7 @@
  * features then keep each token in a lane of its own. */
 #include "network.h"
 
-enum {
-    ACTIVATION_BLOCK = 32, /* activations that share a scale, as weights do in Q8_0 */
-    LEAST_INTEGER_ROWS = 8 /* with fewer, Weft multiplies floats anyway */
-};
+enum { ACTIVATION_BLOCK = 32 }; /* activations that share a scale, as weights do in Q8_0 */
 
 /* A run of the list of weights: the shared ones, or a layer's. */
 typedef struct {
@@ -26,8 +23,7 @@ static wf_value numbers(weights from, int which) {
 
 static wf_value project(wf_value x, weights from, int which) {
     bool has_blocks = wf_dtype_of(from.arrays[which]) == WF_U8;
-    if (has_blocks && !from.net->is_exact && wf_dim(x, 1) >= LEAST_INTEGER_ROWS)
-        x = wf_quantize_activations(x, 0, ACTIVATION_BLOCK);
+    if (has_blocks && !from.net->is_exact) x = wf_quantize_activations(x, 0, ACTIVATION_BLOCK);
     return wf_matmul(numbers(from, which), x);
 }
 

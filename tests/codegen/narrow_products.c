@@ -142,6 +142,11 @@ static void list_every_instruction(codegen_target *target) {
     rows[1] = (matrix_instruction){WF_BF16, WF_F32, 1, lanes, 2, 2};
 }
 
+static void list_only_vnni(codegen_target *target) {
+    for (matrix_instruction *row = target->matrix_instructions; row->m; row++)
+        if (row->out == WF_I16) row->out = WF_I32;
+}
+
 /* So that the depth is taken in chunks. */
 static void list_them_for_a_small_cache(codegen_target *target) {
     list_every_instruction(target);
@@ -208,6 +213,15 @@ Test(narrow_products, four_bits_are_summed_in_sixteen_without_vnni) {
     skip_unless_it_runs_here("x86-64-v3");
     assert_built_right((built){build_quantised_layer, &extreme, "x86-64-v3", "kernels",
                                "// sums of 16 bits", .spoil = fill_with_extremes});
+}
+
+Test(narrow_products, a_few_quantised_rows_are_integer_dots_with_avx2) {
+    static const quantised_layer layers[] = {
+        {halves_after_a_scale, 1, 43, 5}, {pairs, 3, 32, 2}, {pairs, 4, 17, 3}};
+    skip_unless_it_runs_here("x86-64-v3");
+    for (int i = 0; i < COUNT_OF(layers); i++)
+        assert_built_right((built){build_quantised_layer, &layers[i], "x86-64-v3", "kernels",
+                                   "// integer sums scaled", i == 2 ? list_only_vnni : NULL});
 }
 
 static void stream_small_ones(codegen_target *target) {

@@ -5,6 +5,7 @@
 #include "codegen/cpu/products/choice.h"
 
 #include "codegen/lower/lower.h"
+#include "codegen/lower/scaled_integers.h"
 #include "support/integer.h"
 
 #include <math.h>
@@ -304,6 +305,19 @@ static bool packs_rows(const tiling *t, const tile_costs *costs) {
            side->depth * depth_stride_bytes(t, side) > costs->unpacked_span_bytes;
 }
 
+/* Lowering has found that the sides suit them. */
+static tiling integer_dots(const contraction_operand sides[2], const codegen_target *target) {
+    enum { SUMS = 4, MOST_ROWS = 2 }; /* of a tile, which leave registers for the unpacking */
+    bool swaps = sides[0].free > sides[1].free;
+    const contraction_operand *few = &sides[swaps];
+    const matrix_instruction *instruction = target_narrow_instruction(target, WF_U8, WF_I8, WF_I16);
+    if (!instruction) instruction = target_narrow_instruction(target, WF_U8, WF_I8, WF_I32);
+    int64_t rows = min_i64(few->free, MOST_ROWS);
+    tiling t = {few, &sides[!swaps], instruction, rows, SUMS / rows, .is_of_dots = true};
+    t.swaps = swaps;
+    return t;
+}
+
 static tiling quicker(tiling a, tiling b) {
     return b.cycles < a.cycles ? b : a;
 }
@@ -342,6 +356,8 @@ static tiling best_in_order(const contraction_operand *first, const contraction_
 tiling choose_tiling(const contraction_operand sides[2], const codegen_target *target,
                      bool transposed_next) {
     const tile_costs *costs = &target->costs.tile;
+    if (sides[0].scales && min_i64(sides[0].free, sides[1].free) <= MOST_INTEGER_DOT_ROWS)
+        return integer_dots(sides, target);
     tiling plain = best_in_order(&sides[0], &sides[1], target);
     tiling swapped = best_in_order(&sides[1], &sides[0], target);
     /* Swapping the operands transposes the result, which adds a transposition or saves one. */

@@ -7,13 +7,17 @@
 
 #include "codegen/cpu/products/unpack.h"
 #include "codegen/element/point.h"
+#include "codegen/kernel/place.h"
 #include "program/program.h"
 #include "support/integer.h"
+
+enum { FETCH_AHEAD_BYTES = 8192 }; /* Zen 5, on a mapped file: far enough to hide a page walk */
 
 typedef struct {
     evaluator *e;
     kernel *k;
     const ir_value *lhs, *rhs, *result;
+    const matrix_instruction *instruction;
     int64_t m, n, depth;
     int64_t rows, columns; /* of a tile */
     int lanes;             /* of a sum */
@@ -24,6 +28,10 @@ typedef struct {
     k_value *first_row, *first_column; /* of the tile */
     k_value *sums[MOST_ACCUMULATORS];  /* variables, by column and then by row */
 } dots;
+
+static bool takes_integers(const dots *d) {
+    return d->instruction->packing > 1;
+}
 
 static affine tile_row(dots *d, int64_t row) {
     span left = {d->first_row, d->m % d->rows ? k_index(d->k, d->m) : NULL};
@@ -39,10 +47,17 @@ static k_value *kept_lanes(k_value *is_kept, k_value *x) {
     return k_select(is_kept, x, k_bits(x->owner, x->dtype, 0));
 }
 
-static k_value *column_vector(dots *d, int64_t column, affine start) {
+static void column_index(dots *d, int64_t column, affine start, affine index[4]) {
     index_space *space = &d->e->space;
-    affine depth = affine_add_scaled(space, start, affine_lane(space, d->read_lanes), 1);
-    affine index[] = {d->batch, tile_column(d, column), depth, affine_constant(0)};
+    index[0] = d->batch;
+    index[1] = tile_column(d, column);
+    index[2] = affine_add_scaled(space, start, affine_lane(space, d->read_lanes), 1);
+    index[3] = affine_constant(0);
+}
+
+static k_value *column_vector(dots *d, int64_t column, affine start) {
+    affine index[4];
+    column_index(d, column, start, index);
     return evaluate_unpacked(d->e, d->rhs, index);
 }
 
@@ -72,38 +87,97 @@ static void multiply_vector(dots *d, affine start, k_value *is_kept, int64_t fir
     }
 }
 
-/* If x is integers times a scale that its lanes share, gives the integers as floats and the scale.
- */
-static bool split_scale(k_value *x, k_value **integers, k_value **scale) {
-    for (int i = 0; i < 2 && x->op == K_MUL; i++) {
-        *integers = x->operands[i];
-        *scale = x->operands[!i];
-        bool is_converted =
-            (*integers)->op == K_CONVERT && dtype_is((*integers)->operands[0]->dtype, KIND_INTEGER);
-        if (is_converted && (*scale)->op == K_SPLAT && dtype_is(x->dtype, KIND_FLOAT)) return true;
-    }
-    return false;
-}
-
 /* For a single row: where a column's period has one scale, that is applied to the period's sum. */
 static bool multiply_and_scale(dots *d, affine start, int64_t column) {
     index_space *space = &d->e->space;
     if (d->rows > 1 || d->period == d->lanes) return false;
     k_value *partial = NULL, *shared = NULL;
     for (int64_t at = 0; at < d->period; at += d->read_lanes) {
-        k_value *integers, *scale;
-        k_value *weights = column_vector(d, column, affine_scale(space, start, 1, at));
-        if (!split_scale(weights, &integers, &scale) || (shared && scale != shared)) return false;
-        shared = scale;
+        affine index[4];
+        column_index(d, column, affine_scale(space, start, 1, at), index);
+        scaled_integers weights = evaluate_scaled(d->e, d->rhs, index);
+        if (!weights.scale || (shared && weights.scale != shared)) return false;
+        shared = weights.scale;
         for (int first = 0; first < d->read_lanes; first += d->lanes) {
             k_value *x = row_vector(d, 0, affine_scale(space, start, 1, at + first));
-            k_value *part = k_lane_range(integers, first, d->lanes);
+            k_value *part = k_lane_range(weights.integers, first, d->lanes);
             partial = partial ? k_fma(x, part, partial) : k_mul(x, part);
         }
     }
     k_value *sum = d->sums[column];
-    k_set(sum, k_fma(partial, shared->operands[0], k_get(sum)));
+    k_set(sum, k_fma(partial, spread_scale(shared, d->lanes), k_get(sum)));
     return true;
+}
+
+static k_value *as_words(k_value *bytes) {
+    return k_place_pure(bytes->owner,
+                        (k_value){K_REGROUP, WF_I32, bytes->lanes / 4, .operands = {bytes}});
+}
+
+static k_value *row_words(dots *d, int64_t row, affine start) {
+    index_space *space = &d->e->space;
+    affine depth = affine_add_scaled(space, start, affine_lane(space, 4 * d->lanes), 1);
+    affine index[] = {d->batch, tile_row(d, row), affine_constant(0), depth};
+    return as_words(evaluate(d->e, d->lhs, index, NULL));
+}
+
+/* The two vectors in which a block is unpacked. */
+static k_value *column_words(dots *d, int64_t column, affine start, k_value *bias) {
+    int64_t in_order[K_MAX_LANES];
+    for (int i = 0; i < 2 * d->read_lanes; i++) in_order[i] = i;
+    k_value *halves[2];
+    for (int i = 0; i < 2; i++) {
+        affine half = affine_scale(&d->e->space, start, 1, (int64_t)i * d->read_lanes);
+        halves[i] = k_splat(k_add(column_vector(d, column, half), bias), d->read_lanes);
+    }
+    return as_words(k_shuffle(halves[0], halves[1], 2 * d->read_lanes, in_order));
+}
+
+static k_value *sum_words(dots *d, k_value *unsigned_words, k_value *words, k_value *start) {
+    int64_t row = d->instruction - d->k->target->matrix_instructions;
+    if (d->instruction->out == WF_I32)
+        return k_pure(K_MATRIX_MULTIPLY, WF_I32, unsigned_words, words, start, row);
+    k_value *zero = k_int(d->k, WF_I32, 0);
+    return add_halves(k_pure(K_MATRIX_MULTIPLY, WF_I32, unsigned_words, words, zero, row), start);
+}
+
+static k_value *scale_of(dots *d, int operand, affine item, affine block) {
+    const ir_value *scales = d->e->stage->node->operands.at[operand];
+    return spread_scale(evaluate(d->e, scales, (affine[]){d->batch, item, block}, NULL), d->lanes);
+}
+
+/* A block of bytes fills one register. The columns' bytes are made unsigned by a bias, and the sums
+ * start from what undoes that. */
+static void multiply_integers(dots *d, affine block) {
+    int64_t bias = tiling_of(d->e->stage->node)[TILING_BIAS];
+    affine start = affine_scale(&d->e->space, block, d->period, 0);
+    k_value *biases = k_splat(k_bits(d->k, WF_I32, (uint8_t)bias * 0x01010101U), d->lanes);
+    k_value *zero = k_int(d->k, WF_I32, 0);
+    k_note(d->k, "integer sums scaled a block at a time");
+    for (int c = 0; c < d->columns; c++) {
+        k_value *weights = column_words(d, c, start, k_int(d->k, d->rhs->type.dtype, bias));
+        k_value *scale = scale_of(d, OPERAND_COLUMN_SCALES, tile_column(d, c), block);
+        for (int r = 0; r < d->rows; r++) {
+            k_value *x = row_words(d, r, start), *sum = d->sums[c * d->rows + r];
+            k_value *integers =
+                sum_words(d, weights, x, k_sub(zero, sum_words(d, biases, x, zero)));
+            k_value *scales = k_mul(scale_of(d, OPERAND_ROW_SCALES, tile_row(d, r), block), scale);
+            k_set(sum, k_fma(k_convert(integers, WF_F32), scales, k_get(sum)));
+        }
+    }
+}
+
+static void multiply_period(dots *d, affine step) {
+    index_space *space = &d->e->space;
+    affine start = affine_scale(space, step, d->period, 0);
+    /* Registers hold either the rows' whole period, or what each column's unpacking keeps. */
+    bool holds_rows = d->rows * d->period / d->lanes <= d->k->target->vector_registers / 4;
+    int64_t together = holds_rows ? 1 : d->columns;
+    for (int64_t column = 0; column < d->columns; column += together) {
+        if (holds_rows && multiply_and_scale(d, start, column)) continue;
+        for (int64_t at = 0; at < d->period; at += d->read_lanes)
+            multiply_vector(d, affine_scale(space, start, 1, at), NULL, column, together);
+    }
 }
 
 static void fetch_run(dots *d, const ir_value *array, affine start, int64_t elements) {
@@ -118,10 +192,11 @@ static void fetch_later_columns(dots *d, affine step, int64_t steps) {
     index_space *space = &d->e->space;
     int first_access = d->e->accesses.count;
     column_vector(d, 0, affine_scale(space, step, d->period, 0));
+    if (takes_integers(d)) scale_of(d, OPERAND_COLUMN_SCALES, tile_column(d, 0), step);
     row_streams streams = find_row_streams(d->e, first_access, tile_column(d, 0), step);
     EACH (i, streams) {
         row_stream s = streams.at[i];
-        int64_t near = d->k->target->costs.nest.fetch_ahead_bytes / dtype_size(s.array->type.dtype);
+        int64_t near = FETCH_AHEAD_BYTES / dtype_size(s.array->type.dtype);
         s.start.constant += max_i64(2 * d->columns, ceil_divide(near, s.row_stride)) * s.row_stride;
         /* Columns with no gaps between them are fetched as one stream, in the order of memory. */
         if (s.row_stride == s.stride * steps) {
@@ -141,15 +216,10 @@ static void multiply_depth(dots *d) {
                             (interval){0, steps - 1});
     if (ir_bytes(d->rhs->type) > d->k->target->costs.tile.fetched_array_bytes)
         fetch_later_columns(d, step, steps);
-    /* Registers hold either the rows' whole period, or what each column's unpacking keeps. */
-    bool holds_rows = d->rows * d->period / d->lanes <= d->k->target->vector_registers / 4;
-    int64_t together = holds_rows ? 1 : d->columns;
-    for (int64_t column = 0; column < d->columns; column += together) {
-        affine start = affine_scale(space, step, d->period, 0);
-        if (holds_rows && multiply_and_scale(d, start, column)) continue;
-        for (int64_t at = 0; at < d->period; at += d->read_lanes)
-            multiply_vector(d, affine_scale(space, start, 1, at), NULL, column, together);
-    }
+    if (takes_integers(d))
+        multiply_integers(d, step);
+    else
+        multiply_period(d, step);
     k_end(d->k);
 
     /* The last vector is moved back to end with the depth, so that no load needs a mask. */
@@ -240,6 +310,7 @@ stage_kernel emit_dots(arena *memory, const fusion *fused, const stage *s) {
               s->node->operands.at[0],
               s->node->operands.at[1],
               s->node->results.at[0],
+              instruction_of(fused->target, s->node),
               .m = s->domain.at[1],
               .n = s->domain.at[2],
               .rows = tiling[TILING_ROWS],
@@ -247,7 +318,7 @@ stage_kernel emit_dots(arena *memory, const fusion *fused, const stage *s) {
               .read_lanes = (int)tiling[TILING_READ_LANES],
               .period = tiling[TILING_PERIOD]};
     d.depth = d.rhs->type.dims[2];
-    d.lanes = (int)min_i64(d.read_lanes, instruction_of(fused->target, s->node)->n);
+    d.lanes = (int)min_i64(d.read_lanes, d.instruction->n);
     k_value *waiting = k_scratch(d.k, round_up(d.m, d.rows) * d.lanes * d.lanes *
                                           dtype_size(d.result->type.dtype));
 

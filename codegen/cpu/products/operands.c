@@ -41,7 +41,12 @@ static ir_value *build_dots(ir_builder *b, const tiling *t, const codegen_target
                                    [TILING_READ_LANES] = lanes,
                                    [TILING_PERIOD] = max_i64(lanes, many->unpacking.period),
                                    [TILING_UNPACKS_RIGHT] = unpacks_along_depth(many)};
-    return build_contract(b, t, (ir_value *[]){lhs, rhs, NULL}, items, target);
+    if (many->scales) {
+        items[TILING_BLOCK] = items[TILING_PERIOD] = many->depth / many->scales->type.dims[2];
+        items[TILING_BIAS] = -range_of_integer(many->value).low;
+    }
+    return build_contract(b, t, (ir_value *[]){lhs, rhs, few->scales, many->scales, NULL}, items,
+                          target);
 }
 
 /* Gives [batch, m, k outer, k inner], and says in the items how the kernel is to read it. */

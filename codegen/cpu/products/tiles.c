@@ -153,11 +153,10 @@ static k_value *of_block(contraction *c, int operand, affine block, int v) {
     return evaluate(c->e, c->e->stage->node->operands.at[operand], index, NULL);
 }
 
-/* Adds the two sums of i16 in each word to `start`. */
-static k_value *add_halves(contraction *c, k_value *halves, k_value *start) {
-    const codegen_target *target = c->k->target;
+k_value *add_halves(k_value *halves, k_value *start) {
+    const codegen_target *target = halves->owner->target;
     const matrix_instruction *pairs = target_narrow_instruction(target, WF_I16, WF_I16, WF_I32);
-    k_value *ones = k_int(c->k, WF_I32, 1 << 16 | 1);
+    k_value *ones = k_int(halves->owner, WF_I32, 1 << 16 | 1);
     return k_pure(K_MATRIX_MULTIPLY, WF_I32, halves, ones, start,
                   pairs - target->matrix_instructions);
 }
@@ -184,7 +183,7 @@ static void multiply_blocks(contraction *c, k_value **sums) {
     k_end(c->k);
     for (int i = 0; i < c->rows * c->vectors; i++) {
         k_value *sum = k_get(integers[i]);
-        if (sums_halves) sum = add_halves(c, sum, block_start(c, block, i % c->vectors));
+        if (sums_halves) sum = add_halves(sum, block_start(c, block, i % c->vectors));
         k_value *scale = k_mul(row_scale(c, i / c->vectors, block),
                                of_block(c, OPERAND_COLUMN_SCALES, block, i % c->vectors));
         k_set(sums[i], k_fma(k_convert(sum, WF_F32), scale, k_get(sums[i])));
@@ -476,7 +475,9 @@ static stage_kernel emit_contraction(arena *memory, const fusion *fused, const s
 }
 
 static demand wants(const ir_node *node, int position) {
-    if (position == OPERAND_ROW_SCALES && tiling_of(node)[TILING_BLOCK]) return WANTED_UNROLLED;
+    int of_weights =
+        tiling_of(node)[TILING_DOT_COLUMNS] ? OPERAND_COLUMN_SCALES : OPERAND_ROW_SCALES;
+    if (position == of_weights && tiling_of(node)[TILING_BLOCK]) return WANTED_UNROLLED;
     if (position > 1 || (position && tiling_of(node)[TILING_IN_UNIT])) return WANTED_STORED;
     bool is_unpacked = tiling_of(node)[position ? TILING_UNPACKS_RIGHT : TILING_UNPACKS_LEFT];
     return is_unpacked ? WANTED_UNROLLED : contraction_wants(node, position);

@@ -20,7 +20,7 @@ enum {
     TILING_UNPACKS_LEFT, /* whether the ops that make that side are part of the kernel */
     TILING_UNPACKS_RIGHT,
     TILING_BLOCK, /* elements of the depth whose integer sum is scaled and added to floats; or 0 */
-    TILING_BIAS,  /* added to each byte of the left side, to give it the other signedness */
+    TILING_BIAS,  /* added to each byte of the left side, or of dots' right, to change its sign */
     TILING_SKIPS, /* a skipped_terms */
     TILING_IN_UNIT, /* whether the instruction is a matrix unit's */
     TILING_ITEMS,
@@ -29,7 +29,7 @@ enum {
 /* The operands that may follow its two sides. */
 enum {
     OPERAND_BAND = 2, /* and the next: the start and the end of the depth, for each tile */
-    /* With blocks: as [batch, m, block], and as panels of blocks. */
+    /* With blocks: as [batch, m, block], and as panels of blocks, or for dots [batch, n, block]. */
     OPERAND_ROW_SCALES = 2,
     OPERAND_COLUMN_SCALES,
     OPERAND_STARTS, /* of the integer sums, if they are not zero */
@@ -71,6 +71,9 @@ span open_batches(evaluator *e, int64_t rows, affine *batch);
 /* The index, below `size`, of an item in a tile of `count`. Past the end of the range the last is
  * repeated, and its results are dropped. The end is NULL where all tiles are whole. */
 affine item_of_tile(index_space *space, span range, int64_t item, int64_t count, int64_t size);
+
+/* Adds the two sums of i16 in each word to `start`. */
+k_value *add_halves(k_value *halves, k_value *start);
 
 stage_emitter emit_dots;
 

@@ -4,6 +4,7 @@
  * sixteen results. Those are computed as one vector, from which a permutation picks. */
 #include "codegen/cpu/products/unpack.h"
 
+#include "codegen/kernel/place.h"
 #include "support/integer.h"
 
 enum { CODE_BITS = 4, CODES = 1 << CODE_BITS };
@@ -16,6 +17,18 @@ typedef struct {
 
 static bool is_uniform(const k_value *x) {
     return !x || x->lanes == 1 || x->op == K_SPLAT;
+}
+
+/* An f16 is spread as it is loaded, and only then widened, which saves two moves. The builder would
+ * widen it first. */
+k_value *spread_scale(k_value *scale, int lanes) {
+    if (scale->op != K_CONVERT || scale->operands[0]->dtype != WF_F16) return k_splat(scale, lanes);
+    k_value *halves = k_splat(scale->operands[0], lanes);
+    return k_place_pure(scale->owner, (k_value){K_CONVERT, WF_F32, lanes, .operands = {halves}});
+}
+
+static k_value *spread_again(k_value *x) {
+    return x && x->op == K_SPLAT ? spread_scale(x->operands[0], x->lanes) : x;
 }
 
 static bool is_narrow_integer(const k_value *x) {
@@ -52,7 +65,7 @@ typedef struct {
 /* x with code i in lane i; or NULL, if it depends on more than one code. */
 static k_value *tabulate(tabulation *t, k_value *x) {
     enum { MOST_VISITS = 200 };
-    if (is_uniform(x)) return x;
+    if (is_uniform(x)) return spread_again(x);
     if (++t->visits > MOST_VISITS || !acts_on_each_lane(x)) return NULL;
     code own;
     if (is_code(x, &own)) {
@@ -106,25 +119,48 @@ static k_value *widened_early(k_value *x, interval *range) {
     return k_convert(x, WF_I32);
 }
 
-/* The same float, where that is a narrow integer or a product with one. */
+/* The same f32, where that is a narrow integer or a product with one. */
 static k_value *with_early_widening(k_value *x) {
     if (x->op == K_MUL && x->operands[0]->op != K_MUL && x->operands[1]->op != K_MUL)
         return k_mul(with_early_widening(x->operands[0]), with_early_widening(x->operands[1]));
-    if (x->op != K_CONVERT || !is_narrow_integer(x->operands[0])) return x;
+    if (x->op != K_CONVERT || !is_narrow_integer(x->operands[0])) return spread_again(x);
     return k_convert(widened_early(x->operands[0], &(interval){0}), x->dtype);
+}
+
+static bool widens_early(const k_value *x) {
+    return x->dtype == WF_F32 && !target_has(x->owner->target, HAS_FULL_SHUFFLES);
+}
+
+/* NULL if it cannot be. */
+static k_value *picked_from_table(k_value *x) {
+    if (x->dtype != WF_F32 || x->lanes != CODES || widens_early(x)) return NULL;
+    tabulation t = {0};
+    k_value *results = tabulate(&t, x);
+    if (!results || !t.read.source || dtype_size(t.read.source->dtype) > 4) return NULL;
+    k_value *picks =
+        k_binary(K_SHIFT_RIGHT, as_words(t.read.source), k_int(x->owner, WF_U32, t.read.shift));
+    return k_binary(K_PERMUTE, results, k_bitcast(picks, WF_F32));
 }
 
 k_value *evaluate_unpacked(evaluator *e, const ir_value *value, const affine *index) {
     k_value *x = evaluate(e, value, index, NULL);
-    if (x->dtype != WF_F32) return x;
-    if (!target_has(e->k->target, HAS_FULL_SHUFFLES)) return with_early_widening(x);
-    if (x->lanes != CODES) return x;
-    tabulation t = {0};
-    k_value *results = tabulate(&t, x);
-    if (!results || !t.read.source || dtype_size(t.read.source->dtype) > 4) return x;
-    k_value *picks =
-        k_binary(K_SHIFT_RIGHT, as_words(t.read.source), k_int(e->k, WF_U32, t.read.shift));
-    return k_binary(K_PERMUTE, results, k_bitcast(picks, WF_F32));
+    if (widens_early(x)) return with_early_widening(x);
+    k_value *picked = picked_from_table(x);
+    return picked ? picked : x;
+}
+
+scaled_integers evaluate_scaled(evaluator *e, const ir_value *value, const affine *index) {
+    k_value *x = evaluate(e, value, index, NULL);
+    bool is_product = x->op == K_MUL && dtype_is(x->dtype, KIND_FLOAT) && !picked_from_table(x);
+    for (int i = 0; i < 2 && is_product; i++) {
+        k_value *integers = x->operands[i], *scale = x->operands[!i];
+        if (integers->op != K_CONVERT || !dtype_is(integers->operands[0]->dtype, KIND_INTEGER) ||
+            scale->op != K_SPLAT)
+            continue;
+        if (widens_early(x)) integers = with_early_widening(integers);
+        return (scaled_integers){integers, scale->operands[0]};
+    }
+    return (scaled_integers){0};
 }
 
 static bool was_read_before(const evaluator *e, int first_access, int access) {

@@ -7,6 +7,17 @@
 /* The same bits as `evaluate` gives, by a table where that is quicker. */
 k_value *evaluate_unpacked(evaluator *e, const ir_value *value, const affine *index);
 
+typedef struct {
+    k_value *integers; /* as floats */
+    k_value *scale;    /* a scalar */
+} scaled_integers;
+
+/* The factors of that vector. Both are NULL if it has no such factors, or a table is quicker. */
+scaled_integers evaluate_scaled(evaluator *e, const ir_value *value, const affine *index);
+
+/* A float in that many lanes. */
+k_value *spread_scale(k_value *scale, int lanes);
+
 /* An array that a loop over rows, and one over steps inside it, read in order. */
 typedef struct {
     const ir_value *array;

@@ -75,6 +75,9 @@ static LLVMValueRef emit(emitter *e, const k_value *value) {
     case K_PERMUTE: return emit_permute(e, value);
     case K_MATRIX_MULTIPLY: return x86_emit_word_products(e, value);
     case K_COMMAND: return x86_emit_amx(e, value);
+    case K_REGROUP:
+        return LLVMBuildBitCast(e->builder, llvm_operand(e, value, 0),
+                                llvm_type(e, value->dtype, value->lanes), "");
     case K_FREE_REGISTERS: return emit_clobber(e);
     default: return cpu_emit_argument(e, value);
     }
