@@ -115,10 +115,8 @@ typedef struct {
     int64_t multiprocessors;    /* of a typical GPU of its kind */
     int64_t blocks_to_fill;     /* the processor */
     int64_t few_points;         /* a launch with no more need not fill it */
-    int64_t thread_points;      /* of a row, for each thread of its team */
     int64_t vector_stage_cost, large_tile_cost; /* the most at which a stage's code is copied so */
     int64_t ordered_updates; /* colliding ones that a thread applies in turn, before atomics win */
-    int64_t update_elements; /* of a pass over an array, that take as long as one such update */
     int64_t library_side_elements, library_multiply_adds; /* the least product for a library */
     int64_t unfused_multiply_adds; /* the same, where its maps then take a second kernel */
 } grid_costs;

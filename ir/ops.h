@@ -152,7 +152,8 @@ enum {
 enum { CONTRACT_TILING, CONTRACT_ATTRS };
 enum { ATTENTION_DOMAIN, ATTENTION_SOURCES, ATTENTION_SINKS, ATTENTION_ATTRS };
 enum { PANELS_PLAN, PANELS_ATTRS };
-enum { SORT_KEYS_KEEP, SORT_KEYS_ATTRS };
+/* The bits are a first and an end. Keys are 0 above them, and each row is in order below them. */
+enum { SORT_KEYS_KEEP, SORT_KEYS_BITS, SORT_KEYS_ATTRS };
 enum { JACOBI_SINGULAR, JACOBI_VECTORS, JACOBI_ATTRS };
 
 typedef enum { IR_EQ, IR_NE, IR_LT, IR_LE, IR_GT, IR_GE } ir_direction;

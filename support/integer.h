@@ -31,6 +31,15 @@ static inline int64_t round_up(int64_t x, int64_t multiple) {
     return ceil_divide(x, multiple) * multiple;
 }
 
+/* The exponent of the least power of two that is at least x, and that power. */
+static inline int log2_from(int64_t x) {
+    return x > 1 ? 64 - __builtin_clzll((uint64_t)x - 1) : 0;
+}
+
+static inline int64_t power_of_two_from(int64_t x) {
+    return INT64_C(1) << log2_from(x);
+}
+
 /* Of non-negative numbers. */
 static inline int64_t gcd_i64(int64_t a, int64_t b) {
     while (b) {

@@ -354,20 +354,18 @@ static void select_by_limit(const sorter *s) {
     k_end(s->k);
 }
 
-static int64_t power_of_two_from(int64_t least) {
-    int64_t power = RADIX;
-    while (power < least) power *= 2;
-    return power;
+static int64_t network_size_for(int64_t least) {
+    return power_of_two_from(max_i64(least, RADIX));
 }
 
 static int64_t selecting_size(int lanes, int64_t keep) {
-    return power_of_two_from(2 * keep) * lanes;
+    return network_size_for(2 * keep) * lanes;
 }
 
 bool selects_keys(const codegen_target *target, ir_type keys, int64_t keep) {
     int lanes = target->vector_bytes / dtype_size(keys.dtype);
     return keep <= MOST_KEPT_IN_REGISTERS ||
-           4 * selecting_size(lanes, keep) <= power_of_two_from(keys.dims[keys.rank - 1]);
+           4 * selecting_size(lanes, keep) <= network_size_for(keys.dims[keys.rank - 1]);
 }
 
 static stage_kernel emit_sort_keys(arena *memory, const fusion *fused, const stage *sort) {
@@ -381,7 +379,7 @@ static stage_kernel emit_sort_keys(arena *memory, const fusion *fused, const sta
     s.dtype = dtype_of(KIND_SIGNED, key_bytes);
     s.lanes = fused->target->vector_bytes / key_bytes;
     s.lane_bits = __builtin_ctz((unsigned)s.lanes);
-    s.size = power_of_two_from(s.length);
+    s.size = network_size_for(s.length);
     void (*strategy)(const sorter *) = sort_long_rows;
     if (s.size < RADIX * (int64_t)s.lanes) {
         strategy = sort_short_rows;

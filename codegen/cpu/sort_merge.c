@@ -1,8 +1,8 @@
 /* Shares one long row of keys among threads. Runs that fit the cache are sorted as rows of their
- * own, and a loop then merges pairs of runs until one is left. A merge is cut by its result: a
- * block finds by bisection where in the two runs its keys start. */
+ * own, and a loop then merges pairs of runs until one is left, a block of the result at a time. */
 #include "codegen/cpu/bitonic.h"
 #include "codegen/cpu/cpu.h"
+#include "codegen/element/merge_path.h"
 #include "codegen/lower/lower.h"
 #include "codegen/math/numbers.h"
 #include "ir/expand/linalg/matrices.h"
@@ -21,25 +21,9 @@ enum {
 
 /* Lowering. Keys are [rows, length]. */
 
-static ir_value *sort_rows(ir_builder *b, ir_value *keys, int64_t keep) {
-    ir_type type = ir_tensor(keys->type.dtype, IR_INTS(keys->type.dims[0], keep));
-    return build_lowered(b, IR_SORT_KEYS, IR_VALUES(keys), (ir_ints[]){IR_INTS(keep)}, type);
-}
-
-/* Each row as the first `keep` of each of its parts, side by side. */
-static ir_value *sort_parts(ir_builder *b, ir_value *keys, int64_t part_length, int64_t keep) {
-    int64_t rows = keys->type.dims[0];
-    int64_t parts = ceil_divide(keys->type.dims[1], part_length);
-    ir_value *last = ir_identity(b, IR_MINIMUM, keys->type.dtype);
-    keys = ir_pad_along(b, keys, last, 1, 0, parts * part_length - keys->type.dims[1]);
-    keys = sort_rows(b, ir_reshape(b, keys, IR_INTS(rows * parts, part_length)), keep);
-    return ir_reshape(b, keys, IR_INTS(rows, parts * keep));
-}
-
 /* A loop, so that one kernel serves every round. */
 static ir_value *merge_runs(ir_builder *b, ir_value *keys, int64_t run) {
-    int rounds = 0;
-    while (run << rounds < keys->type.dims[1]) rounds++;
+    int rounds = log2_from(keys->type.dims[1] / run);
     counted_loop loop = begin_counting(b, rounds, IR_VALUES(keys));
     keys = build_lowered(b, IR_MERGE_KEYS, IR_VALUES(loop.state[0], loop.index), NULL, keys->type);
     return end_counting(b, &loop, IR_VALUES(keys)).at[0];
@@ -61,7 +45,8 @@ bool cpu_prepare_sort_keys(ir_rewriter *rewriter, const ir_node *node, ir_values
         int64_t part = max_i64(2 * run, round_up(KEYS_FOR_A_KEPT_ONE * keep, run));
         part = max_i64(part, round_up(length / ceil_divide(ROWS_TO_SHARE, rows), run));
         if (length < FEWEST_PARTS * part) return false;
-        keys = sort_rows(b, sort_parts(b, keys, part, keep), keep);
+        ir_ints all_bits = IR_INTS(0, 8 * (int64_t)dtype_size(keys->type.dtype));
+        keys = build_sort_keys(b, sort_parts(b, keys, part, keep), keep, all_bits);
     } else {
         if (rows >= ROWS_TO_SHARE && length <= MOST_UNSPLIT_RUNS * run) return false;
         keys = ir_slice_along(b, merge_runs(b, sort_parts(b, keys, run, run), run), 1, 0, keep);
@@ -79,34 +64,14 @@ typedef struct {
     int lanes;
 } merger;
 
-typedef struct {
-    k_value *first, *end; /* offsets in the input */
-} key_run;
-
-static k_value *key_at(const merger *m, k_value *offset) {
-    return k_load(m->stored, k_run(m->input, offset, 1));
-}
-
-/* How many of the merge's first `count` keys come from the left run. */
-static k_value *taken_from_left(const merger *m, key_run left, key_run right, k_value *count) {
-    enum { TYPICAL_STEPS = 64 }; /* allowing for the wait at each */
-    k_value *fewest = k_variable(at_least(k_sub(count, k_sub(right.end, right.first)), 0), 1);
-    k_value *most = k_variable(k_min(count, k_sub(left.end, left.first)), 1);
-    k_loop_about(m->k, TYPICAL_STEPS);
-    k_value *low = k_get(fewest);
-    k_value *high = k_get(most);
-    k_leave_unless(k_compare(IR_LT, low, high));
-    k_value *middle = shifted_right(k_add(low, high), 1);
-    k_value *rival = key_at(m, k_add(right.first, k_sub(count, plus(middle, 1))));
-    k_value *is_taken = k_compare(IR_LE, key_at(m, k_add(left.first, middle)), rival);
-    k_set(fewest, k_select(is_taken, plus(middle, 1), low));
-    k_set(most, k_select(is_taken, high, middle));
-    k_end(m->k);
-    return k_get(fewest);
+static k_value *precedes(const void *user, k_value *first, k_value *second) {
+    const merger *m = user;
+    k_value *key = k_load(m->stored, k_run(m->input, first, 1));
+    return k_compare(IR_LT, key, k_load(m->stored, k_run(m->input, second, 1)));
 }
 
 /* Vector `part` of a run, which goes on with the last key of all. */
-static k_value *read_vector(const merger *m, key_run run, int part) {
+static k_value *read_vector(const merger *m, sorted_run run, int part) {
     k_value *left = at_most(k_sub(run.end, run.first), MERGED_VECTORS * m->lanes);
     k_value *positions = plus(k_lane_steps(m->k, m->held, m->lanes, 1), part * m->lanes);
     k_address address = k_run(m->input, plus(run.first, part * m->lanes), m->lanes);
@@ -116,7 +81,7 @@ static k_value *read_vector(const merger *m, key_run run, int part) {
 }
 
 /* A step takes half of its keys from each run, on average, and must wait for them. */
-static void fetch_ahead(const merger *m, key_run run) {
+static void fetch_ahead(const merger *m, sorted_run run) {
     enum { LINE = 64, AHEAD = 1024 }; /* bytes */
     int size = dtype_size(m->stored);
     for (int at = 0; at < MERGED_VECTORS * m->lanes * size * 3 / 4; at += LINE)
@@ -138,7 +103,7 @@ static void sort_bitonic(const merger *m, k_value **keys) {
 
 /* The next keys of one run meet those of the other in reverse. The lesser of each pair are the next
  * keys of the merge, in bitonic order, and their count from each side moves it on. */
-static void merge_block(const merger *m, key_run left, key_run right, k_value *start) {
+static void merge_block(const merger *m, sorted_run left, sorted_run right, k_value *start) {
     int step = MERGED_VECTORS * m->lanes;
     int64_t backwards[K_MAX_LANES];
     for (int i = 0; i < m->lanes; i++) backwards[i] = m->lanes - 1 - i;
@@ -178,21 +143,15 @@ static stage_kernel emit_merge_keys(arena *memory, const fusion *fused, const st
     m.lanes = fused->target->vector_bytes / key_bytes;
     k_value *round = k_convert(evaluate(e, node->operands.at[1], NULL, NULL), WF_I64);
     k_value *run = k_binary(K_SHIFT_LEFT, k_index(e->k, RUN_BYTES / key_bytes), round);
-    k_value *length = k_index(e->k, type.dims[1]);
     int64_t blocks = ir_elements(type) / BLOCK_KEYS;
 
     k_value *block = k_for_about(k_parameter(e->k, 0), k_parameter(e->k, 1), 1, blocks);
     k_value *start = times(block, BLOCK_KEYS);
-    k_value *column = k_binary(K_REM, start, length);
-    k_value *row_end = k_add(k_sub(start, column), length);
-    k_value *before = k_and(column, plus(times(run, 2), -1)); /* how many keys of its merge */
-    key_run left = {.first = k_sub(start, before)};
-    left.end = k_min(k_add(left.first, run), row_end);
-    key_run right = {left.end, k_min(k_add(left.end, run), row_end)};
-    k_value *taken = taken_from_left(&m, left, right, before);
-    left.first = k_add(left.first, taken);
-    right.first = k_add(right.first, k_sub(before, taken));
-    merge_block(&m, left, right, start);
+    merge_piece piece = merge_piece_at(start, type.dims[1], run);
+    k_value *taken = taken_from_left(piece, precedes, &m);
+    piece.left.first = k_add(piece.left.first, taken);
+    piece.right.first = k_add(piece.right.first, k_sub(piece.before, taken));
+    merge_block(&m, piece.left, piece.right, start);
     k_end(e->k);
     return cpu_finish(e, blocks, 1);
 }

@@ -9,18 +9,15 @@ static const target_costs costs = {
         {
             .narrow_rows = 0,
             .tensor_vector_elements = 1 << 20,
-            .serial_scan_elements = 16384,
         },
     .grid =
         {
             .shared_bytes = 40 << 10,
             .blocks_to_fill = 128,
             .few_points = 1 << 14,
-            .thread_points = 8,
             .vector_stage_cost = 100,
             .large_tile_cost = 12,
             .ordered_updates = 32,
-            .update_elements = 16384,
             .library_side_elements = 64,
             .library_multiply_adds = 1 << 24,
             .unfused_multiply_adds = 1 << 30,
@@ -44,15 +41,14 @@ static stage_kernel emit_launch(arena *memory, const fusion *fused, const stage 
         emit_scalar_while(g.e);
         return grid_end(&g);
     }
-    if (!first->launch->rows) {
-        stage_kernel squares = gpu_transposing(memory, fused, first);
-        if (squares.body) return squares;
-    }
+    if (!first->launch->rows && transposed_dimension(first) >= 0)
+        return gpu_transposing(memory, fused, first);
     return gpu_rows(memory, fused, first->launch);
 }
 
 static const target_schedule schedule = {
     .multiply = gpu_multiply,
+    .reduction_block = gpu_reduction_block,
     .can_chain = gpu_can_chain,
     .fits = gpu_fits,
     .emit = emit_launch,
@@ -61,8 +57,13 @@ static const target_schedule schedule = {
 };
 
 static const kernel_op *const kernel_ops[] = {
-    &gpu_contraction, &gpu_scan, &gpu_scatter, &gpu_sort,      &gpu_sort_keys,
-    &gpu_eigh,        &gpu_svd,  &gpu_fourier, &gpu_attention, NULL,
+    &gpu_contraction,   &gpu_scan,
+    &gpu_scatter,       &gpu_sort,
+    &gpu_sort_keys,     &gpu_merge_splits,
+    &gpu_merge,         &gpu_count_digits,
+    &gpu_move_by_digit, &gpu_eigh,
+    &gpu_svd,           &gpu_fourier,
+    &gpu_attention,     NULL,
 };
 
 void gpu_complete_target(codegen_target *target) {

@@ -13,11 +13,13 @@ void gpu_complete_target(codegen_target *target);
 extern const kernel_op gpu_contraction, gpu_scan, gpu_scatter, gpu_sort, gpu_sort_keys;
 extern const kernel_op gpu_eigh, gpu_svd, gpu_fourier;
 extern const kernel_op gpu_attention;
-ir_rule gpu_prepare_scatter, gpu_prepare_sort, gpu_prepare_sort_keys;
+extern const kernel_op gpu_merge_splits, gpu_merge, gpu_count_digits, gpu_move_by_digit;
+ir_rule gpu_prepare_scatter;
 
 /* The schedule's functions. */
 ir_value *gpu_multiply(ir_rewriter *rewriter, const contraction_operand sides[2], wf_dtype result,
                        bool transposed_next, bool allows_tf32);
+int64_t gpu_reduction_block(const codegen_target *target, ir_type operand, ir_ints dimensions);
 bool gpu_can_chain(const stage *s);
 bool gpu_fits(const codegen_target *target, const launch *l, const stage *s, int64_t rows,
               int64_t passed_bytes);

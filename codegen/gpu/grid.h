@@ -44,7 +44,11 @@ int widest_lanes(wf_dtype dtype, int64_t count);
 
 stage_kernel gpu_rows(arena *memory, const fusion *fused, const launch *l);
 
-/* Fails, with a NULL body, unless the stage is a map that reads something transposed. */
+/* Of the stage cut into `rows`, how many a block must take for its accesses to be coalesced. */
+int64_t fewest_block_rows(const stage *s, int64_t rows);
+
+/* Of a map that reads something transposed, the dimension that this lies along. Or else -1. */
+int transposed_dimension(const stage *s);
 stage_kernel gpu_transposing(arena *memory, const fusion *fused, const stage *s);
 
 #endif

@@ -128,7 +128,16 @@ static k_value *word_from_thread(k_value *x, k_value *source) {
     return k_instruction(GPU_FROM_THREAD, WF_U32, 1, (k_operands){{k_convert(x, WF_U32), source}});
 }
 
+k_value *k_ballot(k_value *condition) {
+    return k_instruction(GPU_BALLOT, WF_U32, 1, (k_operands){{condition}});
+}
+
 k_value *k_from_thread(k_value *x, k_value *source) {
+    if (x->lanes > 1) {
+        k_value *lanes[K_MAX_LANES];
+        for (int i = 0; i < x->lanes; i++) lanes[i] = k_from_thread(k_extract(x, i), source);
+        return k_join(lanes, x->lanes);
+    }
     if (x->dtype == WF_BOOL)
         return k_compare(IR_NE, word_from_thread(x, source), k_int(x->owner, WF_U32, 0));
     k_value *bits = k_bitcast(x, dtype_of(KIND_UNSIGNED, dtype_size(x->dtype)));
@@ -142,11 +151,25 @@ k_value *k_from_thread(k_value *x, k_value *source) {
     return k_bitcast(moved, x->dtype);
 }
 
-void k_atomic(k_op op, k_address address, k_value *x) {
-    k_place_here(x->owner, (k_value){.op = K_ATOMIC,
-                                     .dtype = x->dtype,
-                                     .operands = {address.buffer, address.offset, NULL, x},
-                                     .number = op});
+static k_value *atomic(k_op op, wf_dtype dtype, k_address address, k_value *expected, k_value *x) {
+    k_value model = {.op = K_ATOMIC,
+                     .dtype = dtype,
+                     .lanes = 1,
+                     .operands = {address.buffer, address.offset, expected, x},
+                     .number = op};
+    return k_place_here(address.buffer->owner, model);
+}
+
+k_value *k_atomic(k_op op, k_address address, k_value *x) {
+    return atomic(op, x->dtype, address, NULL, x);
+}
+
+k_value *k_atomic_load(wf_dtype dtype, k_address address) {
+    return atomic(K_LOAD, dtype, address, NULL, NULL);
+}
+
+k_value *k_compare_and_swap(k_address address, k_value *expected, k_value *x) {
+    return atomic(K_COMPARE, x->dtype, address, expected, x);
 }
 
 k_value *k_matrix_multiply(const matrix_instruction *instruction, k_value *a, k_value *b,

@@ -67,11 +67,17 @@ k_value *k_round_to_tf32(k_value *x);
 /* 2^x within 2 ulp, but 0 for a subnormal result. */
 k_value *k_fast_exp2(k_value *x);
 
-/* The scalar x of the warp's thread `source`, an i32. Every thread of the warp must reach it. */
+/* The x of the warp's thread `source`, an i32. Every thread of the warp must reach it. */
 k_value *k_from_thread(k_value *x, k_value *source);
 
-/* `op` is K_ADD, or for integers K_MIN, K_MAX, K_AND, K_OR or K_XOR. x has 4 or 8 bytes. */
-void k_atomic(k_op op, k_address address, k_value *x);
+/* A u32 whose bit i is the condition of the warp's thread i. Likewise. */
+k_value *k_ballot(k_value *condition);
+
+/* Each gives what was there, of 4 or 8 bytes, and orders no other access. `op` is K_ADD, or for
+ * integers K_MIN, K_MAX, K_AND, K_OR or K_XOR. Only integers are compared and swapped. */
+k_value *k_atomic(k_op op, k_address address, k_value *x);
+k_value *k_atomic_load(wf_dtype dtype, k_address address);
+k_value *k_compare_and_swap(k_address address, k_value *expected, k_value *x);
 
 /* A matrix instruction on a warp's fragments: this thread's sums, plus a times b. Those are u32
  * vectors of its share of the factors. */

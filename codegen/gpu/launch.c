@@ -1,5 +1,6 @@
 /* A GPU's launches: which stages share one, and its step. */
-#include "codegen/gpu/gpu.h"
+#include "codegen/gpu/grain.h"
+#include "codegen/gpu/grid.h"
 
 #include "codegen/gpu/instructions.h"
 #include "codegen/plan/planner.h"
@@ -9,26 +10,53 @@ bool gpu_can_chain(const stage *s) {
     return s->kind == STAGE_LOOPS && !s->node;
 }
 
-/* Whether neighbouring threads of a row read neighbouring elements. */
-static bool is_coalesced(const stage *s) {
-    return !s->reduced || s->reduced >> (s->domain.count - 1);
+/* A block's share of the work is what keeps its threads busy, or else enough for the GPU to hold
+ * all the blocks at once. */
+int64_t gpu_reduction_block(const codegen_target *target, ir_type operand, ir_ints dimensions) {
+    enum { FEWEST_POINTS = 4096, MOST_POINTS = 65536, RESIDENT_BLOCKS = 8 };
+    const grid_costs *costs = &target->costs.grid;
+    int64_t terms = 1, inner = 1;
+    for (int d = 0; d < operand.rank; d++) {
+        bool is_reduced = ir_ints_find(dimensions, d) >= 0 && operand.dims[d] > 1;
+        if (is_reduced) terms *= operand.dims[d];
+        inner = is_reduced ? 1 : inner * operand.dims[d];
+    }
+    int64_t run = max_i64(column_run(inner, dtype_size(operand.dtype)), 1);
+    int64_t elements = ir_elements(operand);
+    int64_t whole = run * terms;
+    bool fills_as_it_is = elements >= costs->blocks_to_fill * whole && whole <= MOST_POINTS / 4;
+    if (fills_as_it_is) return max_i64(terms, 1);
+    int64_t points = elements / (costs->multiprocessors * RESIDENT_BLOCKS);
+    return power_of_two_from(clamp_i64(points, FEWEST_POINTS, MOST_POINTS) / run);
 }
 
-/* One block takes a row, in shared memory, so there must be many rows or little work. */
+/* Whether the stage loses nothing by having so few blocks, which each take whole rows. */
+static bool does_well_in(const grid_costs *costs, const stage *s, int64_t rows, int64_t blocks) {
+    if (stage_points(s) <= costs->few_points) return true;
+    int down = transposed_dimension(s);
+    if (down >= 0 && rows > points_in(s, (1U << down) - 1)) return false;
+    int64_t results = points_in(s, ~s->reduced);
+    return blocks >= min_i64(costs->blocks_to_fill, results / fewest_block_rows(s, results));
+}
+
+/* A block keeps its rows of what the stages make in shared memory, but for the last one's maps. */
 bool gpu_fits(const codegen_target *target, const launch *l, const stage *s, int64_t rows,
               int64_t passed_bytes) {
     enum { MOST_STAGES = 8 }; /* which are all one kernel */
     (void)passed_bytes;
     const grid_costs *costs = &target->costs.grid;
-    int64_t made_bytes = stage_output_bytes(s);
-    int64_t points = stage_points(s);
+    if (l->stages.count >= MOST_STAGES) return false;
+    int64_t kept_bytes = s->reductions.count ? stage_output_bytes(s) : 0;
+    int64_t block_rows = fewest_block_rows(s, rows);
     EACH (i, l->stages) {
-        made_bytes += stage_output_bytes(l->stages.at[i]);
-        points = max_i64(points, stage_points(l->stages.at[i]));
+        kept_bytes += stage_output_bytes(l->stages.at[i]);
+        block_rows = max_i64(block_rows, fewest_block_rows(l->stages.at[i], rows));
     }
-    if (l->stages.count >= MOST_STAGES || made_bytes / rows > costs->shared_bytes) return false;
-    if (points <= costs->few_points) return true;
-    return rows >= costs->blocks_to_fill && is_coalesced(s) && is_coalesced(l->stages.at[0]);
+    if (kept_bytes / rows * block_rows > costs->shared_bytes) return false;
+    int64_t blocks = ceil_divide(rows, block_rows);
+    EACH (i, l->stages)
+        if (!does_well_in(costs, l->stages.at[i], rows, blocks)) return false;
+    return does_well_in(costs, s, rows, blocks);
 }
 
 /* A plain product is offered to a BLAS, with its kernel as the alternative. */

@@ -1,160 +1,51 @@
-/* Maps and reductions on a GPU. A team of threads takes each row through all the launch's stages,
- * with what passes between them in shared memory. A plain map is the case of teams of one, where a
- * row is one vector. */
-#include "codegen/gpu/grid.h"
+/* Maps and reductions on a GPU. A block takes a few rows through all the launch's stages, with what
+ * passes between them in shared memory. In each stage its threads form teams, one for each result
+ * under way, which lie along the stage's grain. A plain map is the case of teams of one. The order
+ * of every sum follows from the shapes. */
+#include "codegen/gpu/grain.h"
+#include "codegen/gpu/team.h"
 
 #include "support/integer.h"
 
+/* How a block does one stage. */
 typedef struct {
-    grid g;
-    int64_t rows, size; /* size: the threads of a team, a power of two */
-    affine row;         /* may be past the last in the last block */
-    affine member;
-} team;
+    const stage *stage;
+    stage_grain grain;
+    int64_t results, terms; /* in the whole stage, and for each result */
+    /* Lanes that cannot be neighbours lie a row of threads apart, so that each is coalesced. */
+    stage_lanes lanes;
+    int64_t span; /* the block's results */
+    team_shape teams;
+} stage_plan;
 
-static int lanes_of(const fusion *fused, const stage *s, int64_t count) {
-    wf_dtype dtype = (s->outputs.count ? s->outputs.at[0] : s->maps.at[0])->type.dtype;
-    return s->cost > fused->target->costs.grid.vector_stage_cost ? 1 : widest_lanes(dtype, count);
-}
-
-/* Whether neighbouring threads should take neighbouring elements of one reduction. */
-static bool reduces_along_rows(const stage *s) {
-    enum { SHORTEST = 16, FEW_RESULTS = 64 };
-    int last = s->domain.count - 1;
-    while (last > 0 && s->domain.at[last] == 1) last--;
-    return s->reductions.count && running_commutes(s) && points_in(s, s->reduced) >= SHORTEST &&
-           (s->reduced >> last & 1 || points_in(s, ~s->reduced) < FEW_RESULTS);
-}
-
-static affine with_lanes(const team *t, affine vector, int lanes) {
-    return grid_offset(&t->g, vector, lanes, affine_lane(t->g.space, lanes));
-}
-
-/* The running values, in variables. */
 typedef struct {
-    running_values running;
-    k_value **variables, **values;
-} accumulators;
+    LIST(stage_plan) stages;
+    int64_t rows, block_rows, threads;
+} launch_plan;
 
-static accumulators declare_accumulators(const team *t, int lanes, bool is_partial) {
-    evaluator *e = t->g.e;
-    accumulators a = {.running = running_values_of(e)};
-    a.variables = NEW_ARRAY(e->k->memory, k_value *, a.running.values.count);
-    a.values = NEW_ARRAY(e->k->memory, k_value *, a.running.values.count);
-    if (is_partial)
-        running_neutral(e, a.running, a.values);
-    else
-        running_init(e, a.running, a.values);
-    EACH (i, a.running.values) a.variables[i] = k_variable(a.values[i], lanes);
-    return a;
+/* Planning. */
+
+static int64_t neighbours(const stage_plan *p) {
+    return p->lanes.are_neighbours ? p->lanes.most : 1;
 }
 
-static void read_accumulators(const accumulators *a) {
-    EACH (i, a->running.values) a->values[i] = k_get(a->variables[i]);
-}
-
-static void visit(const team *t, const accumulators *a, affine kept, affine reduced) {
-    evaluator *e = t->g.e;
-    affine point[WF_MAX_RANK];
-    grid_point(&t->g, e->stage->reduced, kept, reduced, point);
-    read_accumulators(a);
-    running_step(e, a->running, point, a->values);
-    EACH (i, a->running.values) k_set(a->variables[i], a->values[i]);
-    if (e->stage->node) emit_update(e, e->stage->node, point);
-    emit_maps(e, point);
-}
-
-static void store_results(const team *t, const accumulators *a, affine kept) {
-    EACH (i, a->running.values) store_element(t->g.e, a->running.values.at[i], kept, a->values[i]);
-}
-
-/* Each thread has points of its own, and reduces for them in order. */
-static void split_points(const team *t, const stage *s) {
-    int64_t points = points_in(s, ~s->reduced) / t->rows;
-    int lanes = lanes_of(t->g.e->fused, s, points);
-    affine row = t->row;
-    affine vector;
-    const k_block *outside = t->g.k->current;
-    grid_guard(&t->g, &row, t->rows);
-    grid_stride(&t->g, t->member, t->size, points / lanes, &vector);
-    affine kept = grid_offset(&t->g, row, points, with_lanes(t, vector, lanes));
-    accumulators a = declare_accumulators(t, lanes, false);
-    affine reduced;
-    const k_block *each_result = t->g.k->current;
-    grid_stride(&t->g, affine_constant(0), 1, points_in(s, s->reduced), &reduced);
-    visit(t, &a, kept, reduced);
-    k_end_to(t->g.k, each_result);
-    read_accumulators(&a);
-    store_results(t, &a, kept);
-    k_end_to(t->g.k, outside);
-}
-
-static void combine_warps(const team *t, const accumulators *a, k_value **other) {
-    const grid *g = &t->g;
-    affine lane;
-    affine warp = affine_divide(g->space, g->thread, WARP, &lane);
-    affine first_warp = affine_scale(g->space, affine_divide(g->space, g->thread, t->size, NULL),
-                                     t->size / WARP, 0);
-    k_value **slots = NEW_ARRAY(g->k->memory, k_value *, a->running.values.count);
-    EACH (i, a->running.values) {
-        slots[i] = k_scratch(g->k, g->threads / WARP * dtype_size(a->values[i]->dtype));
-        k_address address = affine_address(g->space, slots[i], a->values[i]->dtype, warp);
-        address.mask = affine_within(g->space, lane, 0, 1);
-        k_store(address, a->values[i]);
+/* The most threads that one stage could keep busy on that many rows. */
+static int64_t threads_wanted(const launch_plan *plan, int64_t rows) {
+    int64_t most = 1;
+    EACH (i, plan->stages) {
+        const stage_plan *p = &plan->stages.at[i];
+        int64_t points = p->results / plan->rows * rows * (p->grain.shares_terms ? p->terms : 1);
+        most = max_i64(most, ceil_divide(points, neighbours(p)));
     }
-    k_barrier(g->k);
-    for (int64_t w = 0; w < t->size / WARP; w++) {
-        EACH (i, a->running.values) {
-            wf_dtype dtype = a->values[i]->dtype;
-            k_value **into = w ? other : a->values;
-            into[i] = k_load(dtype, affine_address(g->space, slots[i], dtype,
-                                                   affine_scale(g->space, first_warp, 1, w)));
-        }
-        if (w) running_combine(g->e, a->running, a->values, other);
-    }
-    k_barrier(g->k);
+    return most;
 }
 
-/* Across the lanes, the warp and the team's warps. All of the block's threads come here. */
-static void combine_team(const team *t, const accumulators *a, int lanes) {
-    const grid *g = &t->g;
-    k_value **other = NEW_ARRAY(g->k->memory, k_value *, a->running.values.count);
-    running_fold_lanes(g->e, a->running, a->values, lanes, 1);
-    for (int64_t distance = min_i64(t->size, WARP) / 2; distance; distance /= 2) {
-        k_value *source = k_and(k_xor(k_thread_index(g->k), k_int(g->k, WF_I32, distance)),
-                                k_int(g->k, WF_I32, WARP - 1));
-        EACH (i, a->running.values) other[i] = k_from_thread(a->values[i], source);
-        running_combine(g->e, a->running, a->values, other);
-    }
-    if (t->size > WARP) combine_warps(t, a, other);
-    running_add_init(g->e, a->running, a->values);
-}
-
-/* The whole team reduces for each of the row's results in turn. */
-static void share_reductions(const team *t, const stage *s) {
-    const grid *g = &t->g;
-    int64_t results = points_in(s, ~s->reduced) / t->rows;
-    int64_t count = points_in(s, s->reduced);
-    int lanes = lanes_of(t->g.e->fused, s, count);
-    affine result;
-    const k_block *outside = g->k->current;
-    grid_stride(g, affine_constant(0), 1, results, &result);
-    const k_block *each_result = g->k->current;
-    accumulators a = declare_accumulators(t, lanes, true);
-    affine row = t->row;
-    affine vector;
-    grid_guard(g, &row, t->rows);
-    grid_stride(g, t->member, t->size, count / lanes, &vector);
-    visit(t, &a, grid_offset(g, row, results, result), with_lanes(t, vector, lanes));
-    k_end_to(g->k, each_result);
-    read_accumulators(&a);
-    combine_team(t, &a, lanes);
-    row = t->row;
-    affine first = t->member;
-    grid_guard(g, &row, t->rows);
-    grid_guard(g, &first, 1);
-    store_results(t, &a, grid_offset(g, row, results, result));
-    k_end_to(g->k, outside);
+/* How many of those shares a thread should take, so that what it does only once is a small part. */
+static int64_t shares_of_a_thread(const stage_plan *p) {
+    enum { ROW_VECTORS = 4, COLUMN_VECTORS = 16, COSTLY_POINTS = 4 };
+    int64_t vectors = p->lanes.most > 1 ? 1 : COSTLY_POINTS;
+    if (p->grain.shares_terms) vectors = p->grain.is_along_terms ? ROW_VECTORS : COLUMN_VECTORS;
+    return vectors * p->lanes.most / neighbours(p);
 }
 
 static int64_t shared_row_bytes(const fusion *fused, const launch *l) {
@@ -167,26 +58,240 @@ static int64_t shared_row_bytes(const fusion *fused, const launch *l) {
     return bytes;
 }
 
-static int64_t team_size(const fusion *fused, const launch *l, int64_t rows) {
+int64_t fewest_block_rows(const stage *s, int64_t rows) {
+    return min_i64(rows, ceil_divide(grain_of(s).run, points_in(s, ~s->reduced) / rows));
+}
+
+/* Blocks grow until their threads have enough to do, as long as there are still enough of them. */
+static int64_t choose_block_rows(const fusion *fused, const launch *l, const launch_plan *plan) {
+    enum { FEWEST_THREADS = 128 };
     const grid_costs *costs = &fused->target->costs.grid;
-    int64_t points = 1;
+    int64_t rows = 1, shares = 1;
+    EACH (i, plan->stages) {
+        rows = max_i64(rows, fewest_block_rows(plan->stages.at[i].stage, plan->rows));
+        shares = max_i64(shares, shares_of_a_thread(&plan->stages.at[i]));
+    }
+    int64_t most_rows = plan->rows, row_bytes = shared_row_bytes(fused, l);
+    if (row_bytes) most_rows = min_i64(most_rows, costs->shared_bytes / row_bytes);
+    int64_t enough_blocks = costs->multiprocessors * BUSY_THREADS / BLOCK_THREADS;
+    for (; rows < most_rows; rows *= 2) {
+        if (2 * rows * row_bytes > costs->shared_bytes) break;
+        if (threads_wanted(plan, 2 * rows) > BLOCK_THREADS * shares) break;
+        bool is_tiny = threads_wanted(plan, rows) < FEWEST_THREADS;
+        if (!is_tiny && plan->rows / (2 * rows) < enough_blocks) break;
+    }
+    return clamp_i64(rows, 1, max_i64(most_rows, 1));
+}
+
+/* As many as there are elements for, among that many threads. */
+static void limit_spaced_lanes(stage_plan *p, int64_t elements, int64_t threads) {
+    while (!p->lanes.are_neighbours && p->lanes.most > ceil_divide(elements, threads))
+        p->lanes.most /= 2;
+}
+
+static int result_lanes(const stage_plan *p) {
+    return p->grain.is_along_terms ? 1 : p->lanes.most;
+}
+
+static void form_teams(stage_plan *p, int64_t threads) {
+    int64_t size = 1;
+    if (p->grain.is_along_terms) {
+        int64_t whole_line = min_i64(LINE_BYTES / (p->lanes.bytes * neighbours(p)), WARP);
+        size = max_i64(threads / power_of_two_from(p->span), whole_line);
+        size = min_i64(size, power_of_two_from(p->terms / neighbours(p)));
+        limit_spaced_lanes(p, p->grain.is_ordered ? 1 : p->terms, size);
+    } else {
+        p->lanes.are_neighbours &= p->span % p->lanes.most == 0;
+        limit_spaced_lanes(p, p->span, threads);
+        if (p->grain.shares_terms)
+            size = max_i64(threads / power_of_two_from(p->span / neighbours(p)), 1);
+    }
+    team_shape teams = {threads / size, size, .are_together = p->grain.is_along_terms};
+    p->teams = with_small_exchange(p->stage, teams, result_lanes(p));
+}
+
+static launch_plan plan_launch(arena *memory, const fusion *fused, const launch *l) {
+    launch_plan plan = {0};
     EACH (i, l->stages) {
         const stage *s = l->stages.at[i];
-        points =
-            max_i64(points, points_in(s, reduces_along_rows(s) ? UINT32_MAX : ~s->reduced) / rows);
+        stage_plan p = {s, grain_of(s), points_in(s, ~s->reduced), points_in(s, s->reduced)};
+        p.lanes = lanes_for(fused, s, p.grain);
+        PUSH(memory, plan.stages, p);
     }
-    int64_t size = 1;
-    while (size < BLOCK_THREADS &&
-           (size * costs->thread_points < points ||
-            BLOCK_THREADS / size * shared_row_bytes(fused, l) > costs->shared_bytes))
-        size *= 2;
-    return size;
+    plan.rows = l->rows ? l->rows : plan.stages.at[0].results;
+    plan.block_rows = choose_block_rows(fused, l, &plan);
+    plan.threads =
+        clamp_i64(power_of_two_from(threads_wanted(&plan, plan.block_rows)), WARP, BLOCK_THREADS);
+    EACH (i, plan.stages) {
+        stage_plan *p = &plan.stages.at[i];
+        p->span = p->results / plan.rows * plan.block_rows;
+        form_teams(p, plan.threads);
+    }
+    return plan;
+}
+
+/* The kernel. */
+
+static affine with_neighbours(const grid *g, affine vector, int lanes) {
+    return grid_offset(g, vector, lanes, affine_lane(g->space, lanes));
+}
+
+static affine with_spaced_lanes(const grid *g, affine first, int lanes, int64_t spacing) {
+    return grid_offset(g, affine_lane(g->space, lanes), spacing, first);
+}
+
+static void limit_lanes(const grid *g, affine index, int64_t count) {
+    g->e->lane_mask = k_and(g->e->lane_mask, affine_within(g->space, index, 0, count));
+}
+
+/* Opens the tests that the thread has a result in that round, and gives its offset. */
+static affine open_results(const team *t, const stage_plan *p, affine round) {
+    const grid *g = t->g;
+    int lanes = result_lanes(p);
+    evaluator_use_all_lanes(g->e);
+    if (lanes == 1 || p->lanes.are_neighbours) {
+        affine vector = grid_offset(g, round, p->teams.count, t->index);
+        grid_guard(g, &vector, p->span / lanes);
+        vector = grid_offset(g, g->block, p->span / lanes, vector);
+        grid_guard(g, &vector, p->results / lanes);
+        return with_neighbours(g, vector, lanes);
+    }
+    affine within = grid_offset(g, round, p->teams.count * lanes, t->index);
+    grid_guard(g, &within, p->span);
+    affine first = grid_offset(g, g->block, p->span, within);
+    grid_guard(g, &first, p->results);
+    limit_lanes(g, with_spaced_lanes(g, within, lanes, p->teams.count), p->span);
+    affine result = with_spaced_lanes(g, first, lanes, p->teams.count);
+    limit_lanes(g, result, p->results);
+    return result;
+}
+
+/* Opens a loop over a member's share of `count`, which is every `step`th from its own number. */
+static affine open_strides(const team *t, int64_t step, int64_t count) {
+    affine index;
+    if (count % step) {
+        grid_stride(t->g, t->member, step, count, &index);
+        return index;
+    }
+    grid_stride(t->g, affine_constant(0), 1, count / step, &index);
+    return grid_offset(t->g, index, step, t->member);
+}
+
+/* Opens a loop over the member's terms. Where their order matters, they are one stretch. */
+static affine open_terms(const team *t, const stage_plan *p) {
+    const grid *g = t->g;
+    int lanes = p->lanes.most / result_lanes(p);
+    int64_t size = p->teams.size;
+    if (p->grain.is_ordered) {
+        int64_t stretch = ceil_divide(p->terms / lanes, size);
+        affine vector;
+        grid_stride(g, affine_constant(0), 1, stretch, &vector);
+        vector = grid_offset(g, t->member, stretch, vector);
+        grid_guard(g, &vector, p->terms / lanes);
+        return with_neighbours(g, vector, lanes);
+    }
+    if (lanes == 1 || p->lanes.are_neighbours)
+        return with_neighbours(g, open_strides(t, size, p->terms / lanes), lanes);
+    affine term = with_spaced_lanes(g, open_strides(t, size * lanes, p->terms), lanes, size);
+    limit_lanes(g, term, p->terms);
+    return term;
+}
+
+static k_value **step_in_order(const team *t, const affine *point, k_value **values, int lanes) {
+    k_value **terms = team_list(t);
+    running_neutral(t->g->e, t->running, terms);
+    running_step(t->g->e, t->running, point, terms);
+    for (int lane = 0; lane < lanes; lane++)
+        values = team_combine(t, values, team_lane(t, terms, lane));
+    return values;
+}
+
+/* Does the member's points for one result, or a vector of them. */
+static void take_terms(const team *t, const stage_plan *p, affine result, k_value **variables) {
+    evaluator *e = t->g->e;
+    affine point[WF_MAX_RANK];
+    grid_point(t->g, p->stage->reduced, result, open_terms(t, p), point);
+    k_value **values = team_get(t, variables);
+    if (p->grain.is_ordered && p->grain.is_along_terms && p->lanes.most > 1)
+        values = step_in_order(t, point, values, p->lanes.most);
+    else
+        running_step(e, t->running, point, values);
+    if (p->grain.is_along_terms)
+        values = team_select(t, e->lane_mask, values, team_get(t, variables));
+    team_set(t, variables, values);
+    if (p->stage->node) emit_update(e, p->stage->node, point);
+    emit_maps(e, point);
+}
+
+static void store_results(const team *t, affine result, k_value *const *values) {
+    EACH (i, t->running.values) store_element(t->g->e, t->running.values.at[i], result, values[i]);
+}
+
+static void work_alone(const team *t, const stage_plan *p, affine round) {
+    affine result = open_results(t, p, round);
+    k_value **values = team_list(t);
+    running_init(t->g->e, t->running, values);
+    k_value **variables = team_variables(t, values, p->lanes.most);
+    const k_block *each_result = t->g->k->current;
+    take_terms(t, p, result, variables);
+    k_end_to(t->g->k, each_result);
+    store_results(t, result, team_get(t, variables));
+}
+
+/* The first member ends with the whole team's values: by shuffles, and then through memory. */
+static void work_as_team(const team *t, const stage_plan *p, affine round) {
+    const grid *g = t->g;
+    bool has_one_lane = p->grain.is_ordered && p->grain.is_along_terms;
+    int lanes = has_one_lane ? 1 : p->lanes.most;
+    k_value **values = team_list(t);
+    running_neutral(g->e, t->running, values);
+    k_value **variables = team_variables(t, values, lanes);
+    const k_block *whole_block = g->k->current;
+    take_terms(t, p, open_results(t, p, round), variables);
+    k_end_to(g->k, whole_block);
+    evaluator_use_all_lanes(g->e);
+
+    values = team_get(t, variables);
+    if (p->grain.is_along_terms) running_fold_lanes(g->e, t->running, values, lanes, 1);
+    for (int64_t distance = 1; distance < part_size(p->teams); distance *= 2)
+        values = team_combine(t, values, team_from_member(t, values, affine_constant(distance)));
+    int64_t parts = p->teams.size / part_size(p->teams);
+    if (parts > 1) team_publish(t, values, 0);
+
+    affine first = t->member;
+    grid_guard(g, &first, 1);
+    if (parts > 1) {
+        variables = team_variables(t, values, t->lanes);
+        const k_block *first_member = g->k->current;
+        affine other;
+        grid_stride(g, affine_constant(0), 1, parts - 1, &other);
+        k_value **theirs = team_published(t, affine_scale(g->space, other, 1, 1));
+        team_set(t, variables, team_combine(t, team_get(t, variables), theirs));
+        k_end_to(g->k, first_member);
+        values = team_get(t, variables);
+    }
+    running_add_init(g->e, t->running, values);
+    store_results(t, open_results(t, p, round), values);
+    k_end_to(g->k, whole_block);
+    bool exchanges_again = parts > 1 && round.count;
+    if (exchanges_again) k_barrier(g->k);
+}
+
+static void emit_stage(const grid *g, const stage_plan *p, k_value *exchange) {
+    team t = team_of(g, p->teams, result_lanes(p), exchange);
+    affine round;
+    grid_stride(g, affine_constant(0), 1, ceil_divide(p->span, p->teams.count * t.lanes), &round);
+    if (p->teams.size > 1 || p->grain.is_along_terms)
+        work_as_team(&t, p, round);
+    else
+        work_alone(&t, p, round);
+    k_end_to(g->k, g->k->top);
+    evaluator_use_all_lanes(g->e);
 }
 
 /* Each block's part of the value is in shared memory, indexed as if it were all there. */
-static void place_in_shared(const team *t, const ir_value *value) {
-    const grid *g = &t->g;
-    int64_t elements = ir_elements(value->type) / t->rows * (g->threads / t->size);
+static void place_in_shared(const grid *g, const launch_plan *plan, const ir_value *value) {
+    int64_t elements = ir_elements(value->type) / plan->rows * plan->block_rows;
     k_value *shared = k_scratch(g->k, elements * dtype_size(value->type.dtype));
     k_value *before = affine_emit(g->space, affine_scale(g->space, g->block, -elements, 0), WF_I64);
     PUSH(g->k->memory, g->e->placed,
@@ -194,23 +299,22 @@ static void place_in_shared(const team *t, const ir_value *value) {
 }
 
 stage_kernel gpu_rows(arena *memory, const fusion *fused, const launch *l) {
-    const stage *first = l->stages.at[0];
-    team t = {.rows = l->rows ? l->rows : points_in(first, ~first->reduced)};
-    if (!l->rows && !reduces_along_rows(first)) t.rows /= lanes_of(fused, first, t.rows);
-    t.size = team_size(fused, l, t.rows);
-    int64_t teams = min_i64(BLOCK_THREADS / t.size, round_up(t.rows * t.size, WARP) / t.size);
-    t.g = grid_begin(memory, fused, first, ceil_divide(t.rows, teams), teams * t.size);
-    t.row = grid_offset(&t.g, t.g.block, teams,
-                        affine_divide(t.g.space, t.g.thread, t.size, &t.member));
-    EACH (i, l->stages) {
-        const stage *s = t.g.e->stage = l->stages.at[i];
-        EACH (j, s->outputs)
-            if (fused->facts[s->outputs.at[j]->id].in_block) place_in_shared(&t, s->outputs.at[j]);
-        if (i) k_barrier(t.g.k);
-        if (reduces_along_rows(s))
-            share_reductions(&t, s);
-        else
-            split_points(&t, s);
+    launch_plan plan = plan_launch(memory, fused, l);
+    grid g = grid_begin(memory, fused, l->stages.at[0], ceil_divide(plan.rows, plan.block_rows),
+                        plan.threads);
+    int64_t exchanged = 0;
+    EACH (i, plan.stages) {
+        const stage_plan *p = &plan.stages.at[i];
+        exchanged = max_i64(exchanged, exchanged_bytes(p->stage, p->teams, result_lanes(p)));
     }
-    return grid_end(&t.g);
+    k_value *exchange = k_scratch(g.k, exchanged);
+    EACH (i, plan.stages) {
+        const stage *s = g.e->stage = l->stages.at[i];
+        EACH (j, s->outputs)
+            if (fused->facts[s->outputs.at[j]->id].in_block)
+                place_in_shared(&g, &plan, s->outputs.at[j]);
+        if (i) k_barrier(g.k);
+        emit_stage(&g, &plan.stages.at[i], exchange);
+    }
+    return grid_end(&g);
 }

@@ -1,6 +1,7 @@
 /* Finds the keys in a sort's comparator. */
 #include "codegen/lower/comparator.h"
 
+#include "codegen/lower/lower.h"
 #include "ir/query.h"
 #include "ir/scalar.h"
 
@@ -89,21 +90,9 @@ sort_key_list comparator_keys(arena *memory, const ir_region *comparator) {
 
 ir_value *key_of_elements(ir_rewriter *rewriter, const ir_region *comparator, const ir_value *key,
                           ir_values operands) {
-    ir_builder *b = rewriter->builder;
-    ir_type type = ir_tensor(key->type.dtype, ir_shape(operands.at[0]->type));
-    if (ir_is(key, IR_CONSTANT)) return ir_fill(b, type, key->node->data);
-    if (key->region != comparator)
-        return ir_broadcast(b, rewriter->map[key->id], ir_shape(type), IR_NO_INTS);
-    if (!key->node) return operands.at[key->index / 2];
-    ir_value *inputs[3];
-    EACH (i, key->node->operands)
-        inputs[i] = key_of_elements(rewriter, comparator, key->node->operands.at[i], operands);
-    ir_request request = {key->node->op,
-                          {key->node->operands.count, inputs},
-                          key->node->attrs,
-                          .type_count = 1,
-                          .types = &type};
-    return ir_build(b, &request)->results.at[0];
+    ir_value **pairs = NEW_ARRAY(rewriter->builder->module->memory, ir_value *, 2 * operands.count);
+    for (int i = 0; i < 2 * operands.count; i++) pairs[i] = operands.at[i / 2];
+    return apply_to_arrays(rewriter, comparator, key, (ir_values){2 * operands.count, pairs});
 }
 
 /* The value of a constant; -1 for anything else. */

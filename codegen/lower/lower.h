@@ -65,8 +65,19 @@ integer_range range_of_integer(const ir_value *x);
 /* A sum, in blocks where it is long. */
 ir_value *lower_sum(ir_rewriter *rewriter, ir_value *x, ir_ints dimensions);
 
+/* The running sums, or the like, along one dimension. */
+ir_value *lower_running(ir_rewriter *rewriter, ir_op op, ir_value *x, int along);
+
+/* One value of an old region of scalars, where its arguments are new arrays of one shape. */
+ir_value *apply_to_arrays(ir_rewriter *rewriter, const ir_region *region, const ir_value *value,
+                          ir_values arguments);
+
 /* Whether a reduce is an argmax or an argmin. */
 bool is_extremum_search(const ir_node *node);
+
+/* The op by which a region combines one of its pairs with no help from the others, or IR_OP_COUNT.
+ */
+ir_op own_combiner_op(const ir_region *region, int position);
 
 /* Whether a reduce gives the same result in any order, rounding aside. */
 bool reduction_commutes(const ir_node *node);
@@ -84,6 +95,12 @@ uint32_t colliding_dimensions(const ir_node *scatter);
 
 /* Each row of x at the same row of `positions`. */
 ir_value *take_in_rows(ir_builder *b, ir_value *x, ir_value *positions);
+
+/* The first `keep` of each row of keys, once sorted. `bits` is as for SORT_KEYS_BITS. */
+ir_value *build_sort_keys(ir_builder *b, ir_value *keys, int64_t keep, ir_ints bits);
+
+/* Each of [rows, length] as the first `keep` of each of its parts, sorted and side by side. */
+ir_value *sort_parts(ir_builder *b, ir_value *keys, int64_t part_length, int64_t keep);
 
 /* A sort's operand with the sorted dimension last, or a result with it put back. */
 ir_value *swap_sorted_dimension(ir_builder *b, const ir_node *sort, ir_value *x);

@@ -4,6 +4,7 @@
 #include "codegen/lower/reduction.h"
 
 #include "codegen/math/elementwise.h"
+#include "codegen/schedule.h"
 #include "ir/query.h"
 #include "support/integer.h"
 
@@ -122,8 +123,11 @@ ir_values reduce_in_blocks(const combiner *how, ir_values operands, ir_ints dime
             along = (int)dimensions.at[i];
     }
     enum { FEWEST_BLOCKS = 3 };
-    int64_t wanted = block_elements(operands.at[0], dimensions, reduced);
-    if (!commutes || reduced < FEWEST_BLOCKS * wanted || type.rank == WF_MAX_RANK)
+    const codegen_target *target = target_of(how->rewriter);
+    bool keeps_order = target->schedule->reduction_block != NULL;
+    int64_t wanted = keeps_order ? target->schedule->reduction_block(target, type, dimensions)
+                                 : block_elements(operands.at[0], dimensions, reduced);
+    if (!(commutes || keeps_order) || reduced < FEWEST_BLOCKS * wanted || type.rank == WF_MAX_RANK)
         return build_combining(how, IR_REDUCE, operands, &dimensions);
 
     int64_t size = type.dims[along];
@@ -212,9 +216,7 @@ static bool combine_stacked(const combiner *how, const ir_node *node, ir_values 
     return give_narrowed(b, node, IR_VALUES(all), results);
 }
 
-/* The op by which a reducer combines one of its pairs with no help from the others, or IR_OP_COUNT.
- */
-static ir_op own_combiner_op(const ir_region *region, int position) {
+ir_op own_combiner_op(const ir_region *region, int position) {
     ir_value *pair[] = {region->parameters.at[position],
                         region->parameters.at[region->results.count + position]};
     ir_region alone = {.parameters = {.at = pair, .count = 2},

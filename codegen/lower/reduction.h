@@ -20,7 +20,7 @@ ir_value **copy_values(const combiner *how, ir_values values);
 /* `op` is IR_REDUCE or IR_CUMULATIVE. */
 ir_values build_combining(const combiner *how, ir_op op, ir_values operands, const ir_ints *attrs);
 
-/* A reduce, done a block at a time if it is long and commutes. */
+/* A reduce, done a block at a time if it is long, and commutes or the schedule keeps its order. */
 ir_values reduce_in_blocks(const combiner *how, ir_values operands, ir_ints dimensions,
                            bool commutes);
 

@@ -5,6 +5,7 @@
 #include "codegen/lower/lower.h"
 
 #include "ir/query.h"
+#include "support/integer.h"
 
 static int width_of_type(const ir_value *x) {
     return 8 * dtype_size(x->type.dtype);
@@ -34,14 +35,30 @@ static ir_value *positions_like(ir_builder *b, const ir_value *x) {
     return ir_iota(b, x->type, x->type.rank - 1);
 }
 
-/* Keys narrower than 32 bits come back as they were. */
-static ir_value *sorted(ir_rewriter *rewriter, ir_value *keys, int64_t keep) {
+ir_value *build_sort_keys(ir_builder *b, ir_value *keys, int64_t keep, ir_ints bits) {
+    ir_type type = keys->type;
+    ir_dims shape = ir_dims_of(ir_shape(type));
+    shape.at[shape.count - 1] = keep;
+    return build_lowered(b, IR_SORT_KEYS, IR_VALUES(keys), (ir_ints[]){IR_INTS(keep), bits},
+                         ir_tensor(type.dtype, ir_dims_view(&shape)));
+}
+
+ir_value *sort_parts(ir_builder *b, ir_value *keys, int64_t part_length, int64_t keep) {
+    int64_t rows = keys->type.dims[0];
+    int64_t parts = ceil_divide(keys->type.dims[1], part_length);
+    ir_value *last = ir_identity(b, IR_MINIMUM, keys->type.dtype);
+    keys = ir_pad_along(b, keys, last, 1, 0, parts * part_length - keys->type.dims[1]);
+    keys = ir_reshape(b, keys, IR_INTS(rows * parts, part_length));
+    keys = build_sort_keys(b, keys, keep, IR_INTS(0, width_of_type(keys)));
+    return ir_reshape(b, keys, IR_INTS(rows, parts * keep));
+}
+
+/* Keys narrower than 32 bits come back as they were. The lowest `position_bits` count along rows.
+ */
+static ir_value *sorted(ir_rewriter *rewriter, ir_value *keys, int64_t keep, int position_bits) {
     ir_builder *b = rewriter->builder;
     ir_value *wide = width_of_type(keys) < 32 ? ir_convert(b, keys, WF_U32) : keys;
-    ir_dims shape = ir_dims_of(ir_shape(keys->type));
-    shape.at[shape.count - 1] = keep;
-    ir_type type = ir_tensor(wide->type.dtype, ir_dims_view(&shape));
-    wide = build_lowered(b, IR_SORT_KEYS, IR_VALUES(wide), (ir_ints[]){IR_INTS(keep)}, type);
+    wide = build_sort_keys(b, wide, keep, IR_INTS(position_bits, width_of_type(keys)));
     prepare_for_kernel(rewriter, wide->node, wide->node->operands, &wide);
     return ir_convert(b, wide, keys->type.dtype);
 }
@@ -85,7 +102,7 @@ static ir_value *encode(ir_builder *b, ir_value *x, bool descends) {
 static ir_value *sort_values(ir_rewriter *rewriter, ir_value *x, bool descends, int64_t keep) {
     ir_builder *b = rewriter->builder;
     wf_dtype dtype = x->type.dtype;
-    ir_value *keys = sorted(rewriter, encode(b, x, descends), keep);
+    ir_value *keys = sorted(rewriter, encode(b, x, descends), keep, 0);
     ir_value *bits = with_number(b, IR_XOR, keys, flipped_bits(dtype, descends));
     if (dtype_is(dtype, KIND_FLOAT)) bits = reflect_negatives(b, bits);
     return (dtype == WF_BOOL ? ir_convert : ir_bitcast)(b, bits, dtype);
@@ -115,7 +132,7 @@ static ir_value *sort_floats(ir_rewriter *rewriter, ir_value *x) {
     ir_value *tie = ir_binary(b, IR_ADD, ir_select(b, is_under(b, size, 1), zeros, nans),
                               positions_like(b, bits));
     ir_value *is_number = is_under(b, with_number(b, IR_SUBTRACT, size, 1), infinity);
-    ir_value *keys = sorted(rewriter, ir_select(b, is_number, number, tie), row_length(x));
+    ir_value *keys = sorted(rewriter, ir_select(b, is_number, number, tie), row_length(x), 0);
 
     ir_value *position =
         ir_binary(b, IR_SUBTRACT, keys, ir_select(b, is_under(b, keys, first_nan), zeros, nans));
@@ -136,7 +153,8 @@ static ir_value *order_by_digit(ir_rewriter *rewriter, ir_value *order, ir_value
     if (order) digit = take_in_rows(b, digit, order);
     ir_value *keys = ir_convert(b, digit, is_narrow ? WF_U32 : WF_U64);
     keys = with_number(b, IR_SHIFT_LEFT, keys, position_bits);
-    keys = sorted(rewriter, ir_binary(b, IR_OR, keys, positions_like(b, keys)), keep);
+    keys = sorted(rewriter, ir_binary(b, IR_OR, keys, positions_like(b, keys)), keep,
+                  (int)position_bits);
     ir_value *positions = with_number(b, IR_AND, keys, (UINT64_C(1) << position_bits) - 1);
     positions = ir_convert(b, positions, WF_I32);
     return order ? take_in_rows(b, order, positions) : positions;

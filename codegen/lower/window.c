@@ -1,6 +1,7 @@
 /* Lowering of reduce_window: a scan if it is cumulative, and else reductions of views. */
 #include "codegen/lower/reduction.h"
 
+#include "codegen/schedule.h"
 #include "ir/query.h"
 #include "support/integer.h"
 
@@ -110,42 +111,96 @@ static ir_value *reduce_in_passes(const combiner *how, ir_value *x, ir_value *in
 
 static ir_values scan(const combiner *how, ir_values operands, int along, bool reverse);
 
-/* Each block is scanned by itself, and raised by the total of the blocks before it. */
-static ir_value *scan_in_blocks(const combiner *how, ir_value *x, ir_value *init, int along,
-                                bool reverse, int64_t length) {
+/* What changes no element that it is combined with. Of an unknown reducer, that is its init. */
+static ir_value *neutral_for(const combiner *how, ir_value *init) {
     ir_builder *b = how->rewriter->builder;
-    ir_value *nothing = how->op == IR_ADD ? ir_fill_float(b, init->type, -0.0)
-                                          : ir_identity(b, how->op, init->type.dtype);
-    ir_value *blocks = cut_into_blocks(b, x, nothing, along, length);
-    int64_t count = blocks->type.dims[along];
-    ir_value *sums =
-        reduce_in_blocks(how, IR_VALUES(blocks, nothing), IR_INTS(along + 1), true).at[0];
-    sums = ir_slice_along(b, ir_pad_along(b, sums, nothing, along, !reverse, reverse), along,
-                          reverse, count + reverse);
-    ir_value *before = scan(how, IR_VALUES(sums, init), along, reverse).at[0];
-    ir_value *within = scan(how, IR_VALUES(blocks, nothing), along + 1, reverse).at[0];
-    ir_dims places = ir_dims_range(0, x->type.rank);
-    ir_dims padded = ir_dims_of(ir_shape(x->type));
+    if (how->op == IR_OP_COUNT) return init;
+    if (how->op == IR_ADD) return ir_fill_float(b, init->type, -0.0);
+    return ir_identity(b, how->op, init->type.dtype);
+}
+
+/* The total of the blocks before each, spread over it. `blocks` are operands with neutral inits. */
+static ir_values totals_before(const combiner *how, ir_values blocks, ir_value *const *inits,
+                               int along, bool reverse) {
+    ir_builder *b = how->rewriter->builder;
+    ir_ints shape = ir_shape(blocks.at[0]->type);
+    ir_values sums = reduce_in_blocks(how, blocks, IR_INTS(along + 1), true);
+    ir_value **shifted = copy_values(how, blocks);
+    EACH (i, sums) {
+        ir_value *nothing = blocks.at[sums.count + i];
+        shifted[i] = ir_pad_along(b, sums.at[i], nothing, along, !reverse, reverse);
+        shifted[i] = ir_slice_along(b, shifted[i], along, reverse, shape.at[along] + reverse);
+        shifted[sums.count + i] = inits[i];
+    }
+    ir_values before = scan(how, (ir_values){blocks.count, shifted}, along, reverse);
+    ir_dims places = ir_dims_range(0, shape.count - 1);
     for (int d = along + 1; d < places.count; d++) places.at[d]++;
-    padded.at[along] = count * length;
-    before = ir_broadcast(b, before, ir_shape(blocks->type), ir_dims_view(&places));
-    ir_value *whole = ir_reshape(b, ir_binary(b, how->op, before, within), ir_dims_view(&padded));
-    return ir_slice_along(b, whole, along, 0, x->type.dims[along]);
+    ir_value **spread = copy_values(how, before);
+    EACH (i, before) spread[i] = ir_broadcast(b, before.at[i], shape, ir_dims_view(&places));
+    return (ir_values){before.count, spread};
+}
+
+static ir_values build_scan(const combiner *how, ir_values operands, int along, bool reverse) {
+    return build_combining(how, IR_CUMULATIVE, operands,
+                           (ir_ints[]){IR_INTS(along), IR_INTS(reverse)});
+}
+
+/* Each block is scanned by itself, and raised by the total of the blocks before it. */
+static ir_values scan_in_blocks(const combiner *how, ir_values operands, int along, bool reverse,
+                                int64_t length) {
+    ir_builder *b = how->rewriter->builder;
+    int count = operands.count / 2;
+    ir_value **cut = copy_values(how, operands);
+    for (int i = 0; i < count; i++) {
+        cut[count + i] = neutral_for(how, operands.at[count + i]);
+        cut[i] = cut_into_blocks(b, cut[i], cut[count + i], along, length);
+    }
+    ir_values blocks = {operands.count, cut};
+    ir_values before = totals_before(how, blocks, operands.at + count, along, reverse);
+    ir_values both =
+        ir_join_values(b->module->memory, before, build_scan(how, blocks, along + 1, reverse));
+    ir_dims padded = ir_dims_of(ir_shape(operands.at[0]->type));
+    int64_t size = padded.at[along];
+    padded.at[along] = round_up(size, length);
+    ir_value **whole = copy_values(how, before);
+    for (int i = 0; i < count; i++) {
+        if (how->op == IR_OP_COUNT)
+            whole[i] =
+                apply_to_arrays(how->rewriter, how->region, how->region->results.at[i], both);
+        else
+            whole[i] = ir_binary(b, how->op, both.at[0], both.at[1]);
+        whole[i] =
+            ir_slice_along(b, ir_reshape(b, whole[i], ir_dims_view(&padded)), along, 0, size);
+    }
+    return (ir_values){count, whole};
+}
+
+/* The length of a scan's blocks, which bound the error of a sum and give threads something to
+ * share; or 0 to leave it whole. */
+static int64_t scan_block(const combiner *how, ir_type type, int along) {
+    enum { LONGEST_SUM = 16384, BLOCK = 1024, FEWEST_BLOCKS = 4 };
+    const codegen_target *target = target_of(how->rewriter);
+    int64_t length = type.dims[along];
+    if (type.rank == WF_MAX_RANK) return 0;
+    if (target->schedule->reduction_block) {
+        int64_t wanted = target->schedule->reduction_block(target, type, IR_INTS(along));
+        return length >= FEWEST_BLOCKS * wanted ? wanted : 0;
+    }
+    bool drifts = how->op == IR_ADD && dtype_is(type.dtype, KIND_FLOAT) && length > LONGEST_SUM;
+    bool is_long = drifts || length > target->costs.lowering.serial_scan_elements;
+    return is_long && how->op != IR_OP_COUNT ? BLOCK : 0;
 }
 
 static ir_values scan(const combiner *how, ir_values operands, int along, bool reverse) {
-    enum { LONGEST_SUM = 16384, BLOCK = 1024 };
     ir_type type = operands.at[0]->type;
-    /* Blocks bound the error of a sum, and give threads something to share. */
-    bool rounds = how->op == IR_ADD && dtype_is(type.dtype, KIND_FLOAT);
-    int64_t longest = target_of(how->rewriter)->costs.lowering.serial_scan_elements;
-    if (rounds) longest = min_i64(longest, LONGEST_SUM);
-    if (how->op == IR_OP_COUNT || type.dims[along] <= longest || type.rank == WF_MAX_RANK)
-        return build_combining(how, IR_CUMULATIVE, operands,
-                               (ir_ints[]){IR_INTS(along), IR_INTS(reverse)});
-    ir_value *sums = scan_in_blocks(how, operands.at[0], operands.at[1], along, reverse,
-                                    block_length(type.dims[along], BLOCK));
-    return (ir_values){1, copy_values(how, IR_VALUES(sums))};
+    int64_t wanted = scan_block(how, type, along);
+    if (!wanted) return build_scan(how, operands, along, reverse);
+    return scan_in_blocks(how, operands, along, reverse, block_length(type.dims[along], wanted));
+}
+
+ir_value *lower_running(ir_rewriter *rewriter, ir_op op, ir_value *x, int along) {
+    ir_value *init = ir_identity(rewriter->builder, op, x->type.dtype);
+    return scan(&(combiner){rewriter, op, NULL}, IR_VALUES(x, init), along, false).at[0];
 }
 
 bool lower_reduce_window(ir_rewriter *rewriter, const ir_node *node, ir_values operands,

@@ -33,6 +33,9 @@ FUNCTION(waves, wf_fft(wf_complex(in[0], in[1]), 1))
 FUNCTION(real_waves, wf_real(wf_fft(wf_complex(in[0], in[1]), 1)))
 FUNCTION(total, wf_sum(in[0], WF_ALL))
 FUNCTION(column_sums, wf_sum(in[0], 0))
+FUNCTION(middle_sums, wf_sum(in[0], 1))
+FUNCTION(column_argmax, wf_argmax(in[0], 0))
+FUNCTION(planes, wf_transpose(in[0], 3, (int64_t[]){2, 0, 1}))
 FUNCTION(row_argmax, wf_argmax(in[0], -1))
 FUNCTION(transpose_add, wf_add(wf_swapaxes(in[0], -1, -2), in[1]))
 FUNCTION(running_sum, wf_cumsum(in[0], -1))
@@ -41,6 +44,7 @@ FUNCTION(running_maximum,
          wf_cummax(wf_add(in[0], wf_div(wf_arange(WF_F32, wf_dim(in[0], -1)), wf_float(64))), -1))
 FUNCTION(add_at, wf_scatter(in[0], 1, &in[1], in[2], WF_SCATTER_ADD))
 FUNCTION(set_at, wf_scatter(in[0], 1, &in[1], in[2], WF_SCATTER_SET))
+FUNCTION(multiply_at, wf_scatter(in[0], 1, &in[1], wf_or(in[2], wf_int(1)), WF_SCATTER_MUL))
 FUNCTION(least_at, wf_scatter(in[0], 1, &in[1], in[2], WF_SCATTER_MIN))
 
 /* The arguments have few values, and a sort needs many. */
@@ -51,6 +55,7 @@ static wf_value scrambled(wf_value x) {
 
 FUNCTION(sorted, wf_sort(scrambled(in[0]), -1))
 FUNCTION(sorting_order, wf_argsort(scrambled(in[0]), -1))
+FUNCTION(short_keys_order, wf_argsort(wf_cast(scrambled(in[0]), WF_I16), -1))
 FUNCTION(largest, wf_top_k(scrambled(in[0]), 20, NULL))
 FUNCTION(roll_and_add, wf_add(wf_roll(in[0], 1, 0), in[1]))
 
@@ -69,7 +74,7 @@ static const char tf32_product[] =
     "}\n";
 
 static const char sort_by_difference[] =
-    "func.func @main(%x: tensor<700x3xf32>) -> tensor<700x3xf32> {\n"
+    "func.func @main(%x: tensor<2100x2xf32>) -> tensor<2100x2xf32> {\n"
     "  %y = \"stablehlo.sort\"(%x) <{dimension = 0 : i64, is_stable = true}> ({\n"
     "  ^bb0(%a: tensor<f32>, %b: tensor<f32>):\n"
     "    %p = stablehlo.abs %a : tensor<f32>\n"
@@ -78,8 +83,87 @@ static const char sort_by_difference[] =
     "    %z = stablehlo.constant dense<0.0> : tensor<f32>\n"
     "    %r = stablehlo.compare LT, %d, %z : (tensor<f32>, tensor<f32>) -> tensor<i1>\n"
     "    stablehlo.return %r : tensor<i1>\n"
-    "  }) : (tensor<700x3xf32>) -> tensor<700x3xf32>\n"
-    "  return %y : tensor<700x3xf32>\n"
+    "  }) : (tensor<2100x2xf32>) -> tensor<2100x2xf32>\n"
+    "  return %y : tensor<2100x2xf32>\n"
+    "}\n";
+
+/* Composes the maps v -> a v + b, which is associative and does not commute. */
+#define COMPOSE(type, result)                                                             \
+    "  ^bb0(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<i32>, %d: tensor<i32>):\n"       \
+    "    %ac = stablehlo.multiply %a, %c : tensor<i32>\n"                                 \
+    "    %bc = stablehlo.multiply %b, %c : tensor<i32>\n"                                 \
+    "    %sum = stablehlo.add %bc, %d : tensor<i32>\n"                                    \
+    "    stablehlo.return %ac, %sum : tensor<i32>, tensor<i32>\n"                         \
+    "  }) : (" type ", " type ", tensor<i32>, tensor<i32>) -> (" result ", " result ")\n" \
+    "  return %r#1 : " result "\n}\n"
+#define ODD_FACTORS(type, result)                                   \
+    "func.func @main(%x: " type ", %y: " type ") -> " result " {\n" \
+    "  %one = stablehlo.constant dense<1> : tensor<i32>\n"          \
+    "  %zero = stablehlo.constant dense<0> : tensor<i32>\n"         \
+    "  %ones = stablehlo.constant dense<1> : " type "\n"            \
+    "  %odd = stablehlo.or %x, %ones : " type "\n"
+
+static const char ordered_reduction[] =
+    ODD_FACTORS("tensor<13004xi32>",
+                "tensor<i32>") "  %r:2 = \"stablehlo.reduce\"(%odd, %y, %one, %zero) <{dimensions "
+                               "= array<i64: 0>}> ({\n" COMPOSE("tensor<13004xi32>", "tensor<i32>");
+
+static const char ordered_scan[] =
+    ODD_FACTORS("tensor<515x32xi32>",
+                "tensor<515x32xi32>") "  %r:2 = \"stablehlo.reduce_window\"(%odd, %y, %one, %zero) "
+                                      "<{window_dimensions =\n"
+                                      "    array<i64: 515, 1>, padding = dense<[[514, 0], [0, 0]]> "
+                                      ": tensor<2x2xi64>}> ({\n" COMPOSE("tensor<515x32xi32>",
+                                                                         "tensor<515x32xi32>");
+
+/* Of single f32 elements, at indices of which some are out of range. */
+#define SCATTER(count, op, a, b)                                                                   \
+    "  %r = \"stablehlo.scatter\"(%x, %i, %u) <{scatter_dimension_numbers = #stablehlo.scatter<\n" \
+    "    inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = "      \
+    "1>}>\n"                                                                                       \
+    "  ({ ^bb0(%old: tensor<f32>, %new: tensor<f32>):\n"                                           \
+    "    %c = stablehlo." op " " a ", " b " : tensor<f32>\n"                                       \
+    "    stablehlo.return %c : tensor<f32>\n"                                                      \
+    "  }) : (tensor<5xf32>, tensor<" count "xi32>, tensor<" count "xf32>) -> tensor<5xf32>\n"
+
+static const char ordered_scatter[] =
+    "func.func @main(%x: tensor<5xf32>, %i: tensor<301xi32>, %u: tensor<301xf32>)\n"
+    "    -> tensor<5xf32> {\n" SCATTER("301", "subtract", "%new",
+                                       "%old") "  return %r : tensor<5xf32>\n}\n";
+
+/* The result's bits would differ in NaNs, so its reciprocal shows the signs of its zeros. */
+#define SPECIAL_EXTREMES(op, far)                                                                 \
+    "func.func @main(%y: tensor<5xf32>) -> tensor<5xf32> {\n"                                     \
+    "  %x = stablehlo.constant dense<[0xFFC00000, 0x7FC00000, " far ", " far ", " far "]>\n"      \
+    "    : tensor<5xf32>\n"                                                                       \
+    "  %j = stablehlo.constant dense<[0, 0, 1, 1, 2, 2, 3, 3, 4, 4]> : tensor<10xi32>\n"          \
+    "  %v = stablehlo.constant dense<[1.0, -1.0, 1.0, -1.0, 0xFFC00000, 1.0, -1.0, 0x7FC00000,\n" \
+    "    0.0, -0.0]> : tensor<10xf32>\n"                                                          \
+    "  %i = stablehlo.concatenate %j, %j, %j, %j, dim = 0 : (tensor<10xi32>, tensor<10xi32>,\n"   \
+    "    tensor<10xi32>, tensor<10xi32>) -> tensor<40xi32>\n"                                     \
+    "  %w = stablehlo.concatenate %v, %v, %v, %v, dim = 0 : (tensor<10xf32>, tensor<10xf32>,\n"   \
+    "    tensor<10xf32>, tensor<10xf32>) -> tensor<40xf32>\n"                                     \
+    "  %u = stablehlo.optimization_barrier %w : tensor<40xf32>\n" SCATTER(                        \
+        "40", op, "%old", "%new") "  %ones = stablehlo.constant dense<1.0> : tensor<5xf32>\n"     \
+                                  "  %q = stablehlo.divide %ones, %r : tensor<5xf32>\n"           \
+                                  "  return %q : tensor<5xf32>\n}\n"
+
+/* Sorts positions under a < that NaNs make no order, and then again to show that none was lost. */
+static const char sort_among_nans[] =
+    "func.func @main(%x: tensor<4500xf32>) -> tensor<4500xi16> {\n"
+    "  %roots = stablehlo.sqrt %x : tensor<4500xf32>\n"
+    "  %i = stablehlo.iota dim = 0 : tensor<4500xi16>\n"
+    "  %y:2 = \"stablehlo.sort\"(%roots, %i) <{dimension = 0 : i64}> ({\n"
+    "  ^bb0(%a: tensor<f32>, %b: tensor<f32>, %c: tensor<i16>, %d: tensor<i16>):\n"
+    "    %r = stablehlo.compare LT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>\n"
+    "    stablehlo.return %r : tensor<i1>\n"
+    "  }) : (tensor<4500xf32>, tensor<4500xi16>) -> (tensor<4500xf32>, tensor<4500xi16>)\n"
+    "  %z = \"stablehlo.sort\"(%y#1) <{dimension = 0 : i64}> ({\n"
+    "  ^bb0(%a: tensor<i16>, %b: tensor<i16>):\n"
+    "    %r = stablehlo.compare LT, %a, %b : (tensor<i16>, tensor<i16>) -> tensor<i1>\n"
+    "    stablehlo.return %r : tensor<i1>\n"
+    "  }) : (tensor<4500xi16>) -> tensor<4500xi16>\n"
+    "  return %z : tensor<4500xi16>\n"
     "}\n";
 
 const gpu_case checked_cases[] = {
@@ -113,20 +197,33 @@ const gpu_case checked_cases[] = {
     {"layer norm", layer_norm, "f64 7 768", "st.shared", 1e-12},
     {"long sum", total, "f32 70001", "shfl.sync"},
     {"column sums", column_sums, "bf16 900 72", "add"},
+    {"columns in teams", column_argmax, "f32 401 32", "st.shared"},
+    {"sums of a middle axis", middle_sums, "f32 7 90 5", "shfl.sync"},
+    {"reducer that does not commute", NULL, ordered_reduction, "shfl.sync"},
     {"argmax", row_argmax, "f32 3 2500", "shfl.sync"},
     {"transposing tiles", transpose_add, "f32 2 45 70, f32 70 45", "st.shared"},
+    {"narrow transposing tiles", planes, "u8 2 300 3", "st.shared"},
+    {"scan that does not commute", NULL, ordered_scan, "st.shared"},
     {"warp scans", running_sum, "i64 11 77", "shfl.sync"},
     {"column scans", running_column_sum, "f32 50 33", "add"},
     {"long scan", running_maximum, "f32 17001", "shfl.sync"},
     {"atomic sums", add_at, "f32 9 5, i32 300, f32 300 5", "global.add.f32"},
     {"widened atomics", least_at, "i8 9 40, i32 33, i8 33 40", "global.min.s32"},
     {"overwriting scatter", set_at, "f16 4 5, i32 300, f16 300 5", "global.max.s32"},
-    {"scatter in order", least_at, "f32 9 40, i32 35, f32 35 40", "st.global"},
+    {"scatter in order", least_at, "f32 9 40, i32 31, f32 31 40", "st.global"},
+    {"float minima", least_at, "f64 9 40, i32 35, f64 35 40", "global.max.u64"},
+    {"minima of NaNs and zeros", NULL, SPECIAL_EXTREMES("minimum", "9.0"), "global.min.s32"},
+    {"maxima of NaNs and zeros", NULL, SPECIAL_EXTREMES("maximum", "-9.0"), "global.max.s32"},
+    {"histogram in copies", add_at, "i32 7, i32 4100, i32 4100", "shared.add"},
+    {"products of bytes", multiply_at, "i8 5 3, i32 70, i8 70 3", "global.cas.b32"},
+    {"scatter by sorted runs", NULL, ordered_scatter, "weft_sort_keys"},
     {"short sorts", sorted, "f32 3 333", "st.shared"},
-    {"long sort", sorted, "i32 9001", "st.shared"},
+    {"long sort", sorted, "i32 9001", "max.u32"},
+    {"radix sort", short_keys_order, "i32 8200", "vote.sync"},
     {"argsort", sorting_order, "f32 2 1030", "st.shared"},
     {"top k of a long row", largest, "i32 2 5000", "st.shared"},
-    {"sort with a comparator", NULL, sort_by_difference, "bar.sync"},
+    {"sort with a comparator", NULL, sort_by_difference, "weft_merge"},
+    {"sort among NaNs", NULL, sort_among_nans, "weft_merge"},
     {"loop that swaps its state", many_trips, "i32 100", "weft_persistent"},
     {"recurrent rows", recurrent_cell, "f32 5 3 36, f32 72 72", "weft_persistent", 1e-5},
     {"while in one block", halving, "i32 37 45", "weft_persistent"},
@@ -155,7 +252,10 @@ const gpu_case timed_cases[] = {
     {"transpose", transpose_add, "f32 4096 8192, f32 8192 4096"},
     {"cumulative sum", running_sum, "f32 16777216"},
     {"scatter", add_at, "f32 50000 256, i32 65536, f32 65536 256"},
-    {"sort", sorted, "f32 1048576"},
+    {"segment minima", least_at, "f32 2000, i32 4194304, f32 4194304"},
+    {"sort", sorted, "f32 16777216"},
+    {"argsort of rows", sorting_order, "f32 256 16384"},
+    {"top k", largest, "f32 64 128000"},
     {"loop", many_trips, "i32 4096"},
     {"FFT of rows", waves, "f32 4096 2048, f32 4096 2048"},
     {"long FFT", waves, "f64 1048576, f64 1048576"},

@@ -155,9 +155,9 @@ static void add_term(const accumulation *a, const affine *result, affine term) {
     if (op == IR_SCATTER) emit_scatter(e, point);
     if (op == IR_DYNAMIC_UPDATE_SLICE) emit_update(e, s->node, point);
     for (int i = 0; op == IR_CUMULATIVE && i < a->count; i++)
-        store_element(e, a->running.values.at[i], affine_flatten(&e->space, s->domain, point),
-                      a->values[i]);
+        evaluator_hold(e, a->running.values.at[i], a->values[i]);
     emit_maps(e, point);
+    evaluator_drop_held(e);
 }
 
 static void store_sums(const accumulation *a, const affine *result) {

@@ -119,8 +119,8 @@ static void analyze(task_list *all, task *t) {
         term = analysis_counter(found, t->terms);
         add_product_term(e, found->index, term, k_bits(e->k, sum_dtype(s), 0));
         analyze_maps_of_results(e, found);
-    } else if (s->node && s->node->op == IR_SCATTER) {
-        emit_scatter(e, found->index);
+    } else if (s->kernel_op) {
+        s->kernel_op->analyze(e, found);
     } else {
         analyze_loops(e, found);
     }

@@ -71,6 +71,22 @@ static LLVMAtomicRMWBinOp atomic_op(const k_value *value) {
     }
 }
 
+/* To PTX a volatile load is a relaxed one. */
+static LLVMValueRef emit_atomic(emitter *e, const k_value *value) {
+    LLVMAtomicOrdering relaxed = LLVMAtomicOrderingMonotonic;
+    LLVMValueRef address = llvm_address(e, value), x = llvm_operand(e, value, 3);
+    if (value->number == K_LOAD) {
+        LLVMValueRef load = LLVMBuildLoad2(e->builder, llvm_type(e, value->dtype, 1), address, "");
+        LLVMSetVolatile(load, true);
+        return load;
+    }
+    if (value->number != K_COMPARE)
+        return LLVMBuildAtomicRMW(e->builder, atomic_op(value), address, x, relaxed, false);
+    LLVMValueRef outcome = LLVMBuildAtomicCmpXchg(e->builder, address, llvm_operand(e, value, 2), x,
+                                                  relaxed, relaxed, false);
+    return LLVMBuildExtractValue(e->builder, outcome, 0, "");
+}
+
 static LLVMValueRef emit(emitter *e, const k_value *value) {
     switch (value->op) {
     case K_THREAD_INDEX: return llvm_intrinsic(e, "llvm.nvvm.read.ptx.sreg.tid.x", NULL, NULL, 0);
@@ -87,10 +103,7 @@ static LLVMValueRef emit(emitter *e, const k_value *value) {
                                  "");
     case K_BUFFER:
     case K_CONSTANT_BUFFER: return LLVMGetParam(e->function, (unsigned)value->number);
-    default:
-        ENSURE(value->op == K_ATOMIC);
-        return LLVMBuildAtomicRMW(e->builder, atomic_op(value), llvm_address(e, value),
-                                  llvm_operand(e, value, 3), LLVMAtomicOrderingMonotonic, false);
+    default: ENSURE(value->op == K_ATOMIC); return emit_atomic(e, value);
     }
 }
 
