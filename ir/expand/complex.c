@@ -304,6 +304,25 @@ static bool split_node(ir_rewriter *rewriter, const ir_node *node, ir_values ope
     return true;
 }
 
+/* A port's sizes count along its axes, so it keeps those if there is room for the parts' one. */
+static bool keeps_axes(const ir_port *port) {
+    return port->sizes.count && port->sizes.count < WF_MAX_RANK;
+}
+
+static ir_type port_type(arena *memory, const ir_port *port, ir_type type) {
+    if (!keeps_axes(port)) return interleaved_type(memory, type);
+    ir_dims dims = ir_dims_of(ir_shape(type));
+    ir_dims_push(&dims, 2);
+    return (ir_type){dtype_part(type.dtype), dims.count,
+                     COPY_ARRAY(memory, int64_t, dims.at, dims.count)};
+}
+
+/* A sharding describes the shape that is gone. */
+static void forget_shape(ir_port *port) {
+    port->sharding = NULL;
+    if (!keeps_axes(port)) port->sizes = IR_NO_INTS;
+}
+
 ir_module *split_complex(const ir_module *module) {
     const ir_region *main = module->main;
     ir_builder builder = ir_begin_module_like(module);
@@ -312,7 +331,7 @@ ir_module *split_complex(const ir_module *module) {
     EACH (i, main->parameters) {
         const ir_value *old = main->parameters.at[i];
         if (is_complex(old)) {
-            ir_type pairs = interleaved_type(module->memory, old->type);
+            ir_type pairs = port_type(module->memory, &module->arguments[i], old->type);
             set_pair(&rewriter, old,
                      deinterleave(&builder, ir_parameter(&builder, pairs), ir_shape(old->type)));
         } else {
@@ -322,15 +341,18 @@ ir_module *split_complex(const ir_module *module) {
     EACH (n, main->nodes) ir_rewrite_step(&rewriter, main->nodes.at[n]);
     ir_value **results = NEW_ARRAY(module->memory, ir_value *, main->results.count);
     EACH (i, main->results) {
-        complex_pair parts = pair_of(&rewriter, main->results.at[i]);
-        results[i] = parts.imaginary ? interleave(&builder, parts) : parts.real;
+        const ir_value *old = main->results.at[i];
+        complex_pair parts = pair_of(&rewriter, old);
+        results[i] = parts.real;
+        if (!parts.imaginary) continue;
+        ir_type type = port_type(module->memory, &module->results[i], old->type);
+        results[i] = ir_reshape(&builder, interleave(&builder, parts), ir_shape(type));
     }
     ir_module *split =
         ir_end_module_like(&builder, module, (ir_values){main->results.count, results});
-    /* A sharding describes the shape that is gone. */
     EACH (i, main->parameters)
-        if (is_complex(main->parameters.at[i])) split->arguments[i].sharding = NULL;
+        if (is_complex(main->parameters.at[i])) forget_shape(&split->arguments[i]);
     EACH (i, main->results)
-        if (is_complex(main->results.at[i])) split->results[i].sharding = NULL;
+        if (is_complex(main->results.at[i])) forget_shape(&split->results[i]);
     return split;
 }

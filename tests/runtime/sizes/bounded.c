@@ -103,7 +103,7 @@ static wf_array *numbers(wf_context *context, int64_t batch, int64_t rows, float
 static void assert_alike(wf_array *found, wf_array *expected) {
     cr_assert(ir_type_equal(found->type, expected->type));
     const float *own = found->buffer.data, *right = expected->buffer.data;
-    for (int64_t i = 0; i < ir_elements(found->type); i++)
+    for (int64_t i = 0; i < ir_bytes(found->type) / (int64_t)sizeof(float); i++)
         cr_assert(fabsf(own[i] - right[i]) <= 1e-4F * (1 + fabsf(right[i])), "%g, not %g at %ld",
                   (double)own[i], (double)right[i], i);
     wf_array_release(found);
@@ -160,6 +160,20 @@ Test(bounded, loops_carry_padded_values_and_count_to_the_size) {
 
 Test(bounded, an_inner_axis_may_vary) {
     cr_assert_eq(compiles_for_three_sizes(rows_alone, 3), 1);
+}
+
+static void complex_rows(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value z = wf_complex(in[0], wf_exp(in[0]));
+    int64_t dims[WF_MAX_RANK];
+    for (int d = 0; d < WF_MAX_RANK; d++) dims[d] = d < wf_rank(z) ? wf_dim(z, d) : 1;
+    out[0] = wf_mul(z, z);
+    out[1] = wf_sum(z, WF_AXES(-1));
+    out[2] = wf_reshape(wf_conj(z), WF_MAX_RANK, dims);
+}
+
+Test(bounded, complex_results_follow_the_size_at_any_rank) {
+    cr_assert_eq(compiles_for_three_sizes(complex_rows, 3), 1);
 }
 
 Test(bounded, what_cannot_be_padded_is_compiled_for_each_size) {
