@@ -18,10 +18,14 @@ static void extend_target(pipeline *line) {
     codegen_extend_target(&line->options.target, line->module);
 }
 
+static const ir_module *module_to_compile(const pipeline *line) {
+    return line->lowered ? line->lowered : line->module;
+}
+
 static void look_on_disk(pipeline *line) {
     if (!line->uses_disk || line->on_disk) return;
     line->on_disk = NEW(line->memory, disk_entry);
-    *line->on_disk = disk_cache_entry(line, line->module);
+    *line->on_disk = disk_cache_entry(line, module_to_compile(line));
     line->compiled = disk_cache_read(line->on_disk, line->keep);
 }
 
@@ -60,13 +64,13 @@ static void partition(pipeline *line) {
 
 static void set_constants_aside(pipeline *line) {
     if (line->on_disk || !keeps_values(line)) return;
-    line->module = codegen_set_aside(line->module, &line->options.target, &line->recipes);
+    line->lowered = codegen_set_aside(line->module, &line->options.target, &line->recipes);
     line->options.is_lowered = true;
 }
 
 static void generate_code(pipeline *line) {
     dump_from_codegen(line);
-    line->compiled = codegen_compile(line->keep, line->module, &line->options);
+    line->compiled = codegen_compile(line->keep, module_to_compile(line), &line->options);
     if (line->on_disk) disk_cache_write(line->on_disk, line->compiled);
 }
 
@@ -94,9 +98,8 @@ void pipeline_run(pipeline *line, pipeline_phase last) {
 }
 
 const program *pipeline_compile_recipe(const pipeline *line, const ir_module *module) {
-    pipeline own = {line->key,       line->memory,
-                    line->keep,      line->options,
-                    line->uses_disk, .module = COPY_ARRAY(line->memory, ir_module, module, 1)};
+    pipeline own = {line->key,     line->memory,    line->keep,
+                    line->options, line->uses_disk, .lowered = module};
     own.options.dumps = 0;
     look_on_disk(&own);
     if (!own.compiled) generate_code(&own);

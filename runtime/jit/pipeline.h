@@ -39,6 +39,9 @@ typedef struct {
     ir_module *module;
     const char *not_sharded;    /* why, or NULL if it is */
     struct disk_entry *on_disk; /* NULL until the disk cache has been asked */
+    /* NULL unless values are kept. Then it is what is compiled, and `module` still has the types
+     * that callers see, since lowering changes complex and narrow ones. */
+    const ir_module *lowered;
     kept_recipes recipes;
     const program *compiled;
     const char *texts[PHASE_COUNT];

@@ -244,3 +244,30 @@ Test(constants, a_mesh_takes_constant_arguments_as_any_others) {
     wf_jit_release(jit);
     wf_context_release(context);
 }
+
+static void with_lowered_types(const wf_value *in, wf_value *out, void *weights) {
+    wf_value product;
+    literal_linear((wf_value[]){wf_real(in[0])}, &product, weights);
+    out[0] = wf_complex(product, wf_cast(in[1], WF_F32));
+    out[1] = wf_cast(product, WF_F8E5M2);
+}
+
+Test(constants, complex_and_narrow_arrays_keep_their_types_beside_a_literal) {
+    wf_context *context = CONTEXT(SMALL_CACHES, "threads=1");
+    wf_array *weights = matrix(context, COLUMNS, 2), *out[2];
+    wf_array *in[] = {wf_array_from_host(context, WF_C64, WF_DIMS(1, DEPTH), numbers(1)),
+                      wf_array_from_host(context, WF_I4, 0, NULL, &(int8_t){5})};
+    wf_jit *jit = wf_jit_create(context, with_lowered_types, 2, 2, weights);
+    wf_executable *executable = must_exist(wf_jit_compile(jit, in, NULL, 0));
+    cr_assert_not_null(executable->kept_values);
+    ASSERT_OK(wf_executable_call(executable, in, out, NULL));
+    cr_assert(ir_type_equal(out[0]->type, ir_tensor(WF_C64, IR_INTS(1, COLUMNS))));
+    cr_assert(ir_type_equal(out[1]->type, ir_tensor(WF_F8E5M2, IR_INTS(1, COLUMNS))));
+    cr_assert_eq(((const float *)wf_array_data(out[0]))[2 * COLUMNS - 1], 5);
+    wf_executable_release(executable);
+    arrays_release(in, 2);
+    arrays_release(out, 2);
+    wf_array_release(weights);
+    wf_jit_release(jit);
+    wf_context_release(context);
+}
