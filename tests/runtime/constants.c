@@ -5,6 +5,7 @@
 #include "tests/runtime/helpers.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 /* The weights outgrow the group of panels of this target, which every processor can run. */
 #define SMALL_CACHES "cpu_target=x86-64"
@@ -131,6 +132,9 @@ Test(constants, literals_are_packed_once_for_all_sizes_and_outlive_their_jit) {
     }
     cr_assert(made[0]->kept_values->blocks.at[0].data == made[1]->kept_values->blocks.at[0].data);
     assert_product(call_one(other_jit, x[0], NULL), x[0], others, 1);
+    struct stat object; /* which must hold the literal itself */
+    ASSERT_OK(wf_jit_export(other_jit, x, NULL, 0, scratch_path("layer")));
+    cr_assert(!stat(scratch_path("layer.o"), &object) && object.st_size > WEIGHT_BYTES);
     wf_jit_release(other_jit);
     wf_jit_release(jit);
     wf_executable_release(made[0]);
