@@ -54,7 +54,7 @@ static stage_kernel emit(arena *memory, const fusion *fused, const stage *s) {
     affine group = affine_of(&e->space, counter, (interval){0, groups - 1});
     affine matrix = affine_add_scaled(&e->space, affine_lane(&e->space, lanes), group, lanes);
     e->lane_mask = affine_within(&e->space, matrix, 0, problem.batch);
-    emit_jacobi(e, matrix, lanes, work, lanes);
+    emit_jacobi(e, problem, matrix, lanes, work, NULL);
     k_end(e->k);
     return cpu_finish(e, groups, 1);
 }

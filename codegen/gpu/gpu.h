@@ -11,7 +11,7 @@
 void gpu_complete_target(codegen_target *target);
 
 extern const kernel_op gpu_contraction, gpu_scan, gpu_scatter, gpu_sort, gpu_sort_keys;
-extern const kernel_op gpu_eigh, gpu_svd, gpu_fourier;
+extern const kernel_op gpu_eigh, gpu_svd, gpu_fourier, gpu_factors;
 extern const kernel_op gpu_attention;
 extern const kernel_op gpu_merge_splits, gpu_merge, gpu_count_digits, gpu_move_by_digit;
 ir_rule gpu_prepare_scatter;

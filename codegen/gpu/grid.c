@@ -31,6 +31,14 @@ affine grid_offset(const grid *g, affine major, int64_t scale, affine minor) {
     return affine_add_scaled(g->space, minor, major, scale);
 }
 
+affine grid_clamp(const grid *g, affine index, int64_t count) {
+    int64_t highest = affine_range(index).high;
+    if (highest < count) return index;
+    wf_dtype dtype = highest <= INT32_MAX ? WF_I32 : WF_I64;
+    k_value *kept = k_min(affine_emit(g->space, index, dtype), k_int(g->k, dtype, count - 1));
+    return affine_of(g->space, kept, (interval){0, count - 1});
+}
+
 void grid_guard(const grid *g, affine *index, int64_t count) {
     k_value *inside = affine_within(g->space, *index, 0, count);
     if (!inside) return;

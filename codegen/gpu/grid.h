@@ -28,6 +28,9 @@ affine grid_offset(const grid *g, affine major, int64_t scale,
  * or nothing. `first` is below `step`. */
 void grid_stride(const grid *g, affine first, int64_t step, int64_t count, affine *index);
 
+/* The index, or the last below `count` if it is past that. */
+affine grid_clamp(const grid *g, affine index, int64_t count);
+
 /* Opens a test that `index` is below `count`, unless it always is, and narrows its range. */
 void grid_guard(const grid *g, affine *index, int64_t count);
 

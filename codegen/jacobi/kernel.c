@@ -22,7 +22,8 @@ static wf_dtype bits_dtype(const solver *s) {
 static void for_each_element(const solver *s, k_value **row, k_value **column) {
     *column = count_to(s, s->problem.columns);
     k_value *first = s->problem.is_singular ? index_of(s, 0) : *column;
-    *row = k_for_about(first, index_of(s, s->a.rows), 1, s->a.rows);
+    if (s->team) first = k_add(first, s->team->member);
+    *row = k_for_about(first, index_of(s, s->a.rows), s->team ? s->team->size : 1, s->a.rows);
 }
 
 /* Returns the bits of the largest magnitude. As integers, those of a NaN are above all others. */
@@ -41,7 +42,7 @@ static k_value *read_operand(const solver *s, const group *g) {
     }
     work_store(s, s->a, row, column, (number){parts[0], parts[1]});
     k_end_to(s->k, outside);
-    return k_get(largest);
+    return over_team(s, K_MAX, k_get(largest));
 }
 
 /* The power of two to which the largest part is scaled. */
@@ -81,7 +82,7 @@ static number one_where(const solver *s, k_value *condition) {
 
 static void start_basis(const solver *s) {
     k_value *column = count_to(s, s->basis.columns);
-    k_value *row = count_to(s, s->basis.rows);
+    k_value *row = share_to(s, s->basis.rows);
     work_store(s, s->basis, row, column, one_where(s, k_compare(IR_EQ, row, column)));
     k_end(s->k);
     k_end(s->k);
@@ -89,14 +90,14 @@ static void start_basis(const solver *s) {
 
 static k_value *column_square(const solver *s, k_value *column) {
     k_value *sum = k_variable(real_constant(s, 0), s->lanes);
-    number x = work_load(s, s->a, count_to(s, s->a.rows), column);
+    number x = work_load(s, s->a, share_to(s, s->a.rows), column);
     k_set(sum, add_square(x, k_get(sum)));
     k_end(s->k);
-    return k_get(sum);
+    return over_team(s, K_ADD, k_get(sum));
 }
 
 static void divide_column(const solver *s, k_value *column, k_value *divisor) {
-    k_value *row = count_to(s, s->a.rows);
+    k_value *row = share_to(s, s->a.rows);
     work_store(s, s->a, row, column, number_divided(work_load(s, s->a, row, column), divisor));
     k_end(s->k);
 }
@@ -109,7 +110,7 @@ static k_value *count_columns_before(const solver *s, k_value *column) {
 static k_value *freest_axis(const solver *s, k_value *column) {
     k_value *axis = k_variable(real_constant(s, 0), s->lanes);
     k_value *least = k_variable(real_constant(s, INFINITY), s->lanes);
-    k_value *row = count_to(s, s->a.rows);
+    k_value *row = share_to(s, s->a.rows);
     k_value *sum = k_variable(real_constant(s, 0), s->lanes);
     number x = work_load(s, s->a, row, count_columns_before(s, column));
     k_set(sum, add_square(x, k_get(sum)));
@@ -120,19 +121,22 @@ static k_value *freest_axis(const solver *s, k_value *column) {
     k_set(axis, k_select(is_less, here, k_get(axis)));
     k_set(least, k_min(spanned, before));
     k_end(s->k);
-    return k_get(axis);
+    if (!s->team) return k_get(axis);
+    k_value *own = k_get(least);
+    k_value *is_least = k_compare(IR_EQ, own, over_team(s, K_MIN, own));
+    return over_team(s, K_MIN, k_select(is_least, k_get(axis), real_constant(s, INFINITY)));
 }
 
 static void remove_projection(const solver *s, k_value *column, k_value *onto, k_value *wanted) {
     number sum = number_variable(s);
-    k_value *row = count_to(s, s->a.rows);
+    k_value *row = share_to(s, s->a.rows);
     number x = number_conjugate(work_load(s, s->a, row, onto));
     number y = work_load(s, s->a, row, column);
     number_set(sum, number_multiply_add(x, y, number_get(sum)));
     k_end(s->k);
     number zero = number_of(s, real_constant(s, 0));
-    number share = number_select(wanted, number_negated(number_get(sum)), zero);
-    row = count_to(s, s->a.rows);
+    number share = number_select(wanted, number_negated(sum_over_team(s, number_get(sum))), zero);
+    row = share_to(s, s->a.rows);
     x = work_load(s, s->a, row, onto);
     y = work_load(s, s->a, row, column);
     work_store(s, s->a, row, column, number_multiply_add(share, x, y));
@@ -144,7 +148,7 @@ static void remove_projection(const solver *s, k_value *column, k_value *onto, k
 static void complete_column(const solver *s, k_value *column, k_value *wanted) {
     const k_block *outside = s->k->current;
     k_value *axis = freest_axis(s, column);
-    k_value *row = count_to(s, s->a.rows);
+    k_value *row = share_to(s, s->a.rows);
     number unit = one_where(s, k_compare(IR_EQ, k_convert(row, s->problem.dtype), axis));
     if (wanted) unit = number_select(wanted, unit, work_load(s, s->a, row, column));
     work_store(s, s->a, row, column, unit);
@@ -162,7 +166,7 @@ static k_value *finish_column(const solver *s, k_value *column) {
     if (s->problem.vectors == VECTORS_NONE) return length;
     k_value *is_null = k_compare(IR_LE, square, real_constant(s, null_square(s)));
     divide_column(s, column, k_select(is_null, real_constant(s, 1), length));
-    k_if(k_any(is_null), true);
+    k_if(in_any_lane(s, is_null), true);
     complete_column(s, column, is_null);
     k_end(s->k);
     return length;
@@ -188,7 +192,7 @@ static void give_matrix(const solver *s, const group *g, int position, work_matr
                         bool is_adjoint) {
     int64_t rows = is_adjoint ? m.columns : m.rows, columns = is_adjoint ? m.rows : m.columns;
     k_value *row = count_to(s, rows);
-    k_value *column = count_to(s, columns);
+    k_value *column = share_to(s, columns);
     number x =
         is_adjoint ? number_conjugate(work_load(s, m, column, row)) : work_load(s, m, row, column);
     affine index[] = {g->matrix, within(g, row, rows), within(g, column, columns)};
@@ -204,18 +208,21 @@ static void give_singular_vectors(const solver *s, const group *g) {
         complete_column(s, k_for(first, index_of(s, s->a.columns), 1), NULL);
         k_end(s->k);
     }
+    meet_team(s);
     give_matrix(s, g, 1, s->a, false);
     give_matrix(s, g, 1 + s->problem.parts, s->basis, true);
 }
 
-void emit_jacobi(evaluator *e, affine matrix, int lanes, k_value *work, int64_t spacing) {
-    jacobi_problem problem = jacobi_problem_of(e->stage->node);
+void emit_jacobi(evaluator *e, jacobi_problem problem, affine matrix, int lanes, k_value *work,
+                 const jacobi_team *team) {
     work_layout layout = work_layout_of(problem);
-    solver s = {e->k, problem, layout.a, layout.basis, lanes, work, spacing};
+    solver s = {e->k, problem, layout.a, layout.basis, lanes, work, team};
     group g = {e, .matrix = matrix};
     scale_operand(&s, &g, read_operand(&s, &g));
     if (problem.vectors != VECTORS_NONE) start_basis(&s);
+    meet_team(&s);
     emit_sweeps(&s);
+    meet_team(&s);
     give_values(&s, &g);
     if (problem.vectors == VECTORS_NONE) return;
     if (problem.is_singular)

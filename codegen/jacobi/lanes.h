@@ -14,7 +14,7 @@ enum { HEADROOM_BITS = 10, MOST_ELEMENTS = 1 << 15 };
 
 /* Column by column, from number `first` of the work area. */
 typedef struct {
-    int64_t first, rows, columns;
+    int64_t first, rows, columns, pitch;
 } work_matrix;
 
 typedef struct {
@@ -27,7 +27,8 @@ typedef struct {
 static inline work_layout work_layout_of(jacobi_problem problem) {
     int64_t width = problem.vectors == VECTORS_FULL ? problem.rows : problem.columns;
     int64_t order = problem.vectors == VECTORS_NONE ? 0 : problem.columns;
-    return (work_layout){{0, problem.rows, width}, {problem.rows * width, order, order}};
+    work_matrix a = {0, problem.rows, width, problem.rows | problem.has_odd_pitch};
+    return (work_layout){a, {a.pitch * width, order, order, order | problem.has_odd_pitch}};
 }
 
 typedef struct {
@@ -36,7 +37,7 @@ typedef struct {
     work_matrix a, basis;
     int lanes;
     k_value *work;
-    int64_t spacing;
+    const jacobi_team *team;
 } solver;
 
 static inline int exponent_bias(const solver *s) {
@@ -66,6 +67,15 @@ static inline k_value *count_to(const solver *s, int64_t end) {
 }
 
 /* lanes.c */
+
+/* Opens a loop over this thread's share of the indices below `end`. */
+k_value *share_to(const solver *s, int64_t end);
+/* These are nothing without a team. */
+k_value *over_team(const solver *s, k_op op, k_value *x);
+number sum_over_team(const solver *s, number x);
+void meet_team(const solver *s);
+
+k_value *in_any_lane(const solver *s, k_value *condition);
 
 /* With an imaginary part of zero, if the problem is complex. */
 number number_of(const solver *s, k_value *real);

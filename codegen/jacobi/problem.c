@@ -20,7 +20,7 @@ jacobi_problem jacobi_problem_of(const ir_node *node) {
 
 int64_t jacobi_work_bytes(jacobi_problem problem) {
     work_layout layout = work_layout_of(problem);
-    int64_t numbers = layout.basis.first + layout.basis.rows * layout.basis.columns;
+    int64_t numbers = layout.basis.first + layout.basis.pitch * layout.basis.columns;
     return numbers * problem.parts * dtype_size(problem.dtype);
 }
 

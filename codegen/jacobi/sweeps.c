@@ -53,7 +53,7 @@ static void rotate(rotation by, number *x, number *y) {
 
 static void rotate_columns(const solver *s, work_matrix m, k_value *p, k_value *q, rotation by) {
     if (!m.rows) return;
-    k_value *row = count_to(s, m.rows);
+    k_value *row = share_to(s, m.rows);
     number x = work_load(s, m, row, p);
     number y = work_load(s, m, row, q);
     rotate(by, &x, &y);
@@ -100,17 +100,19 @@ static k_value *step_over(k_value *index, k_value *skipped) {
 
 static void rotate_hermitian(const solver *s, k_value *p, k_value *q, pair block, rotation by) {
     number zero = number_of(s, real_constant(s, 0));
+    meet_team(s);
     work_store(s, s->a, p, p, number_of(s, by.low));
     work_store(s, s->a, q, q, number_of(s, by.high));
     work_store(s, s->a, q, p,
                number_select(block.is_coupled, zero, number_conjugate(block.coupling)));
-    k_value *row = step_over(step_over(count_to(s, s->a.rows - 2), p), q);
+    k_value *row = step_over(step_over(share_to(s, s->a.rows - 2), p), q);
     number x = load_hermitian(s, row, p);
     number y = load_hermitian(s, row, q);
     rotate(by, &x, &y);
     store_hermitian(s, row, p, x);
     store_hermitian(s, row, q, y);
     k_end(s->k);
+    meet_team(s);
 }
 
 /* The products of two columns, negated so that the longer comes first. The threshold is that of
@@ -119,7 +121,7 @@ static pair column_pair(const solver *s, k_value *p, k_value *q) {
     k_value *first_sum = k_variable(real_constant(s, 0), s->lanes);
     k_value *second_sum = k_variable(real_constant(s, 0), s->lanes);
     number product = number_variable(s);
-    k_value *row = count_to(s, s->a.rows);
+    k_value *row = share_to(s, s->a.rows);
     number x = work_load(s, s->a, row, p);
     number y = work_load(s, s->a, row, q);
     k_set(first_sum, add_square(x, k_get(first_sum)));
@@ -127,9 +129,9 @@ static pair column_pair(const solver *s, k_value *p, k_value *q) {
     number_set(product, number_multiply_add(number_conjugate(x), y, number_get(product)));
     k_end(s->k);
 
-    k_value *first = k_get(first_sum);
-    k_value *second = k_get(second_sum);
-    pair block = {.coupling = number_negated(number_get(product))};
+    k_value *first = over_team(s, K_ADD, k_get(first_sum));
+    k_value *second = over_team(s, K_ADD, k_get(second_sum));
+    pair block = {.coupling = number_negated(sum_over_team(s, number_get(product)))};
     block.first = k_unary(K_NEGATE, first);
     block.second = k_unary(K_NEGATE, second);
     k_value *tolerance = real_constant(s, (double)s->a.rows * epsilon_of(s) * epsilon_of(s));
@@ -143,7 +145,8 @@ static pair column_pair(const solver *s, k_value *p, k_value *q) {
 
 static void visit_pair(const solver *s, k_value *p, k_value *q, k_value *has_rotated) {
     pair block = s->problem.is_singular ? column_pair(s, p, q) : hermitian_pair(s, p, q);
-    k_if(k_any(k_or(block.is_coupled, k_compare(IR_GT, block.first, block.second))), false);
+    k_if(in_any_lane(s, k_or(block.is_coupled, k_compare(IR_GT, block.first, block.second))),
+         false);
     rotation by = rotation_for(s, block);
     if (s->problem.is_singular)
         rotate_columns(s, s->a, p, q, by);

@@ -230,9 +230,12 @@ const gpu_case checked_cases[] = {
     {"nested control", mixed_trips, "i32 9 13, i32 9", "weft_persistent"},
     {"ragged rows in a loop", diffusion, "i32 1301 7", "weft_persistent"},
     {"counter that rides", counted_turns, "i32 120 301", "weft_with_rider"},
-    {"batch of solves", batched_solve, "f32 1201 3 3, f32 1201 3 2", "weft_persistent", 1e-4},
-    {"batch of Cholesky", batched_cholesky, "f64 5 19 19", "weft_persistent", 1e-12},
-    {"batch of QR", batched_qr, "f32 7 11 11", "weft_persistent", 1e-4},
+    {"batch of solves", batched_solve, "f32 1201 3 3, f32 1201 3 2", "weft_panels", 1e-4},
+    {"batch of Cholesky", batched_cholesky, "f64 5 19 19", "weft_panels", 1e-12},
+    {"solves in a loop", repeated_solve, "f32 40 3 3, f32 40 3 2", "weft_persistent", 1e-3},
+    {"batch of eigenvalues", batched_eigenvalues, "f32 5 14 14", "weft_jacobi", 1e-4},
+    {"batch of singular values", batched_singular_values, "f64 7 9 5", "weft_jacobi", 1e-11},
+    {"batch of QR", batched_qr, "f32 7 11 11", "weft_panels", 1e-4},
     {0},
 };
 
@@ -264,6 +267,7 @@ const gpu_case timed_cases[] = {
     {"6x6 solves", batched_solve, "f32 100000 6 6, f32 100000 6 1"},
     {"32x32 solves", batched_solve, "f32 4096 32 32, f32 4096 32 1"},
     {"32x32 Cholesky", batched_cholesky, "f32 4096 32 32"},
+    {"32x32 eigenvalues", batched_eigenvalues, "f32 1024 32 32"},
     {"16x16 QR", batched_qr, "f32 16384 16 16"},
     {0},
 };

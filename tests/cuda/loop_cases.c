@@ -106,3 +106,24 @@ void batched_qr(const wf_value *in, wf_value *out, void *user) {
     wf_value q, r = wf_qr(weighted(in[0]), &q);
     out[0] = wf_add(q, r);
 }
+
+static void solve_again(const wf_value *in, wf_value *out, void *matrices) {
+    wf_value moved = wf_add(*(const wf_value *)matrices, wf_tanh(wf_index(in[0], ":, :, :1")));
+    batched_solve((wf_value[]){moved, in[0]}, out, NULL);
+}
+
+void repeated_solve(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value matrices = in[0];
+    wf_fori(wf_int(0), wf_int(9), solve_again, &matrices, 1, &in[1], out);
+}
+
+void batched_eigenvalues(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_eigh(in[0], NULL);
+}
+
+void batched_singular_values(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = wf_svd(in[0], NULL, NULL);
+}

@@ -15,6 +15,7 @@ wf_fn diffusion;
 /* A matrix too large for a block, with a counter that its kernel reads. */
 wf_fn counted_turns;
 /* [batch, side, side] and [batch, side, sides]. The first is given a heavy diagonal. */
-wf_fn batched_solve, batched_cholesky, batched_qr;
+wf_fn batched_solve, batched_cholesky, batched_qr, repeated_solve;
+wf_fn batched_eigenvalues, batched_singular_values;
 
 #endif

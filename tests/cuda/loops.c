@@ -17,7 +17,7 @@ Test(loops, take_few_launches_and_no_waits) {
         const char *name;
         long most_commands;
     } wanted[] = {{"recurrent rows", 1},         {"while in one block", 1}, {"nested control", 1},
-                  {"counter that rides", 9 + 4}, {"batch of solves", 1},    {"batch of QR", 2}};
+                  {"counter that rides", 9 + 4}, {"solves in a loop", 1},   {"batch of solves", 4}};
     setenv("STANDIN_DRIVER", "12000", 1); /* whose graphs cannot decide conditions */
     wf_context *context = GPUS(NULL);
     wf_device *device = wf_device_find(context, "cuda:0");

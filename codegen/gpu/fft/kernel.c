@@ -20,12 +20,6 @@ typedef struct {
     k_complex points[LARGEST_BUTTERFLY];
 } wings;
 
-static affine kept_below(const grid *g, affine index, int64_t count) {
-    if (affine_range(index).high < count) return index;
-    k_value *kept = k_min(affine_emit(g->space, index, WF_I32), k_int(g->k, WF_I32, count - 1));
-    return affine_of(g->space, kept, (interval){0, count - 1});
-}
-
 static void find_wings(const transformer *t, const fft_pass *pass, int64_t round, wings *own) {
     const grid *g = &t->g;
     const fft_plan *plan = &t->plan;
@@ -33,7 +27,7 @@ static void find_wings(const transformer *t, const fft_pass *pass, int64_t round
     affine place = affine_scale(g->space, g->thread, 1, round * g->threads), index[3];
     own->is_real = affine_within(g->space, place, 0, count);
     bool is_apart = pass->has_columns_apart;
-    affine_unflatten(g->space, kept_below(g, place, count),
+    affine_unflatten(g->space, grid_clamp(g, place, count),
                      is_apart ? IR_INTS(plan->outers, plan->columns, pass->items)
                               : IR_INTS(plan->outers, pass->items, plan->columns),
                      index);
@@ -116,8 +110,8 @@ static k_value *read_part(const transformer *t, const wings *own, int part, affi
     if (part == operands.count || k_is_int(is_given, 0)) return zero;
     affine outer = grid_offset(g, t->first_outer, 1, own->outer);
     affine column = grid_offset(g, t->first_column, 1, own->column);
-    affine index[] = {kept_below(g, outer, t->plan.step.outer), point,
-                      kept_below(g, column, t->plan.step.inner)};
+    affine index[] = {grid_clamp(g, outer, t->plan.step.outer), point,
+                      grid_clamp(g, column, t->plan.step.inner)};
     return k_select(is_given, evaluate(g->e, operands.at[part], index, is_given), zero);
 }
 
