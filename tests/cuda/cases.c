@@ -229,6 +229,7 @@ const gpu_case checked_cases[] = {
     {"while in one block", halving, "i32 37 45", "weft_persistent"},
     {"nested control", mixed_trips, "i32 9 13, i32 9", "weft_persistent"},
     {"ragged rows in a loop", diffusion, "i32 1301 7", "weft_persistent"},
+    {"attention in a loop", repeated_attention, "f32 4 1 8, f32 100 1 8", "weft_persistent", 1e-4},
     {"counter that rides", counted_turns, "i32 120 301", "weft_with_rider"},
     {"batch of solves", batched_solve, "f32 1201 3 3, f32 1201 3 2", "weft_panels", 1e-4},
     {"batch of Cholesky", batched_cholesky, "f64 5 19 19", "weft_panels", 1e-12},

@@ -1,6 +1,8 @@
 /* The functions of the cases that are about loops and small matrices. */
 #include "tests/cuda/loop_cases.h"
 
+#include "tests/cuda/attention_cases.h"
+
 static void cell_step(const wf_value *in, wf_value *out, void *weights) {
     wf_value gates = wf_matmul(wf_concatenate(2, in, 1), *(const wf_value *)weights);
     gates =
@@ -71,6 +73,18 @@ void diffusion(const wf_value *in, wf_value *out, void *user) {
     wf_fori(wf_int(0), wf_int(9), diffuse, user, 2, (wf_value[]){in[0], wf_sum(in[0], WF_ALL)},
             last);
     out[0] = wf_add(wf_flip(last[0], 0), last[1]);
+}
+
+static void attend(const wf_value *in, wf_value *out, void *keys) {
+    wf_value key = *(const wf_value *)keys, attended;
+    capped_window((wf_value[]){in[0], key, key}, &attended, NULL);
+    out[0] = wf_add(attended, wf_max(wf_mul(key, wf_index(attended, "0")), wf_keep(0)));
+}
+
+void repeated_attention(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value keys = in[1];
+    wf_fori(wf_int(0), wf_int(2), attend, &keys, 1, in, out);
 }
 
 static void turn(const wf_value *in, wf_value *out, void *user) {

@@ -12,6 +12,8 @@ wf_fn halving;
 wf_fn mixed_trips;
 /* [batch, length], and a scalar state that comes from a kernel and goes to another. */
 wf_fn diffusion;
+/* Queries so few that one warp has them, and keys, which another stage gives to several warps. */
+wf_fn repeated_attention;
 /* A matrix too large for a block, with a counter that its kernel reads. */
 wf_fn counted_turns;
 /* [batch, side, side] and [batch, side, sides]. The first is given a heavy diagonal. */

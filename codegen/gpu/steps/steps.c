@@ -40,7 +40,8 @@ bool *written_buffers(arena *memory, const kernel *k) {
 }
 
 static bool is_barrier(const k_value *value) {
-    return value->op == K_COMMAND && value->number == GPU_BARRIER;
+    bool is_instruction = value->op == K_COMMAND || value->op == K_INSTRUCTION;
+    return is_instruction && (value->number == GPU_BARRIER || value->number == GPU_ANY_IN_BLOCK);
 }
 
 static bool holds_barrier(const k_block *block) {
@@ -62,11 +63,12 @@ typedef struct {
 } lodging;
 
 static k_value *lodge(kernel *host, const k_value *original, k_value **operands, void *data) {
-    (void)operands;
     const lodging *given = data;
     if (is_barrier(original) && given->is_one_warp) {
         k_warp_barrier(host);
-        return given->thread; /* a barrier has no users */
+        if (original->number == GPU_ANY_IN_BLOCK)
+            return k_instruction(GPU_ANY_IN_WARP, WF_BOOL, 1, (k_operands){{operands[0]}});
+        return given->thread; /* a plain barrier has no users */
     }
     switch (original->op) {
     case K_THREAD_INDEX: return given->thread;
