@@ -11,6 +11,7 @@
 enum { MOST_MASK_STEPS = 8 }; /* from a mask to its iota */
 
 typedef struct {
+    const ir_port *arguments;
     extent_set *sets;
     int64_t changes;
 } extent_search;
@@ -222,13 +223,18 @@ static void follow_regions(extent_search *search, const ir_node *node) {
     }
 }
 
+/* A launch reads a size unknown to the planner, which may have put a result in a donated one. */
+static bool can_be_followed(const extent_search *search, extent item) {
+    return item.argument >= 0 && !search->arguments[item.argument].donated;
+}
+
 static void follow_elementwise(extent_search *search, const ir_node *node) {
     EACH (i, node->operands) {
         extent_set part = search->sets[node->results.at[0]->id];
         if (node->op == IR_SELECT && i == 1) {
             extent_set chosen = mask_extents(node->operands.at[0], MOST_MASK_STEPS);
             EACH (j, chosen)
-                if (chosen.at[j].argument >= 0) add(&part, chosen.at[j]);
+                if (can_be_followed(search, chosen.at[j])) add(&part, chosen.at[j]);
         }
         want(search, node->operands.at[i], part);
     }
@@ -271,7 +277,8 @@ const extent_set *find_extents(const ir_module *module) {
     bool is_padded = false;
     EACH (i, module->main->parameters) is_padded |= module->arguments[i].sizes.count > 0;
     if (!is_padded) return NULL;
-    extent_search search = {.sets = NEW_ARRAY(module->memory, extent_set, module->value_count)};
+    extent_search search = {module->arguments,
+                            .sets = NEW_ARRAY(module->memory, extent_set, module->value_count)};
     EACH (i, module->main->results) {
         const ir_value *result = module->main->results.at[i];
         ir_ints sizes = module->results[i].sizes;

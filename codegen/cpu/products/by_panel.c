@@ -13,9 +13,10 @@ bool skips_padding(const stage *s) {
            tiling[TILING_SKIPS] == SKIPS_NOTHING;
 }
 
-static k_value *needed_part(contraction *c, scaled_size part) {
+/* A mask's size may be past the axis that it masks. */
+static k_value *needed_part(contraction *c, scaled_size part, int64_t most) {
     k_value *size = k_convert(load_element(c->e, part.size, affine_constant(0), NULL), WF_I64);
-    return k_mul(size, k_index(c->k, part.factor));
+    return k_min(k_mul(size, k_index(c->k, part.factor)), k_index(c->k, most));
 }
 
 void open_needed_rows(contraction *c) {
@@ -26,11 +27,12 @@ void open_needed_rows(contraction *c) {
     k_value *start = k_index(c->k, 0);
     int64_t count = c->m / runs.period;
     if (count > 1) {
-        k_value *end = runs.count.size ? needed_part(c, runs.count) : k_index(c->k, count);
-        start = k_mul(k_for_about(start, end, 1, count), k_index(c->k, runs.period));
+        k_value *periods =
+            runs.count.size ? needed_part(c, runs.count, count) : k_index(c->k, count);
+        start = k_mul(k_for_about(start, periods, 1, count), k_index(c->k, runs.period));
     }
-    c->block_rows = (span){k_max(c->block_rows.first, start),
-                           k_min(c->block_rows.end, k_add(start, needed_part(c, runs.length)))};
+    k_value *end = k_add(start, needed_part(c, runs.length, runs.period));
+    c->block_rows = (span){k_max(c->block_rows.first, start), k_min(c->block_rows.end, end)};
 }
 
 /* Finds the argument that the launch packs its panels from, if each is one run of that, or a run in
