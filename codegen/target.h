@@ -17,6 +17,7 @@ typedef enum {
     HAS_F16_CONVERSION = 1 << 2, /* K_CONVERT between f16 and f32 */
     HAS_SCALE = 1 << 3,
     HAS_RSQRT_14 = 1 << 4,
+    HAS_NAN_MAXIMUM = 1 << 29,     /* of f32, in one instruction */
     HAS_BF16_CONVERSION = 1 << 24, /* K_TO_BF16 */
     HAS_ASYNC_COPIES = 1 << 25,    /* from global to shared memory */
     HAS_FREE_BORDERS = 1 << 26,    /* a contraction reads zero padding as quickly as elements */

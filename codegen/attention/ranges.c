@@ -46,13 +46,23 @@ static line combined(ir_builder *b, ir_op op, line x, line y) {
                   ir_binary(b, IR_AND, x.is_small, y.is_small)};
 }
 
+/* An iota, or the constant that stands for one in JAX's windows. */
+static bool counts_up(const ir_value *x) {
+    if (!ir_is(x, IR_CONSTANT)) return ir_is(x, IR_IOTA);
+    const char *elements = x->node->data;
+    for (int64_t i = 0; i < ir_elements(x->type); i++)
+        if (scalar_to_int(x->type.dtype, elements + i * dtype_size(x->type.dtype)) != i)
+            return false;
+    return true;
+}
+
 static line line_of(term_graph *graph, const term *t, int steps_left) {
     ir_builder *b = &graph->inside;
     wf_dtype dtype = t->value->type.dtype;
     if (dtype != WF_I32 && dtype != WF_I64) return (line){0};
     if (!t->varies) return level_line(graph, t);
-    if (ir_is(t->value, IR_IOTA) && t->view.count == 1 && t->value->type.rank == 1 &&
-        ir_elements(t->value->type) <= LARGEST_POSITION)
+    if (t->view.count == 1 && t->value->type.rank == 1 &&
+        ir_elements(t->value->type) <= LARGEST_POSITION && counts_up(t->value))
         return (line){1, integer(b, WF_I32, 0), integer(b, WF_BOOL, 1)};
     if (t->kind != TERM_OPERATION) return (line){0};
     ir_op op = t->value->node->op;

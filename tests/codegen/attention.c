@@ -86,6 +86,25 @@ Test(attention, every_spelling_of_a_mask_is_found_and_keeps_its_results) {
     }
 }
 
+/* As JAX writes it for a batch of one: with a sum over that batch. */
+static void summed_over_one(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value scores = wf_sum(wf_einsum("btd,bsd->bts", 2, in), 0);
+    int32_t counted[99];
+    for (int i = 0; i < 99; i++) counted[i] = i;
+    wf_value column = wf_constant(WF_I32, WF_DIMS(99), counted);
+    scores = wf_where(wf_less_equal(column, row_of(scores)), scores, wf_float(-INFINITY));
+    out[0] = wf_matmul(wf_softmax(scores, -1), in[2]);
+}
+
+Test(attention, a_sum_of_one_term_and_constant_positions_are_seen_through) {
+    traced program = {summed_over_one, {{1, 30, 5}, {1, 99, 5}, {99, 3}}};
+    const char *stages = fused_stages(&program);
+    cr_assert_eq(count_of(stages, "1x30x99 masked"), 1, "%s", stages);
+    cr_assert_eq(count_of(stages, "reduce over"), 0, "%s", stages);
+    assert_near_interpreter(&program, "native");
+}
+
 /* With whole numbers, every weight is 0 or that of a tie. */
 static void ties(const wf_value *in, wf_value *out, void *mask) {
     wf_value rounded[] = {wf_sign(in[0]), wf_sign(in[1]), in[2]};

@@ -9,16 +9,37 @@ void causal_attention(const wf_value *in, wf_value *out, void *user) {
     out[0] = wf_attention(in[0], in[1], in[2], (wf_value){0}, SCALE, "causal");
 }
 
-static void loss(const wf_value *in, wf_value *out, void *user) {
-    causal_attention(in, out, user);
+static void loss(const wf_value *in, wf_value *out, void *function) {
+    (*(wf_fn **)function)(in, out, NULL);
     out[0] = wf_sum(wf_sin(wf_cast(out[0], WF_F32)), WF_ALL);
 }
 
-void causal_gradient(const wf_value *in, wf_value *out, void *user) {
+static wf_value gradients(wf_fn *function, const wf_value *in) {
     wf_value parts[3];
-    wf_grad(loss, user, 3, in, "0,1,2", parts);
+    wf_grad(loss, (void *)&function, 3, in, "0,1,2", parts);
     for (int i = 0; i < 3; i++) parts[i] = wf_reshape(parts[i], WF_DIMS(-1));
-    out[0] = wf_concatenate(3, parts, 0);
+    return wf_concatenate(3, parts, 0);
+}
+
+void causal_gradient(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = gradients(causal_attention, in);
+}
+
+static void padded_attention(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    wf_value wide[] = {wf_cast(in[0], WF_F32), wf_cast(in[1], WF_F32)};
+    wf_value scores = wf_mul(wf_einsum("thd,shd->hts", 2, wide), wf_float(SCALE));
+    wf_value row = wf_expand_dims(wf_arange(WF_I32, wf_dim(scores, 1)), 1);
+    wf_value is_real = wf_not_equal(row, wf_int(wf_dim(scores, 1) - 3));
+    wf_value is_seen = wf_and(is_real, wf_less_equal(wf_arange(WF_I32, wf_dim(scores, 2)), row));
+    wf_value weights = wf_softmax(wf_where(is_seen, scores, wf_float(-1e30)), -1);
+    out[0] = wf_einsum("shd,hts->thd", WF_VALUES(in[2], wf_cast(weights, wf_dtype_of(in[2]))));
+}
+
+void padded_gradient(const wf_value *in, wf_value *out, void *user) {
+    (void)user;
+    out[0] = gradients(padded_attention, in);
 }
 
 void decoding(const wf_value *in, wf_value *out, void *user) {

@@ -19,14 +19,15 @@ static ir_value *new_factor(generator *random, pairs all, int64_t lines, int64_t
     return ir_convert(random->builder, x, all.dtype);
 }
 
-/* Compares the column with a row's position or a length, or is data for each of the batch. */
+/* Compares the column with a row's position or a length, or is data for columns or for rows. */
 static ir_value *random_mask(generator *random, ir_ints shape) {
     ir_builder *b = random->builder;
     ir_type positions = ir_tensor(WF_I32, shape);
-    if (chance(random, 15)) {
+    if (chance(random, 20)) {
+        int along = chance(random, 60) ? 2 : 1;
         ir_value *data =
-            new_argument(random, ir_tensor(WF_BOOL, IR_INTS(shape.at[0], shape.at[2])));
-        return ir_broadcast(b, data, shape, IR_INTS(0, 2));
+            new_argument(random, ir_tensor(WF_BOOL, IR_INTS(shape.at[0], shape.at[along])));
+        return ir_broadcast(b, data, shape, IR_INTS(0, along));
     }
     ir_value *edge = new_indices(random, ir_tensor(WF_I32, IR_INTS(shape.at[0])), shape.at[2]);
     edge = ir_broadcast(b, edge, shape, IR_INTS(0));

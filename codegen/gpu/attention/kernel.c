@@ -11,15 +11,30 @@ static tile_set set_of(const factor_tile *tile) {
     return tile->gives_scores ? SCORE_TILES : PRODUCT_TILES;
 }
 
+/* A tile in plain order is filled in strips whose widths are powers of two. A thread's runs then
+ * lie at even steps, and need no register each for their addresses. */
+static void start_fill(const sweep_writer *w, shared_tile tile, const tile_source *source,
+                       affine first_line) {
+    for (int64_t end = tile.length; end;) {
+        shared_tile strip = tile;
+        if (tile.padding) strip.length = gcd_i64(end, WIDEST_SWEEP);
+        int64_t start = end - strip.length;
+        strip.padding = tile_pitch(tile) - strip.length;
+        strip.buffer = k_advance(tile.dtype, tile.buffer, k_index(w->k, start));
+        affine corner[] = {w->batch, first_line, affine_constant(start)};
+        pending_stores pending = {0};
+        tile_start_fill(&w->g, strip, source, corner, &pending);
+        tile_finish_fills(&pending);
+        end = start;
+    }
+}
+
 static void start_fills(const sweep_writer *w, tile_set set, affine first_line, k_value *copy) {
     EACH (i, w->plan.factors) {
         const factor_tile *tile = &w->plan.factors.at[i];
         if (set_of(tile) != set) continue;
         shared_tile to = tile_copies(tile) > 1 ? tile_in_stage(tile->shared, copy) : tile->shared;
-        pending_stores pending = {0};
-        tile_start_fill(&w->g, to, &tile->source,
-                        (affine[]){w->batch, first_line, affine_constant(0)}, &pending);
-        tile_finish_fills(&pending);
+        start_fill(w, to, &tile->source, first_line);
     }
 }
 
@@ -187,7 +202,8 @@ static demand sweep_wants(const ir_node *node, int position) {
 }
 
 static bool accepts_attention(const codegen_target *target, const ir_node *node) {
-    return sweeps_fit(node, target, node->results.at[0]->type.dtype);
+    return node->attrs[ATTENTION_DOMAIN].at[1] < INT32_MAX / 2 &&
+           sweeps_fit(node, target, node->results.at[0]->type.dtype);
 }
 
 const kernel_op gpu_attention = {

@@ -3,6 +3,7 @@
 #include "codegen/gpu/attention/sweep.h"
 
 #include "codegen/lower/widening.h"
+#include "codegen/math/elementwise.h"
 #include "support/integer.h"
 
 enum {
@@ -10,6 +11,7 @@ enum {
     MOST_WARPS = 4,        /* of a block: one for each scheduler */
     TENSOR_WORDS = 192,    /* of a thread's 255 registers, for scores and sums */
     FMA_WORDS = 128,       /* likewise; the factors of an unrolled loop take more of the rest */
+    SPARE_WORDS = 32,      /* of those, for long terms, or a tile that passes through registers */
     RESERVED_BYTES = 1024, /* of shared memory, which the driver keeps for each block */
     LONG_SWEEP = 512,      /* others, from which parts repay the launches that combine them */
     FEWEST_IN_A_PART = 128,
@@ -54,6 +56,20 @@ static int64_t lay_out_tiles(sweep_plan *plan, bool pads) {
     return bytes;
 }
 
+/* Whether a pair takes more than a softmax under one mask of positions does. */
+static bool has_long_terms(const attention *op) {
+    enum { MOST_LIGHT_COST = 20 }; /* of one op: above an exponential's, and below a cap's tanh */
+    EACH (i, op->inputs) {
+        ir_value *array = op->inputs.at[i].array;
+        if (array->type.rank == 3 && !ir_is(before_rearranging(array), IR_IOTA)) return true;
+    }
+    for (int i = 0; op->region && i < op->region->nodes.count; i++) {
+        const ir_node *node = op->region->nodes.at[i];
+        if (node->operands.count && elementwise_cost(node) > MOST_LIGHT_COST) return true;
+    }
+    return op->masks.count > 1;
+}
+
 static bool fits(sweep_plan *plan, const attention *op, const codegen_target *target,
                  int resident_blocks) {
     /* Each sharer needs a run, and each row that is staged a thread. */
@@ -65,7 +81,9 @@ static bool fits(sweep_plan *plan, const attention *op, const codegen_target *ta
         if (factor) elements += round_up(factor->type.dims[2], plan->sharers);
     }
     int64_t words = elements / plan->sharers * plan->thread_lines * dtype_size(op->dtype) / 4;
-    if (words > (plan->instruction ? TENSOR_WORDS : FMA_WORDS)) return false;
+    if (!target_has(target, HAS_ASYNC_COPIES) || has_long_terms(op)) words += SPARE_WORDS;
+    bool is_last_resort = plan->tile <= FRAGMENT_SIDE && plan->thread_lines <= 2;
+    if (!is_last_resort && words > (plan->instruction ? TENSOR_WORDS : FMA_WORDS)) return false;
     int64_t all = target->costs.grid.block_shared_bytes + RESERVED_BYTES;
     int64_t room = all / resident_blocks - RESERVED_BYTES;
     return lay_out_tiles(plan, true) <= room || lay_out_tiles(plan, false) <= room;

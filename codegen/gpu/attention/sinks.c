@@ -13,7 +13,7 @@ k_value *neutral_term(const sweep_writer *w, sink_kind kind) {
 
 k_value *combine_terms(sink_kind kind, k_value *x, k_value *y) {
     if (kind != SINK_MAXIMUM) return k_add(x, y);
-    if (x->dtype == WF_F32 && target_has(x->owner->target, HAS_BF16_CONVERSION))
+    if (x->dtype == WF_F32 && target_has(x->owner->target, HAS_NAN_MAXIMUM))
         return k_instruction(GPU_MAXIMUM, WF_F32, 1, (k_operands){{x, y}});
     return k_select(k_compare(IR_NE, x, x), x, k_max(x, y));
 }

@@ -60,7 +60,7 @@ static inline int64_t sweep_parts(const ir_node *sweep) {
 
 /* ---- plan.c ---- */
 
-/* It reads only the op's sizes, sources, and sinks' kinds and factors. */
+/* The op needs no region yet. A kernel takes its number of parts from its results, not its plan. */
 sweep_plan plan_sweep(arena *memory, const attention *op, const codegen_target *target);
 
 /* Whether any sweep of the op has a plan, with factors of that type. */

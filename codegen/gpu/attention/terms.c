@@ -24,13 +24,10 @@ static affine held_below(const sweep_writer *w, affine index, int64_t count) {
 
 static k_value *input_at(const sweep_writer *w, pair_point at, const ir_value *array) {
     bool is_by_columns = w->plan.is_by_columns;
-    if (array->type.rank == 2) {
-        affine row = held_below(w, is_by_columns ? at.other : at.line, w->op.rows);
-        return evaluate(w->g.e, array, (affine[]){w->batch, row}, NULL);
-    }
     affine index[3] = {w->batch};
     affine *other = &index[is_by_columns ? 1 : 2];
     index[is_by_columns ? 2 : 1] = held_below(w, at.line, w->plan.lines);
+    if (array->type.rank == 2 && !is_by_columns) return evaluate(w->g.e, array, index, NULL);
     bool is_inside = w->is_clear || w->plan.others % w->plan.tile == 0;
     if (is_inside && !is_by_columns) {
         *other = grid_offset(&w->g, at.other, 1, affine_lane(w->g.space, at.lanes));

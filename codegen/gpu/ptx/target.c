@@ -48,7 +48,8 @@ static void describe(int capability, uint64_t features, codegen_target *target) 
                                .assembly_ending = "ptx"};
     snprintf(target->name, sizeof target->name, "sm_%d", capability);
     if (features & PTX_SM_80)
-        target->capabilities |= HAS_BF16_CONVERSION | HAS_PAIRED_FMA | HAS_ASYNC_COPIES;
+        target->capabilities |=
+            HAS_NAN_MAXIMUM | HAS_BF16_CONVERSION | HAS_PAIRED_FMA | HAS_ASYNC_COPIES;
     gpu_complete_target(target);
     for (int i = 0; i < COUNT_OF(tensor_cores); i++)
         if (!(tensor_cores[i].features & ~features))
