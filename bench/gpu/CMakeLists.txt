@@ -3,6 +3,7 @@ file(GLOB generator CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/random/*.c)
 list(FILTER generator EXCLUDE REGEX /main.c$)
 add_library(gpu_cases OBJECT ${generator} ../../tests/cuda/cases.c ../../tests/cuda/graph_cases.c
                              ../../tests/cuda/loop_cases.c ../../tests/cuda/attention_cases.c
+                             ../../tests/cuda/product_cases.c
                              ../../tests/runtime/sharded/collective_cases.c)
 target_link_libraries(gpu_cases PUBLIC weft_internal)
 

@@ -4,6 +4,7 @@
 #include "support/integer.h"
 #include "tests/cuda/cases.h"
 #include "tests/cuda/graph_cases.h"
+#include "tests/cuda/product_cases.h"
 #include "tests/random/program.h"
 #include "tests/runtime/sharded/collective_cases.h"
 
@@ -59,6 +60,8 @@ static int check_own_products(void) {
         checked++;
         if (case_check(which)) failures += failed(which->name, wf_last_error());
     }
+    for (const product_case *which = product_cases; which->program.name; which++)
+        if (product_case_check(which)) failures += failed(which->program.name, wf_last_error());
     release_subjects();
     setenv("WEFT_CUDA_LIBRARIES", before, 1);
     return failures;

@@ -40,7 +40,7 @@ typedef LIST(affine) affine_list;
 /* Starts as {.k = kernel}. */
 typedef struct {
     kernel *k;
-    bool is_of_one_thread; /* of a GPU, whose registers have 32 bits and hold one lane each */
+    bool is_of_one_thread; /* in a grid, whose registers have 32 bits and hold one lane each */
     table atoms;
     int atom_count;
     affine_list emitted; /* every index that became code */

@@ -5,7 +5,7 @@
 
 instruction_kind kind_of_instruction(gpu_instruction row) {
     static const instruction_kind kinds[] = {
-#define INSTRUCTION(id, kind, ptx) kind,
+#define INSTRUCTION(id, kind) kind,
 #include "codegen/gpu/instructions.def"
 #undef INSTRUCTION
     };

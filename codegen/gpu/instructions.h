@@ -13,9 +13,10 @@ static inline int64_t dynamic_shared_bytes(int64_t scratch_bytes) {
 }
 
 typedef enum {
-#define INSTRUCTION(id, kind, ptx) GPU_##id,
+#define INSTRUCTION(id, kind) GPU_##id,
 #include "codegen/gpu/instructions.def"
 #undef INSTRUCTION
+    GPU_INSTRUCTION_COUNT
 } gpu_instruction;
 
 typedef enum {

@@ -196,7 +196,8 @@ k_value *k_load(wf_dtype dtype, k_address address) {
     bool is_contiguous = !has_offsets && address.stride == 1;
     bool has_simd = target_has(k->target, HAS_SIMD);
     bool lacks_mask = has_simd && !can_mask(k->target, dtype);
-    if (is_contiguous ? lacks_mask && !mask_has_every_lane(mask) : has_simd || has_offsets) {
+    if (is_contiguous ? (lacks_mask || !has_simd) && !mask_has_every_lane(mask)
+                      : has_simd || has_offsets) {
         k_value *shuffled = load_and_shuffle(dtype, address, mask);
         if (shuffled) return shuffled;
     }

@@ -6,7 +6,8 @@
  *
  * A value has an element type and a number of lanes. Where a scalar meets a vector it is repeated,
  * and a result that is the same in every lane may come as a scalar.
- * f16 and bf16 can be loaded, stored, selected, shuffled and bitcast, and have no arithmetic. */
+ * f16 and bf16 can be loaded, stored, selected, shuffled and bitcast. Their only arithmetic is
+ * that of HAS_PAIRED_FMA. */
 #ifndef WEFT_CODEGEN_KERNEL_KERNEL_H
 #define WEFT_CODEGEN_KERNEL_KERNEL_H
 

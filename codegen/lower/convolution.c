@@ -56,8 +56,10 @@ static ir_value *padded_on_reading(ir_builder *b, const ir_node *node, ir_value 
     ir_ints roles = node->attrs[CONVOLUTION_INPUT_DIMS];
     dimensions order = features_last(roles);
     int last = roles.count - 1;
-    if (roles.at[0] == last || roles.at[1] == last)
+    if (roles.at[0] == last || roles.at[1] == last) {
+        if (ir_is(input, IR_CONVERT)) input = build_store(b, input); /* or each tap would convert */
         return ir_transpose(b, padded(b, node, roles, input), ints(&order));
+    }
     dimensions moved = {2, {0, last}};
     for (int d = 1; d < last; d++) add(&moved, d);
     return padded(b, node, ints(&moved), build_store(b, ir_transpose(b, input, ints(&order))));

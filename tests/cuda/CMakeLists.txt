@@ -4,7 +4,7 @@ find_program(WEFT_NVDISASM nvdisasm PATHS ${toolkit} PATH_SUFFIXES bin)
 find_path(WEFT_CUDA_HEADERS cuda.h HINTS ${toolkit} PATH_SUFFIXES include)
 
 weft_add_criterion_test(cuda assembly.c calls.c collectives.c devices.c graphs.c host.c launches.c
-                        ../runtime/call_cases.c ../runtime/helpers.c spectral.c loops.c
+                        ../runtime/call_cases.c ../runtime/helpers.c spectral.c loops.c products.c
                         ../runtime/matrices.c ../runtime/spectral_cases.c factor.c
                         ../runtime/factor_cases.c ../runtime/sharded/overlap_cases.c attention.c)
 target_link_libraries(test_cuda PRIVATE gpu_cases standin_cuda standin_cublas standin_cublas12

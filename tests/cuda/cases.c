@@ -5,6 +5,7 @@
 #include "runtime/objects/api.h"
 #include "tests/cuda/attention_cases.h"
 #include "tests/cuda/loop_cases.h"
+#include "tests/cuda/product_cases.h"
 #include "tests/random/program.h"
 
 #include <stdlib.h>
@@ -245,6 +246,11 @@ const gpu_case timed_cases[] = {
     {"bf16 matmul", product, "bf16 4096 4096, bf16 4096 4096"},
     {"f32 dense layer", dense, "f32 4096 4096, f32 4096 4096, f32 4096"},
     {"bf16 dense layer", dense, "bf16 4096 4096, bf16 4096 4096, bf16 4096"},
+    {"bf16 gelu layer", gelu_layer, "bf16 4096 4096, bf16 4096 4096, bf16 4096"},
+    {"i8 layer", byte_layer, "i8 4096 4096, i8 4096 4096, i32 4096"},
+    {"8 rows by bf16", dense, "bf16 8 4096, bf16 4096 4096, bf16 4096"},
+    {"8 rows by 4 bits", nibble_layer, "bf16 8 4096, u8 4096 128 16, bf16 4096 128 1"},
+    {"bf16 convolution", convolution_layer, "bf16 64 28 28 256, bf16 3 3 256 256, bf16 256"},
     {"attention", attention, "f32 16 1024 64, f32 16 1024 64, f32 16 1024 64"},
     {"causal bf16 attention", causal_attention,
      "bf16 8 2048 16 128, bf16 8 2048 16 128, bf16 8 2048 16 128"},

@@ -3,6 +3,7 @@
 #define WEFT_TESTS_RANDOM_PROGRAM_H
 
 #include "ir/ir.h"
+#include "weft/context.h"
 
 /* An element may be off by the absolute part, plus the relative part times what is expected. With
  * an absolute part of 0 it must match bit for bit. */
@@ -42,6 +43,9 @@ ir_module *add_random_shardings(const ir_module *source, uint64_t seed);
 void run_partitioned(const ir_module *module, const void *const *arguments, void *const *results);
 
 ir_module *add_random_placements(const ir_module *source, uint64_t seed);
+
+/* The context that the backend's subjects run in, or NULL with the error set. */
+wf_context *subjects_context(void);
 
 /* Releases what the subjects keep between programs. */
 void release_subjects(void);

@@ -142,17 +142,19 @@ static void call_backend(void *data) {
 }
 
 /* Where this program is built with AddressSanitizer, generated x86 code is too. */
-static void create_context(void) {
-    require((context = wf_context_create((const char *[]){"cache=off", NULL})));
-    for (int i = 0; i < wf_device_count(context); i++) {
+wf_context *subjects_context(void) {
+    if (context) return context;
+    context = wf_context_create((const char *[]){"cache=off", NULL});
+    for (int i = 0; context && i < wf_device_count(context); i++) {
         codegen_target *target = &wf_device_at(context, i)->target;
         target->sanitize = target_runs_here(target) && dlsym(RTLD_DEFAULT, "__asan_init");
     }
+    return context;
 }
 
 static void run_on_backend(const ir_module *module, const void *const *arguments,
                            void *const *results) {
-    if (!context) create_context();
+    require(subjects_context());
     backend_call call = {module, arguments, results,
                          .in =
                              NEW_ARRAY(module->memory, wf_array *, module->main->parameters.count),

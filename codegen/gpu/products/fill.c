@@ -29,9 +29,11 @@ static bool is_load_or_zeros(k_value *run, int lanes, k_address *from) {
     return from->buffer->op == K_CONSTANT_BUFFER;
 }
 
-/* Whether the lanes take one access: they are an aligned run, or share fewer elements. */
-static bool is_one_access(const memory_access *access, int lanes) {
-    affine offset = access->offset;
+/* Where an access's lanes lie, from worst to best. A RUN may have fewer elements, which they share.
+ */
+typedef enum { SCATTERED, RUN, ALIGNED_RUN } lane_spread;
+
+static lane_spread spread_of(affine offset, int lanes) {
     int64_t first = offset.constant, alignment = lanes, least = 0, most = 0;
     int64_t distances[K_MAX_LANES] = {0}; /* from lane 0's element */
     EACH (i, offset) {
@@ -41,7 +43,7 @@ static bool is_one_access(const memory_access *access, int lanes) {
             alignment = gcd_i64(alignment, llabs(scale));
             continue;
         }
-        if (x->op != K_LANE_CONSTANTS) return false;
+        if (x->op != K_LANE_CONSTANTS) return SCATTERED;
         first += scale * x->list[0];
         for (int lane = 0; lane < lanes; lane++)
             distances[lane] += scale * (x->list[lane] - x->list[0]);
@@ -50,8 +52,9 @@ static bool is_one_access(const memory_access *access, int lanes) {
         least = min_i64(least, distances[lane]);
         most = max_i64(most, distances[lane]);
     }
-    if (most - least < lanes - 1) return true;
-    return most - least == lanes - 1 && alignment == lanes && (first + least) % lanes == 0;
+    if (most - least >= lanes) return SCATTERED;
+    bool is_aligned = most == least || (alignment == lanes && (first + least) % lanes == 0);
+    return is_aligned ? ALIGNED_RUN : RUN;
 }
 
 static int64_t widest_load(const kernel *k) {
@@ -88,9 +91,13 @@ static int64_t try_lanes(arena *memory, const fusion *fused, const stage *s, til
     source->is_linear = e->space.atom_count == atoms && !e->space.borders.count;
     EACH (i, e->accesses) {
         const memory_access *access = &e->accesses.at[i];
-        bool is_table = ir_elements(access->value->type) <= MOST_TABLE_ELEMENTS;
-        if (!is_table && !is_one_access(access, source->lanes)) return 0;
-        source->is_copied &= is_one_access(access, source->lanes);
+        ir_type array = access->value->type;
+        lane_spread spread = spread_of(access->offset, source->lanes);
+        source->is_copied &= spread == ALIGNED_RUN;
+        /* A run that is unpacked is worth having even if its loads must be cut up. */
+        bool is_narrow = dtype_size(array.dtype) < dtype_size(type.dtype);
+        if (spread < (is_narrow ? RUN : ALIGNED_RUN) && ir_elements(array) > MOST_TABLE_ELEMENTS)
+            return 0;
     }
     return widest_load(e->k);
 }

@@ -14,6 +14,8 @@ typedef struct {
     ir_value *value; /* [batch, free, depth] */
     factor_facts facts;
     bool unpacks;
+    bool is_converted; /* from floats, which were computed for it if it `is_computed` */
+    bool is_computed;
     bool is_matrix;     /* with one stride along each of the three, and 1 along one */
     bool has_vectors;   /* neighbours along its lines are neighbours in memory */
     bool is_of_windows; /* that overlap, so that a copy would be larger than its source */
@@ -39,7 +41,7 @@ static void search_narrow(narrow_search *search, const ir_value *x) {
         return;
     }
     bool is_narrow = dtype_is(x->type.dtype, KIND_INTEGER) && !ir_is(x, IR_CONTRACT) &&
-                     2 * ir_bytes(x->type) <= search->elements * search->size;
+                     3 * ir_bytes(x->type) <= 2 * search->elements * search->size;
     search->reads_narrow |= is_narrow;
     search->fails |= !is_narrow && ir_elements(x->type) >= search->elements;
 }
@@ -48,7 +50,7 @@ static void search_narrow(narrow_search *search, const ir_value *x) {
 static bool is_unpacked(const contraction_operand *side) {
     ir_type type = side->value->type;
     narrow_search search = {ir_elements(type), dtype_size(type.dtype)};
-    if (side->is_computed) search_narrow(&search, side->value);
+    if (side->is_computed || side->is_widened) search_narrow(&search, side->value);
     return search.reads_narrow && !search.fails;
 }
 
@@ -69,6 +71,8 @@ static factor describe_factor(ir_builder *b, const contraction_operand *side,
                    is_unpacked(side),
                    .has_vectors = (along_depth ? side->depth_stride : side->free_stride) == 1,
                    .is_of_windows = has_windows(side->value)};
+    made.is_converted = side->is_widened && !made.unpacks;
+    made.is_computed = side->is_computed;
     if (made.has_vectors) {
         int64_t lanes = gcd_i64(CHUNK_BYTES / dtype_size(type.dtype),
                                 along_depth ? side->depth_run : side->free_run);
@@ -105,17 +109,18 @@ static void pack(ir_builder *b, factor *f, const codegen_target *target) {
 }
 
 /* A copy costs a launch and a pass. That is worth it for a factor that many tiles would each read
- * in small pieces, or for one that a library could then take. */
+ * in small pieces or convert, or for one that a library could then take. One that is stored anyway
+ * is best stored as the tensor cores take it. */
 static bool should_pack(const factor *f, int64_t other_size, const product_facts *product,
                         bool for_library) {
     enum { LEAST_REUSE = 512, LEAST_MULTIPLY_ADDS = 1 << 26 };
-    if (f->is_of_windows || other_size < LEAST_REUSE ||
-        multiply_adds(product) < LEAST_MULTIPLY_ADDS)
-        return false;
+    if (f->is_of_windows) return false;
+    if (product->instruction && f->is_converted && f->is_computed) return true;
+    if (other_size < LEAST_REUSE || multiply_adds(product) < LEAST_MULTIPLY_ADDS) return false;
     if (for_library) return !f->is_matrix;
     if (f->unpacks) return false;
     bool has_short_vectors = f->facts.lanes * dtype_size(product->factor) < CHUNK_BYTES;
-    return !f->has_vectors || (has_short_vectors && product->instruction);
+    return !f->has_vectors || (product->instruction && (has_short_vectors || f->is_converted));
 }
 
 /* [batch, free, depth] as [batch * parts, free, part]. */

@@ -1,10 +1,31 @@
-/* Inline PTX, from the patterns that instructions.def describes. */
+/* Inline PTX, from patterns. */
 #include "codegen/gpu/ptx/inline.h"
 
 #include "codegen/gpu/instructions.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+
+/* %d is the result, and %0 to %3 are the operands. A vector becomes its lanes with commas, a buffer
+ * an address in brackets, and an integer constant its digits. */
+static const char *const patterns[GPU_INSTRUCTION_COUNT] = {
+    [GPU_BARRIER] = "bar.sync 0;",
+    [GPU_WARP_BARRIER] = "bar.warp.sync -1;",
+    [GPU_FROM_THREAD] = "shfl.sync.idx.b32 %d, %0, %1, 31, -1;",
+    [GPU_BALLOT] = "vote.sync.ballot.b32 %d, %0, -1;",
+    [GPU_COPY_PAST_L1] = "cp.async.cg.shared.global %0, %1, %2, %3;",
+    [GPU_COPY] = "cp.async.ca.shared.global %0, %1, %2, %3;",
+    [GPU_COMMIT_COPIES] = "cp.async.commit_group;",
+    [GPU_AWAIT_COPIES] = "cp.async.wait_group %0;",
+    [GPU_LOAD_MATRICES] = "ldmatrix.sync.aligned.m8n8.x%1.shared.b16 {%d}, %0;",
+    [GPU_LOAD_TRANSPOSED] = "ldmatrix.sync.aligned.m8n8.x%1.trans.shared.b16 {%d}, %0;",
+    [GPU_ANY_IN_BLOCK] = "bar.red.or.pred %d, 0, %0;",
+    [GPU_ANY_IN_WARP] = "vote.sync.any.pred %d, %0, -1;",
+    [GPU_PICK_BYTES] = "prmt.b32 %d, %0, %1, %2;",
+    [GPU_TO_TF32] = "cvt.rna.tf32.f32 %d, %0;",
+    [GPU_MAXIMUM] = "max.NaN.f32 %d, %0, %1;",
+    [GPU_EXP2] = "ex2.approx.ftz.f32 %d, %0;",
+};
 
 enum { MOST_REGISTERS = 24 }; /* of one instruction */
 
@@ -124,12 +145,8 @@ static LLVMValueRef emit_pattern(emitter *e, const k_value *value, instruction_k
 }
 
 LLVMValueRef ptx_emit_instruction(emitter *e, const k_value *value) {
-    static const char *const patterns[] = {
-#define INSTRUCTION(id, kind, ptx) ptx,
-#include "codegen/gpu/instructions.def"
-#undef INSTRUCTION
-    };
     gpu_instruction row = (gpu_instruction)value->number;
+    ENSURE(patterns[row]);
     return emit_pattern(e, value, kind_of_instruction(row), patterns[row]);
 }
 
