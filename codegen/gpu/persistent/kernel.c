@@ -8,7 +8,13 @@
 
 /* Barriers. An access is noted with the epoch in which it was made. */
 
+static void end_solo(run_writer *w) {
+    if (w->solo.number) k_end(w->k);
+    w->solo = (solo){0};
+}
+
 void run_barrier(run_writer *w) {
+    end_solo(w);
     if (w->has_pending) (w->run->threads == WARP ? k_warp_barrier : k_barrier)(w->k);
     w->has_pending = false;
     w->next_thread = 0;
@@ -20,6 +26,8 @@ static bool must_wait(const run_writer *w, const run_array *a, bool writes) {
 }
 
 static void note_access(run_writer *w, run_array *a, bool writes) {
+    bool is_pending = a->read_epoch == w->epoch || a->write_epoch == w->epoch;
+    a->solo = !is_pending || a->solo == w->solo.number ? w->solo.number : 0;
     *(writes ? &a->write_epoch : &a->read_epoch) = w->epoch;
     w->has_pending = true;
 }
@@ -33,16 +41,40 @@ void note_accesses(run_writer *w, const task *t) {
     EACH (i, t->uses) note_access(w, t->uses.at[i].array, t->uses.at[i].writes);
 }
 
+/* What is worked out from a variable stays in its task, and holds no register outside it. */
+static void read_block_index(run_writer *w) {
+    w->block = affine_of(w->space, k_get(w->block_variable), (interval){0, w->run->blocks - 1});
+}
+
+/* Waits if it must, and notes the accesses. A task for one thread joins the solo that is under way,
+ * unless that is long and another warp could do it meanwhile. */
+static void begin_task(run_writer *w, const task *t, bool is_solo) {
+    enum { LONG_SOLO_INSTRUCTIONS = 256 };
+    bool follows_solo = false, follows_others = false;
+    EACH (i, t->uses) {
+        const run_array *a = t->uses.at[i].array;
+        if (!must_wait(w, a, t->uses.at[i].writes)) continue;
+        bool is_same_thread = is_solo && a->solo && a->solo == w->solo.number;
+        follows_solo |= is_same_thread;
+        follows_others |= !is_same_thread;
+    }
+    bool is_long = w->solo.instructions > LONG_SOLO_INSTRUCTIONS;
+    if (follows_others) run_barrier(w);
+    if (!is_solo || (is_long && !follows_solo)) end_solo(w);
+    if (is_solo && !w->solo.number) {
+        open_threads(w, take_threads(w, 1), 1);
+        w->solo.number = ++w->solo_count;
+    }
+    if (w->solo.number) w->solo.instructions += t->instructions;
+    note_accesses(w, t);
+    read_block_index(w);
+}
+
 /* Arrays. */
 
 static k_value *add_parameter(run_writer *w, storage *s, bool is_constant) {
     PUSH(w->run->all->p->memory, w->parameters, s);
     return k_buffer(w->k, w->parameters.count - 1, is_constant);
-}
-
-/* What is worked out from a variable stays in its task, and holds no register outside it. */
-static void begin_task(run_writer *w) {
-    w->block = affine_of(w->space, k_get(w->block_variable), (interval){0, w->run->blocks - 1});
 }
 
 /* A block's rows in shared memory are indexed as if all were there. */
@@ -78,6 +110,11 @@ static void move_words(run_writer *w, const run_array *a, k_value *from, k_value
     k_end_to(w->k, outside);
 }
 
+static void begin_moving(run_writer *w, run_array *a, bool writes) {
+    array_use use = {a, .writes = writes};
+    begin_task(w, &(task){.uses = {&use, 1}, .instructions = 1}, is_one_word(a));
+}
+
 static void bring_in(run_writer *w, run_array *a) {
     planner *p = w->run->all->p;
     storage *source = a->storage;
@@ -87,15 +124,13 @@ static void bring_in(run_writer *w, run_array *a) {
         int step = add_step(p, STEP_COPY, 2, (storage *[]){a->storage, source});
         p->out->steps.at[step].copied_bytes = source->buffer.bytes;
     }
-    begin_task(w);
-    await_array(w, a, true);
+    begin_moving(w, a, true);
     move_words(w, a, k_unchanging(add_parameter(w, source, true)), buffer_of(w, a), false);
 }
 
 static void take_out(run_writer *w, run_array *a) {
+    begin_moving(w, a, false);
     const k_block *outside = w->k->current;
-    begin_task(w);
-    await_array(w, a, false);
     k_value *is_first = a->stride ? NULL : affine_within(w->space, w->block, 0, 1);
     if (is_first) k_if(is_first, false);
     move_words(w, a, buffer_of(w, a), add_parameter(w, a->storage, false), false);
@@ -125,10 +160,7 @@ static void write_inlined(run_writer *w, const task *t) {
 }
 
 static void write_task(run_writer *w, const task *t) {
-    EACH (i, t->uses)
-        if (must_wait(w, t->uses.at[i].array, t->uses.at[i].writes)) run_barrier(w);
-    note_accesses(w, t);
-    begin_task(w);
+    begin_task(w, t, is_for_one_thread(t));
     const k_block *outside = w->k->current;
     if (t->kind == TASK_STAGE) {
         place_values(w, t);
@@ -158,7 +190,7 @@ static void write_region(run_writer *w, int block) {
 }
 
 static k_value *read_condition(run_writer *w, run_array *a, wf_dtype dtype) {
-    begin_task(w);
+    read_block_index(w);
     note_access(w, a, false);
     return k_load(dtype, k_run(k_unchanging(buffer_of(w, a)), k_index(w->k, 0), 1));
 }
@@ -259,6 +291,7 @@ void add_run_steps(const run *r) {
     w.thread_variable = k_variable(k_thread_index(w.k), 1);
     w.block_variable = k_variable(k_block_index(w.k), 1);
     w.shared = k_scratch(w.k, r->array_bytes);
+    if (r->blocks <= p->fused->target->costs.grid.multiprocessors) w.k->resident_blocks = 1;
     k_note(w.k, r->blocks > 1 ? "persistent, rows across blocks" : "persistent, one block");
     EACH (i, r->arrays)
         if (r->arrays.at[i]->shared_offset >= 0 && r->arrays.at[i]->comes_in)
@@ -268,6 +301,7 @@ void add_run_steps(const run *r) {
         run_array *a = r->arrays.at[i];
         if (a->shared_offset >= 0 && a->goes_out) take_out(&w, a);
     }
+    end_solo(&w);
     int step = add_step(p, STEP_LAUNCH, 0, NULL);
     describe_run(r, step);
     grid_launch shape = {NULL, r->blocks, r->threads, w.parameters};

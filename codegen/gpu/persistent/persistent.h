@@ -8,6 +8,7 @@
 #include "codegen/gpu/steps/steps.h"
 
 enum { UNDIVIDED = -1 }; /* in place of a dimension */
+enum { FEW_TERMS = 8 };  /* of a result, which one thread takes by itself */
 
 /* A storage. All from `is_read` on is about the run that was last shaped. */
 typedef struct {
@@ -27,7 +28,14 @@ typedef struct {
     /* While the kernel is written. */
     k_value *global;
     int read_epoch, write_epoch;
+    int solo; /* that made all its accesses in this epoch, or 0 */
 } run_array;
+
+/* Whether one access moves all of it. */
+static inline bool is_one_word(const run_array *a) {
+    int64_t bytes = a->storage->buffer.bytes;
+    return !a->stride && bytes && 16 % bytes == 0;
+}
 
 typedef struct {
     run_array *array;
@@ -67,6 +75,13 @@ typedef struct {
 
     int row_dimension; /* in the run that was last shaped */
 } task;
+
+static inline bool is_for_one_thread(const task *t) {
+    if (t->kind == TASK_STAGE)
+        return t->results == 1 && (t->terms <= FEW_TERMS || !t->terms_commute);
+    if (t->kind == TASK_KERNEL) return t->kernel.threads == 1;
+    return t->kind != TASK_CONTROL && is_one_word(t->uses.at[1].array);
+}
 
 /* The tasks of a whole program. */
 typedef struct {
@@ -136,6 +151,12 @@ term_sharing share_terms(const run *r, const task *t);
 
 /* Writing the kernel. */
 
+/* Tasks in a row that one thread does, with no barriers between them. */
+typedef struct {
+    int number; /* 0 if none is under way */
+    int64_t instructions;
+} solo;
+
 typedef struct {
     const run *run;
     evaluator *e;
@@ -147,6 +168,8 @@ typedef struct {
     int64_t next_thread; /* the first that no task has had since the last barrier */
     int epoch;           /* counts barriers */
     bool has_pending;    /* accesses since the last */
+    solo solo;
+    int solo_count;
     run_array partials;
 } run_writer;
 

@@ -12,20 +12,24 @@
 enum { MOST_THREADS = 512, MOST_SHARING_THREADS = 256, RESIDENT_THREADS = 1024 };
 enum { MOST_RESIDENT_BLOCKS = 16, MOST_BLOCK_ROWS = 1024 };
 
+/* A longer kernel that is copied in, such as a scalar while, may need all 255. */
+enum { FEW_REGISTERS_INSTRUCTIONS = 200 };
+
 /* Many small tasks can run side by side, a warp each. */
 enum { MANY_TASKS = 16, THREADS_FOR_MANY_TASKS = 128 };
 
 /* A lone block takes no more shared memory than the first, so that L1 still holds the second. */
 enum { MOST_SHARED_BYTES = 96 << 10, CACHED_BYTES = 96 << 10 };
 
-/* LLVM and the driver take more than linear time for a function. */
-enum { MOST_INSTRUCTIONS = 20000 };
+/* LLVM and the driver take more than linear time for a function, and most of all for its jumps. A
+ * task for several threads has a few of those, and so has each array that is moved in or out. */
+enum { MOST_INSTRUCTIONS = 20000, JUMP_INSTRUCTIONS = 16 };
 
 enum {
     FEW_POINTS = 256,         /* of a run's largest stage, which other blocks would not speed up */
-    FEW_TERMS = 8,            /* which one thread takes by itself */
     TERMS_A_THREAD = 4,       /* at least, before more warps share a result */
     PRODUCT_INSTRUCTIONS = 5, /* for a term */
+    COPY_INSTRUCTIONS = 8,    /* for a vector */
     TINY_BYTES = 64,          /* of an array that is always worth a place in shared memory */
     VECTOR_BYTES = 16,
 };
@@ -127,7 +131,7 @@ typedef struct {
 
 static block_work work_of_copy(const run *r, int64_t bytes) {
     int64_t vectors = ceil_divide(bytes, VECTOR_BYTES);
-    return (block_work){(double)ceil_divide(vectors, r->threads), FEW_TERMS,
+    return (block_work){(double)ceil_divide(vectors, r->threads), COPY_INSTRUCTIONS,
                         min_i64(vectors, r->threads), .barriers = 1};
 }
 
@@ -219,6 +223,7 @@ static bool choose_threads(run *r) {
     bool is_alone = r->blocks <= target_in(r->all)->costs.grid.multiprocessors;
     int64_t wanted = r->task_count > MANY_TASKS && is_alone ? THREADS_FOR_MANY_TASKS : WARP;
     int64_t least = WARP, exactly = 0;
+    bool wants_registers = false;
     for (const task *t = r->tasks; t < r->tasks + r->task_count; t++) {
         if (t->kind == TASK_STAGE) {
             int64_t sharers = t->terms_commute ? max_i64(t->terms / FEW_TERMS, 1) : 1;
@@ -226,11 +231,12 @@ static bool choose_threads(run *r) {
         }
         if (t->kind != TASK_KERNEL) continue;
         least = max_i64(least, round_up(t->kernel.threads, WARP));
+        wants_registers |= t->instructions > FEW_REGISTERS_INSTRUCTIONS;
         if (!t->needs_whole_block) continue;
         if ((exactly && exactly != t->kernel.threads) || t->kernel.threads % WARP) return false;
         exactly = t->kernel.threads;
     }
-    int64_t most = is_alone ? MOST_THREADS : MOST_SHARING_THREADS;
+    int64_t most = is_alone && !wants_registers ? MOST_THREADS : MOST_SHARING_THREADS;
     r->threads = exactly ? exactly : clamp_i64(round_up(wanted, WARP), least, max_i64(most, least));
     return r->threads >= least;
 }
@@ -309,6 +315,7 @@ static bool survey_run(run *r) {
         instructions += t->instructions;
         if (t->kind == TASK_REFUSED || instructions > MOST_INSTRUCTIONS) return false;
         EACH (i, t->uses) note_use(r, t, &t->uses.at[i]);
+        if (!is_for_one_thread(t)) instructions += JUMP_INSTRUCTIONS;
         r->last_time = (int)max_i64(r->last_time, all->p->origins.at[t->step].last_time);
     }
     EACH (i, r->arrays) {
@@ -319,7 +326,10 @@ static bool survey_run(run *r) {
         /* A region's state is in use as it ends. */
         a->goes_out = s->last > r->last_time || s->last >= r->region_end_time ||
                       a->last_step >= r->end_step || s->buffer.kind != BUFFER_WORKSPACE;
+        if (a->is_written)
+            instructions += (a->comes_in + a->goes_out) * (is_one_word(a) ? 2 : JUMP_INSTRUCTIONS);
     }
+    if (instructions > MOST_INSTRUCTIONS) return false;
     if (r->arrays.count)
         qsort((void *)r->arrays.at, (size_t)r->arrays.count, sizeof(run_array *), by_size);
     return true;

@@ -5,6 +5,7 @@
 #include "support/integer.h"
 
 int64_t take_threads(run_writer *w, int64_t count) {
+    if (w->solo.number) return 0;
     count = round_up(count, WARP);
     int64_t first = w->next_thread + count <= w->run->threads ? w->next_thread : 0;
     w->next_thread = first + count;
@@ -12,6 +13,8 @@ int64_t take_threads(run_writer *w, int64_t count) {
 }
 
 affine open_threads(run_writer *w, int64_t first, int64_t count) {
+    ENSURE(!w->solo.number || count == 1);
+    if (w->solo.number) return affine_constant(0);
     k_value *own = k_sub(k_get(w->thread_variable), k_int(w->k, WF_I32, first));
     if (count < w->run->threads)
         k_if(k_compare(IR_LT, k_bitcast(own, WF_U32), k_int(w->k, WF_U32, count)), false);
