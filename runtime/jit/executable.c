@@ -12,8 +12,8 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-/* A program of this many nodes takes some ten megabytes to compile, which malloc would keep. */
-enum { LARGE_PROGRAM_NODES = 4096 };
+/* A program of this many nodes takes megabytes to compile, which malloc would keep. */
+enum { LARGE_PROGRAM_NODES = 1024 };
 
 static group_list copy_groups(arena *memory, group_list groups) {
     group_list copy = {0};
