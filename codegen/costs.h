@@ -66,6 +66,7 @@ typedef struct {
     int64_t whole_panel_bytes, chunk_bytes; /* a deeper panel is taken in chunks of the second */
     int64_t streamed_panels_bytes; /* past which unpacked panels are read a few rows at a time */
     int64_t fetched_array_bytes;   /* past which what the maps touch is fetched ahead */
+    int64_t dot_fetch_level;       /* the cache into which dots of one row fetch their columns */
 } tile_costs;
 
 /* For the loop nests of maps and reductions. */

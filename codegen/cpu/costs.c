@@ -69,6 +69,7 @@ target_costs cpu_costs(int64_t l1_bytes, int64_t l2_bytes) {
         .chunk_bytes = l2_bytes / 4,
         .streamed_panels_bytes = 2 * l2_bytes,
         .fetched_array_bytes = l2_bytes / 4,
+        .dot_fetch_level = 1, /* Zen 5, decoding with a language model */
     };
     costs.nest = (nest_costs){
         .choice_factor = 0.9,

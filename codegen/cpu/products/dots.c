@@ -183,8 +183,9 @@ static void multiply_period(dots *d, affine step) {
 static void fetch_run(dots *d, const ir_value *array, affine start, int64_t elements) {
     wf_dtype dtype = array->type.dtype;
     k_value *offset = affine_emit(&d->e->space, start, WF_I64);
+    int level = d->m == 1 ? (int)d->k->target->costs.tile.dot_fetch_level : 2;
     for (int64_t at = 0; at < elements; at += PROGRAM_ALIGNMENT / dtype_size(dtype))
-        k_prefetch(2, dtype, evaluator_buffer(d->e, array), k_add(offset, k_index(d->k, at)));
+        k_prefetch(level, dtype, evaluator_buffer(d->e, array), k_add(offset, k_index(d->k, at)));
 }
 
 /* One step's share of what a later tile will read. */

@@ -48,6 +48,7 @@ static bool is_zen(const codegen_target *target) {
 static void tune_for_intel(codegen_target *target) {
     target_costs *costs = &target->costs;
     costs->nest.pages_fetched_in_turn = 4;
+    costs->tile.dot_fetch_level = 2; /* L1 has too few buffers for the lines on their way */
     if (!(target->isa.features & X86_AVX512F)) return;
     costs->instruction.gather_lane_cycles = 1.2;
     costs->instruction.scatter_lane_cycles = 1.6;
