@@ -57,9 +57,10 @@ static const target_schedule schedule = {
 };
 
 static const kernel_op *const kernel_ops[] = {
-    &gpu_contraction,  &gpu_scan,    &gpu_scatter,      &gpu_sort,          &gpu_sort_keys,
-    &gpu_merge_splits, &gpu_merge,   &gpu_count_digits, &gpu_move_by_digit, &gpu_eigh,
-    &gpu_svd,          &gpu_fourier, &gpu_factors,      &gpu_attention,     NULL,
+    &gpu_contraction,  &gpu_scan,          &gpu_scatter,      &gpu_join_columns,
+    &gpu_sort,         &gpu_sort_keys,     &gpu_merge_splits, &gpu_merge,
+    &gpu_count_digits, &gpu_move_by_digit, &gpu_eigh,         &gpu_svd,
+    &gpu_fourier,      &gpu_factors,       &gpu_attention,    NULL,
 };
 
 void gpu_complete_target(codegen_target *target) {

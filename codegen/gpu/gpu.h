@@ -14,6 +14,7 @@ extern const kernel_op gpu_contraction, gpu_scan, gpu_scatter, gpu_sort, gpu_sor
 extern const kernel_op gpu_eigh, gpu_svd, gpu_fourier, gpu_factors;
 extern const kernel_op gpu_attention;
 extern const kernel_op gpu_merge_splits, gpu_merge, gpu_count_digits, gpu_move_by_digit;
+extern const kernel_op gpu_join_columns;
 ir_rule gpu_prepare_scatter;
 
 /* The schedule's functions. */

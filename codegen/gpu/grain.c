@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 
+enum { USUAL_BYTES = 4 }; /* of an element, where no access says */
+
 static int64_t usual_step(affine x, const atom *counter) {
     int64_t step = 0;
     EACH (i, x) {
@@ -108,7 +110,10 @@ stage_grain grain_of(const stage *s) {
     bool has_long_rows = term > result && terms >= LONG_ROW;
     grain.is_along_terms = by_terms < by_results || (by_terms == by_results && has_long_rows);
     int bytes = column_element_bytes(s, result, term);
-    if (bytes || !grain.is_along_terms) grain.run = column_run(inner, bytes ? bytes : 4);
+    if (!grain.is_along_terms)
+        grain.run = column_run(inner, bytes ? bytes : USUAL_BYTES);
+    else if (bytes)
+        grain.run = min_i64(inner, SECTOR_BYTES / bytes);
     return grain;
 }
 
@@ -162,7 +167,7 @@ static bool has_whole_vectors(const fusion *fused, const stage *s, uint32_t alon
 }
 
 stage_lanes lanes_for(const fusion *fused, const stage *s, stage_grain grain) {
-    enum { MOST_LANES = 8, USUAL_BYTES = 4 };
+    enum { MOST_LANES = 8 };
     uint32_t along = grain.is_along_terms ? s->reduced : ~s->reduced;
     int innermost = innermost_of(s, along);
     if (innermost < 0) return (stage_lanes){1, false, USUAL_BYTES};

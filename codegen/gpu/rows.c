@@ -42,8 +42,8 @@ static int64_t threads_wanted(const launch_plan *plan, int64_t rows) {
 
 /* How many of those shares a thread should take, so that what it does only once is a small part. */
 static int64_t shares_of_a_thread(const stage_plan *p) {
-    enum { ROW_VECTORS = 4, COLUMN_VECTORS = 16, COSTLY_POINTS = 4 };
-    int64_t vectors = p->lanes.most > 1 ? 1 : COSTLY_POINTS;
+    enum { ROW_VECTORS = 4, COLUMN_VECTORS = 256 };
+    int64_t vectors = 1;
     if (p->grain.shares_terms) vectors = p->grain.is_along_terms ? ROW_VECTORS : COLUMN_VECTORS;
     return vectors * p->lanes.most / neighbours(p);
 }
@@ -206,11 +206,21 @@ static k_value **step_in_order(const team *t, const affine *point, k_value **val
     return values;
 }
 
+/* A member that has all the terms needs no division to find them. */
+static void open_point(const team *t, const stage_plan *p, affine result, affine *point) {
+    const stage *s = p->stage;
+    bool has_all = p->teams.size == 1 && !p->grain.is_along_terms;
+    grid_point(t->g, s->reduced, result, has_all ? affine_constant(0) : open_terms(t, p), point);
+    EACH (d, s->domain)
+        if (has_all && s->reduced >> d & 1)
+            grid_stride(t->g, affine_constant(0), 1, s->domain.at[d], &point[d]);
+}
+
 /* Does the member's points for one result, or a vector of them. */
 static void take_terms(const team *t, const stage_plan *p, affine result, k_value **variables) {
     evaluator *e = t->g->e;
     affine point[WF_MAX_RANK];
-    grid_point(t->g, p->stage->reduced, result, open_terms(t, p), point);
+    open_point(t, p, result, point);
     k_value **values = team_get(t, variables);
     if (p->grain.is_ordered && p->grain.is_along_terms && p->lanes.most > 1)
         values = step_in_order(t, point, values, p->lanes.most);

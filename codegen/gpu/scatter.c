@@ -205,10 +205,18 @@ static stage_kernel emit_updates(arena *memory, const fusion *fused, const stage
     return grid_end(&g);
 }
 
+/* An index is computed where it is used, if that is once. */
+static demand wants(const ir_node *node, int position) {
+    ir_ints window = node->attrs[INDEXING_WINDOW_DIMS];
+    bool is_once = position == node->results.count && dimension_of_runs(node) < 0;
+    EACH (i, window) is_once &= updates_of(node).dims[window.at[i]] == 1;
+    return is_once ? WANTED_ONCE : scatter_wants(node, position);
+}
+
 const kernel_op gpu_scatter = {
     .op = IR_SCATTER,
     .prepare = gpu_prepare_scatter,
-    .wants = scatter_wants,
+    .wants = wants,
     .describe = scatter_describe,
     .analyze = scatter_analyze,
     .updates_in_place = true,

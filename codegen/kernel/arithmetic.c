@@ -79,6 +79,7 @@ static k_value *fold_constants(k_op op, k_value *x, k_value *y, int64_t number) 
     case K_AND: return k_bits(k, x->dtype, a & b);
     case K_OR: return k_bits(k, x->dtype, a | b);
     case K_XOR: return k_bits(k, x->dtype, a ^ b);
+    case K_SHIFT_LEFT: return b < 64 ? k_bits(k, x->dtype, a << b) : NULL;
     case K_SHIFT_RIGHT: return x->number >= 0 && b < 64 ? k_bits(k, x->dtype, a >> b) : NULL;
     case K_DIV: return x->number >= 0 && y->number > 0 ? k_bits(k, x->dtype, a / b) : NULL;
     case K_MIN: return holds(IR_LT, x, y) ? x : y;

@@ -21,7 +21,8 @@ static bool are_columns(ir_values parts, int64_t along) {
            ir_elements(type) / elements_from(type, along) >= FEWEST_ROWS;
 }
 
-static ir_value *join_columns(ir_builder *b, ir_values parts, int64_t along, ir_type type) {
+static ir_value *join_columns(ir_rewriter *rewriter, ir_values parts, int64_t along, ir_type type) {
+    ir_builder *b = rewriter->builder;
     int64_t dims[] = {ir_elements(type) / elements_from(type, along), elements_from(type, along)};
     ir_value **matrices = NEW_ARRAY(b->module->memory, ir_value *, parts.count);
     EACH (i, parts)
@@ -29,6 +30,7 @@ static ir_value *join_columns(ir_builder *b, ir_values parts, int64_t along, ir_
             ir_reshape(b, parts.at[i], IR_INTS(dims[0], elements_from(parts.at[i]->type, along)));
     ir_value *joined = build_lowered(b, IR_JOIN_COLUMNS, (ir_values){parts.count, matrices}, NULL,
                                      ir_tensor(type.dtype, (ir_ints){2, dims}));
+    prepare_for_kernel(rewriter, joined->node, joined->node->operands, &joined);
     return ir_reshape(b, joined, ir_shape(type));
 }
 
@@ -80,7 +82,7 @@ bool lower_concatenate(ir_rewriter *rewriter, const ir_node *node, ir_values par
     if (parts.count <= MOST_FOLDED_PARTS || ir_elements(type) <= MOST_FOLDED_ELEMENTS) return false;
     int64_t along = ir_attr(node, CONCATENATE_DIMENSION);
     if (kernel_op_of(target_of(rewriter), IR_JOIN_COLUMNS) && are_columns(parts, along))
-        results[0] = join_columns(rewriter->builder, parts, along, type);
+        results[0] = join_columns(rewriter, parts, along, type);
     else
         results[0] = write_each_part(rewriter->builder, parts, along, type);
     return true;

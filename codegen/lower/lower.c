@@ -103,7 +103,7 @@ static const ir_module *prepare(const ir_module *given, const codegen_target *ta
     advance(&module, given, patch_in_place(module));
     advance(&module, given, narrow_read_updates(module));
     advance(&module, given, restate_attention(module, target));
-    advance(&module, given, sweep_pairs_by_rows(module));
+    advance(&module, given, sweep_pairs_by_rows(module, target));
     advance(&module, given, skip_overwritten_fills(module));
     advance(&module, given, work_ahead(module));
     return module;

@@ -29,7 +29,7 @@ static inline const codegen_target *target_of(const ir_rewriter *rewriter) {
 ir_rule prepare_for_kernel;
 
 /* Has each reduction of an array of all pairs compute it again, so that it is never stored. */
-const ir_module *sweep_pairs_by_rows(const ir_module *module);
+const ir_module *sweep_pairs_by_rows(const ir_module *module, const codegen_target *target);
 
 /* Rules, one for each op. */
 ir_rule lower_concatenate, lower_convert, lower_dot, lower_convolution, lower_reduce,

@@ -38,6 +38,7 @@ typedef struct {
     table sweeps;      /* an int for each copy_key, whose own sweep is 0 */
     table copies;      /* an ir_value for each copy_key */
     bool has_sweep;
+    bool wants_planes; /* a load of every third element is slower than one of neighbours */
 } pair_pass;
 
 static bool is_pairs_in(const pair_pass *pass, const ir_value *value, const ir_region *region) {
@@ -193,6 +194,18 @@ static ir_value *source_for_sweep(ir_rewriter *rewriter, const ir_value *old, in
     return x;
 }
 
+/* A list of short records, such as points, that every row goes through. It is read from a copy that
+ * has a plane for each field. */
+static ir_value *in_planes(ir_builder *b, ir_value *x) {
+    enum { FEWEST_RECORDS = 64 };
+    int last = x->type.rank - 1;
+    if (last < 1 || ir_splat_element(x)) return x;
+    int64_t fields = x->type.dims[last];
+    if (fields < 2 || fields > LONGEST_PAIR || ir_elements(x->type) / fields < FEWEST_RECORDS)
+        return x;
+    return turn_back(b, build_store(b, turn(b, x, last)), last);
+}
+
 static ir_values turned_operands(ir_rewriter *rewriter, const ir_node *node, int first, int sweep) {
     const pair_pass *pass = rewriter->user;
     ir_value **operands = NEW_ARRAY(pass->memory, ir_value *, node->operands.count);
@@ -203,7 +216,10 @@ static ir_values turned_operands(ir_rewriter *rewriter, const ir_node *node, int
             operands[i] = turned_copy(rewriter, old, along, sweep);
         } else {
             operands[i] = source_for_sweep(rewriter, old, sweep);
-            if (along >= 0) operands[i] = turn(rewriter->builder, operands[i], along);
+            if (along >= 0)
+                operands[i] = turn(rewriter->builder, operands[i], along);
+            else if (pass->wants_planes && !pass->facts[old->id].is_pairs)
+                operands[i] = in_planes(rewriter->builder, operands[i]);
         }
     }
     return (ir_values){node->operands.count, operands};
@@ -282,10 +298,11 @@ static bool sweep_own_copy(ir_rewriter *rewriter, const ir_node *node, ir_values
     return has_rows;
 }
 
-const ir_module *sweep_pairs_by_rows(const ir_module *module) {
+const ir_module *sweep_pairs_by_rows(const ir_module *module, const codegen_target *target) {
     arena *memory = module->memory;
     pair_pass pass = {memory, NEW_ARRAY(memory, pair_facts, module->value_count),
                       .sweeps = {.memory = memory}, .copies = {.memory = memory}};
+    pass.wants_planes = !target_has(target, HAS_SIMD);
     find_pairs(&pass, module->main);
     if (!pass.has_sweep) return module;
     find_needed_whole(&pass, module->main);

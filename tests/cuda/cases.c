@@ -37,6 +37,8 @@ FUNCTION(column_sums, wf_sum(in[0], 0))
 FUNCTION(middle_sums, wf_sum(in[0], 1))
 FUNCTION(column_argmax, wf_argmax(in[0], 0))
 FUNCTION(planes, wf_transpose(in[0], 3, (int64_t[]){2, 0, 1}))
+FUNCTION(side_by_side,
+         wf_concatenate(WF_VALUES(in[0], in[1], wf_neg(in[0]), wf_abs(in[1]), in[0], in[1]), 1))
 FUNCTION(row_argmax, wf_argmax(in[0], -1))
 FUNCTION(transpose_add, wf_add(wf_swapaxes(in[0], -1, -2), in[1]))
 FUNCTION(running_sum, wf_cumsum(in[0], -1))
@@ -205,6 +207,7 @@ const gpu_case checked_cases[] = {
     {"transposing tiles", transpose_add, "f32 2 45 70, f32 70 45", "st.shared"},
     {"narrow transposing tiles", planes, "u8 2 300 3", "st.shared"},
     {"scan that does not commute", NULL, ordered_scan, "st.shared"},
+    {"narrow columns joined", side_by_side, "i16 301 1, i16 301 3", "weft_join_columns"},
     {"warp scans", running_sum, "i64 11 77", "shfl.sync"},
     {"column scans", running_column_sum, "f32 50 33", "add"},
     {"long scan", running_maximum, "f32 17001", "shfl.sync"},

@@ -301,6 +301,15 @@ static ir_region *replacing_region(ir_builder *builder, wf_dtype dtype) {
 }
 
 /* The order of updates is not specified, so those that may collide are combined exactly. */
+/* A combiner that is no known op, though its updates may come in any order. */
+static ir_region *subtracting_region(ir_builder *builder, wf_dtype dtype) {
+    ir_begin_region(builder);
+    ir_value *old = ir_parameter(builder, ir_tensor(dtype, IR_NO_INTS));
+    ir_value *update = ir_parameter(builder, old->type);
+    ir_value *square = ir_binary(builder, IR_MULTIPLY, update, update);
+    return ir_end_region(builder, IR_VALUES(ir_binary(builder, IR_SUBTRACT, old, square)));
+}
+
 ir_value *step_scatter(generator *random) {
     ir_value *x = pick(random, KIND_ANY, 1);
     wf_dtype dtype = x->type.dtype;
@@ -313,6 +322,11 @@ ir_value *step_scatter(generator *random) {
     ir_op op = IR_ADD;
     if (dtype_is(dtype, KIND_REAL) && (limit < 1 || chance(random, 35)))
         op = ONE_OF(random, ir_op, IR_MAXIMUM, IR_MINIMUM);
+    if (dtype_is(dtype, KIND_INTEGER) && extra_rank && chance(random, 30)) {
+        ir_region *unusual = chance(random, 50) ? ir_combiner(random->builder, IR_MULTIPLY, dtype)
+                                                : subtracting_region(random->builder, dtype);
+        return build_indexed(random, IR_SCATTER, &plan, x, updates, unusual);
+    }
     if (extra_rank && op == IR_ADD && dtype_is(dtype, KIND_INEXACT)) {
         x = tamed(random, x, limit);
         updates = tamed(random, updates, limit);

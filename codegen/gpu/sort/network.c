@@ -89,100 +89,137 @@ static void exchange(const item_tile *t, k_value *const *first, k_value *const *
     }
 }
 
-/* All are u32. Where only the first of each run are kept, the others drop out of the network, and
- * the positions of those that are left have `gap` zero bits put in above `kept_bits`. */
+/* The rounds are a table, so that one loop does them all. A row has these u32. */
+enum {
+    LOAD_STEPS = 0, /* what each of a thread's own bits changes in a slot */
+    STORE_STEPS = MOST_THREAD_BITS,
+    ROUND_TOP = 2 * MOST_THREAD_BITS, /* the exchanges are across the bits just below this */
+    ROUND_LOW_BITS,                   /* a mask of those below the thread's own */
+    ROUND_GAP,
+    ROUND_WORDS = 3 * MOST_THREAD_BITS,
+};
+
+/* Where only the first of each run are kept, the others drop out of the network, and the positions
+ * of those that are left have a gap of zeros put in above `kept_bits`. */
 typedef struct {
-    k_value *level, *gap;
-    int kept_bits;
-    bool is_mirrored;
-} network_level;
+    LIST(int64_t) words;
+    int kept_bits; /* 0 if all are kept */
+} network;
 
-static k_value *bits_below(k_value *count) {
-    return plus(k_binary(K_SHIFT_LEFT, like(count, 1), count), -1);
-}
-
-/* x with `count` zeros put in at bit `at`. */
-static k_value *with_zeros(k_value *x, k_value *at, k_value *count) {
-    k_value *low = k_and(x, bits_below(at));
+/* x with `count` zeros put in above the bits of `mask`. */
+static k_value *with_zeros(k_value *x, k_value *mask, k_value *count) {
+    k_value *low = k_and(x, mask);
     return k_or(low, k_binary(K_SHIFT_LEFT, k_xor(x, low), count));
 }
 
-static k_value *live_slot(const item_tile *t, network_level n, k_value *position) {
-    return slot_of(t, with_zeros(position, like(position, n.kept_bits), n.gap));
+static k_value *live_slot(const item_tile *t, const network *n, k_value *position, k_value *gap) {
+    if (n->kept_bits) position = with_zeros(position, like(gap, (1 << n->kept_bits) - 1), gap);
+    return slot_of(t, position);
 }
 
-/* Of the thread's items, which differ in the bits from `shift` up. Those in a second run have the
- * bits of `flip` inverted. */
-static void find_slots(const item_tile *t, network_level n, k_value *shift, k_value *flip,
-                       k_value **slots) {
-    k_value *thread = as_word(t, t->g.thread);
-    slots[0] = live_slot(t, n, with_zeros(thread, shift, like(shift, t->thread_bits)));
-    for (int bit = 0; bit < t->thread_bits; bit++) {
-        k_value *step = k_binary(K_SHIFT_LEFT, like(shift, 1 << bit), shift);
-        k_value *starts_second = k_compare(IR_EQ, plus(shift, bit + 1), n.level);
-        step = live_slot(t, n, k_xor(step, k_select(starts_second, flip, like(flip, 0))));
-        for (int j = 0; j < 1 << bit; j++) slots[(1 << bit) + j] = k_xor(slots[j], step);
+/* The steps of the bits from `shift` up. The one that starts a second run also inverts `flip`. */
+static void add_steps(const item_tile *t, network *n, int level, int gap, int shift, int flip) {
+    kernel *k = t->g.k;
+    for (int bit = shift; bit < shift + MOST_THREAD_BITS; bit++) {
+        int step = bit + 1 == level ? 1 << bit | flip : 1 << bit;
+        k_value *slot = live_slot(t, n, k_int(k, WF_U32, step), k_int(k, WF_U32, gap));
+        ENSURE(slot->op == K_CONSTANT);
+        PUSH(k->memory, n->words, slot->number);
     }
 }
 
-/* Does the exchanges across the next few bits below `top`. A run that was taken backwards is put
- * back with the thread's own bits in their order, which leaves its parts bitonic. */
-static void run_round(const item_tile *t, network_level n, k_value *top) {
+/* A run that is taken backwards is put back with the thread's own bits in their order, which leaves
+ * its parts bitonic. */
+static void add_level(const item_tile *t, network *n, int level, int gap, bool is_mirrored) {
+    for (int top = level; top > 0; top -= t->thread_bits) {
+        int shift = (int)max_i64(top - t->thread_bits, 0), below = (1 << shift) - 1;
+        int flip = is_mirrored && top == level ? (1 << (level - 1)) - 1 : 0;
+        add_steps(t, n, level, gap, shift, flip);
+        add_steps(t, n, level, gap, shift, flip & below);
+        int64_t rest[ROUND_WORDS - ROUND_TOP] = {top, below, gap};
+        for (int i = 0; i < COUNT_OF(rest); i++) PUSH(t->g.k->memory, n->words, rest[i]);
+    }
+}
+
+static void find_slots(const item_tile *t, k_value *first, k_value *const *steps, k_value **slots) {
+    slots[0] = first;
+    for (int bit = 0; bit < t->thread_bits; bit++)
+        for (int j = 0; j < 1 << bit; j++) slots[(1 << bit) + j] = k_xor(slots[j], steps[bit]);
+}
+
+static void run_round(const item_tile *t, const network *n, k_value *const *round) {
     int count = 1 << t->thread_bits;
-    k_value *shift = plus(at_least(top, t->thread_bits), -t->thread_bits);
-    k_value *flip = like(top, 0);
-    if (n.is_mirrored)
-        flip = k_select(k_compare(IR_EQ, top, n.level), bits_below(plus(top, -1)), flip);
+    k_value *thread = as_word(t, t->g.thread);
+    if (n->kept_bits) {
+        k_value *threads = like(thread, (double)t->g.threads);
+        k_if(k_compare(IR_LT, thread, k_binary(K_SHIFT_RIGHT, threads, round[ROUND_GAP])), false);
+    }
+    k_value *first = with_zeros(thread, round[ROUND_LOW_BITS], like(thread, t->thread_bits));
+    first = live_slot(t, n, first, round[ROUND_GAP]);
     k_value *slots[1 << MOST_THREAD_BITS];
     k_value **items[1 << MOST_THREAD_BITS];
-    find_slots(t, n, shift, flip, slots);
+    find_slots(t, first, round + LOAD_STEPS, slots);
     for (int j = 0; j < count; j++) {
         items[j] = load_slot(t, slots[j]);
         EACH (i, t->arrays) items[j][i] = k_variable(items[j][i], 1);
     }
     for (int bit = t->thread_bits - 1; bit >= 0; bit--) {
-        if (bit) k_if(is_above(top, bit), false);
+        if (bit) k_if(is_above(round[ROUND_TOP], bit), false);
         for (int j = 0; j < count; j++)
             if (!(j >> bit & 1)) exchange(t, items[j], items[j + (1 << bit)]);
         if (bit) k_end(t->g.k);
     }
-    find_slots(t, n, shift, k_and(flip, bits_below(shift)), slots);
+    find_slots(t, first, round + STORE_STEPS, slots);
     for (int j = 0; j < count; j++) {
         EACH (i, t->arrays) items[j][i] = k_get(items[j][i]);
         store_slot(t, slots[j], items[j]);
     }
 }
 
-static void run_level(const item_tile *t, network_level n) {
-    const grid *g = &t->g;
-    const k_block *outside = g->k->current;
-    k_value *done = k_for(k_index(g->k, 0), k_convert(n.level, WF_I64), t->thread_bits);
-    k_barrier(g->k);
-    if (!k_is_int(n.gap, 0)) {
-        k_value *live_threads = k_binary(K_SHIFT_RIGHT, k_int(g->k, WF_U32, g->threads), n.gap);
-        k_if(k_compare(IR_LT, as_word(t, g->thread), live_threads), false);
-    }
-    run_round(t, n, k_sub(n.level, k_convert(done, WF_U32)));
-    k_end_to(g->k, outside);
+/* A round would otherwise start by waiting for global memory. */
+static k_value *rounds_in_shared(const grid *g, const network *n) {
+    k_value *rounds = k_scratch(g->k, n->words.count * (int64_t)dtype_size(WF_U32));
+    k_value *words = k_table(g->k, WF_U32, n->words.count, n->words.at);
+    affine at;
+    grid_stride(g, g->thread, g->threads, n->words.count, &at);
+    k_store(affine_address(g->space, rounds, WF_U32, at),
+            k_load(WF_U32, affine_address(g->space, words, WF_U32, at)));
+    k_end_to(g->k, g->k->top);
+    return rounds;
 }
 
-void tile_sort(const item_tile *t, int64_t length, int64_t keep) {
+static void run_network(const item_tile *t, const network *n) {
+    enum { LANES = 4 };
     kernel *k = t->g.k;
-    int levels = log2_from(length), kept_bits = (int)max_i64(log2_from(keep), BANK_BITS);
-    k_value *level = k_convert(k_for(k_index(k, 1), k_index(k, levels + 1), 1), WF_U32);
-    network_level n = {level, like(level, 0), .is_mirrored = true};
-    if (kept_bits + 1 < levels) {
-        n.level = at_most(level, kept_bits + 1);
-        n.gap = k_sub(level, n.level);
-        n.kept_bits = kept_bits;
+    if (n->words.count) {
+        k_value *rounds = rounds_in_shared(&t->g, n);
+        k_value *row = k_for(k_index(k, 0), k_index(k, n->words.count / ROUND_WORDS), 1);
+        k_barrier(k);
+        k_value *round[ROUND_WORDS];
+        for (int first = 0; first < ROUND_WORDS; first += LANES) {
+            k_value *offset = plus(times(row, ROUND_WORDS), first);
+            k_value *words = k_load(WF_U32, k_run(rounds, offset, LANES));
+            for (int lane = 0; lane < LANES; lane++) round[first + lane] = k_extract(words, lane);
+        }
+        run_round(t, n, round);
+        k_end_to(k, k->top);
     }
-    run_level(t, n);
-    k_end(k);
     k_barrier(k);
 }
 
+void tile_sort(const item_tile *t, int64_t length, int64_t keep) {
+    int levels = log2_from(length);
+    int kept_bits = (int)max_i64(log2_from(keep), MOST_THREAD_BITS - 1);
+    network n = {.kept_bits = kept_bits + 1 < levels ? kept_bits : 0};
+    for (int level = 1; level <= levels; level++) {
+        int gap = (int)max_i64(level - kept_bits - 1, 0);
+        add_level(t, &n, level - gap, gap, true);
+    }
+    run_network(t, &n);
+}
+
 void tile_merge(const item_tile *t) {
-    k_value *level = k_int(t->g.k, WF_U32, log2_from(t->size));
-    run_level(t, (network_level){level, like(level, 0)});
-    k_barrier(t->g.k);
+    network n = {0};
+    add_level(t, &n, log2_from(t->size), 0, false);
+    run_network(t, &n);
 }

@@ -145,6 +145,7 @@ static stage_kernel emit_move(arena *memory, const fusion *fused, const stage *s
     pass p = begin_pass(memory, fused, s);
     const grid *g = &p.g;
     wf_dtype dtype = p.keys->type.dtype;
+    g->k->resident_blocks = dtype == WF_U64 ? 3 : 4; /* or too few loads would be under way */
     k_value *keys[THREAD_KEYS], *ranks[THREAD_KEYS];
     load_keys(&p, keys);
     k_value *counters = new_counters(&p, WARPS);
@@ -176,5 +177,10 @@ static stage_kernel emit_move(arena *memory, const fusion *fused, const stage *s
     return grid_end(g);
 }
 
-const kernel_op gpu_count_digits = {.op = IR_COUNT_DIGITS, .emit = emit_count};
-const kernel_op gpu_move_by_digit = {.op = IR_MOVE_BY_DIGIT, .emit = emit_move};
+static demand wants(const ir_node *node, int position) {
+    bool is_shift = position == node->operands.count - 1;
+    return is_shift ? WANTED_OUTSIDE : WANTED_STORED;
+}
+
+const kernel_op gpu_count_digits = {.op = IR_COUNT_DIGITS, .wants = wants, .emit = emit_count};
+const kernel_op gpu_move_by_digit = {.op = IR_MOVE_BY_DIGIT, .wants = wants, .emit = emit_move};
