@@ -95,14 +95,12 @@ static int64_t block_count(const sweep_plan *plan, const attention *op) {
 
 /* Halves a block's lines, and returns whether it could. */
 static bool shrink(sweep_plan *plan) {
-    if (plan->thread_lines > 2)
-        plan->thread_lines /= 2;
-    else if (plan->warps > 1)
+    if (plan->thread_lines <= 2 && plan->warps > 1) {
         plan->warps /= 2;
-    else if (!plan->instruction && plan->thread_lines > 1)
-        plan->thread_lines /= 2;
-    else
-        return false;
+        return true;
+    }
+    if (plan->thread_lines == (plan->instruction ? 2 : 1)) return false;
+    plan->thread_lines /= 2;
     return true;
 }
 

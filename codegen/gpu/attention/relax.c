@@ -10,6 +10,22 @@
 #include <math.h>
 #include <stdlib.h>
 
+static bool subtracts_before_exp(const ir_region *region) {
+    EACH (i, region->nodes) {
+        const ir_node *node = region->nodes.at[i];
+        if (node->op == IR_EXP && ir_is(node->operands.at[0], IR_SUBTRACT)) return true;
+    }
+    return false;
+}
+
+/* Where the program rounds a product's result but not its terms. It may have widened them for their
+ * range, which f16 has only for a softmax that subtracts its maximum. */
+static bool may_round_terms(const ir_rewriter *rewriter, const attention *op,
+                            const attention_sink *sink, wf_dtype dtype) {
+    if (dtype == WF_F16 && !subtracts_before_exp(op->region)) return false;
+    return final_dtype(rewriter, sink->result) == dtype;
+}
+
 static bool may_use_tensor_cores(const ir_rewriter *rewriter, const attention *op) {
     wf_dtype dtype = op->sources.at[0].rows->type.dtype;
     const ir_node *node = op->sinks.at[0].result->node;
@@ -25,7 +41,7 @@ static bool may_use_tensor_cores(const ir_rewriter *rewriter, const attention *o
         bool is_rounded =
             ir_is(sink->term, IR_CONVERT) && sink->term->node->operands.at[0]->type.dtype == dtype;
         if (sink->factor->type.dtype != dtype ||
-            (!is_rounded && final_dtype(rewriter, sink->result) != dtype))
+            (!is_rounded && !may_round_terms(rewriter, op, sink, dtype)))
             return false;
     }
     return true;

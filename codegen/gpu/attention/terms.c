@@ -15,18 +15,11 @@ void bind_scalar(const sweep_writer *w, pair_point at, const ir_value *value, k_
     at.known[scalar_number(&w->scalars, value)] = x;
 }
 
-/* The index, or the last one where it is past the end. */
-static affine held_below(const sweep_writer *w, affine index, int64_t count) {
-    if (affine_range(index).high < count) return index;
-    k_value *x = k_min(affine_emit(w->g.space, index, WF_I32), k_int(w->k, WF_I32, count - 1));
-    return affine_of(w->g.space, x, (interval){0, count - 1});
-}
-
 static k_value *input_at(const sweep_writer *w, pair_point at, const ir_value *array) {
     bool is_by_columns = w->plan.is_by_columns;
     affine index[3] = {w->batch};
     affine *other = &index[is_by_columns ? 1 : 2];
-    index[is_by_columns ? 2 : 1] = held_below(w, at.line, w->plan.lines);
+    index[is_by_columns ? 2 : 1] = grid_clamp(&w->g, at.line, w->plan.lines);
     if (array->type.rank == 2 && !is_by_columns) return evaluate(w->g.e, array, index, NULL);
     bool is_inside = w->is_clear || w->plan.others % w->plan.tile == 0;
     if (is_inside && !is_by_columns) {
@@ -35,7 +28,7 @@ static k_value *input_at(const sweep_writer *w, pair_point at, const ir_value *a
     }
     k_value *lanes[2];
     for (int i = 0; i < at.lanes; i++) {
-        *other = held_below(w, affine_scale(w->g.space, at.other, 1, i), w->plan.others);
+        *other = grid_clamp(&w->g, affine_scale(w->g.space, at.other, 1, i), w->plan.others);
         lanes[i] = evaluate(w->g.e, array, index, NULL);
     }
     return k_join(lanes, at.lanes);
