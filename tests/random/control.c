@@ -152,8 +152,61 @@ static ir_region *loop_body(generator *random, ir_values state, const double *bo
     return ir_end_region(builder, (ir_values){state.count, after});
 }
 
+/* Of integers, which wrap. Its elements depend on others along that dimension alone. */
+static ir_value *stirred_along(generator *random, ir_value *x, int dimension) {
+    ir_builder *builder = random->builder;
+    int64_t size = x->type.dims[dimension], cut = between(random, 1, size - 1);
+    ir_value *start = ir_slice_along(builder, x, dimension, 0, cut), *other;
+    switch (below(random, 4)) {
+    case 0:
+        other = ir_concatenate(
+            builder, IR_VALUES(ir_slice_along(builder, x, dimension, cut, size), start), dimension);
+        break;
+    case 1:
+        other = ir_pad_along(builder, start, filled(random, ir_tensor(WF_I32, IR_NO_INTS), 1),
+                             dimension, size - cut, 0);
+        break;
+    case 2: other = ir_reverse(builder, x, IR_INTS(dimension)); break;
+    default:
+        other = reduce_and_spread(random, ONE_OF(random, ir_op, IR_ADD, IR_MAXIMUM), x,
+                                  &(ir_dims){1, {dimension}});
+    }
+    other = ir_binary(builder, IR_MULTIPLY, other, filled(random, x->type, 2));
+    return bounded(random, ir_binary(builder, IR_ADD, x, other), UNBOUNDED);
+}
+
+/* A loop over a batch whose items mostly never meet, so that a GPU's blocks can share them out. */
+static ir_value *batch_loop(generator *random) {
+    enum { RANK = 3, TRIPS = 9, LARGE_BATCH = 700 };
+    ir_builder *builder = random->builder;
+    int batch = below(random, RANK);
+    bool has_many = chance(random, 40);
+    ir_dims shape = {0};
+    for (int d = 0; d < RANK; d++) ir_dims_push(&shape, between(random, 2, has_many ? 3 : 13));
+    shape.at[batch] =
+        has_many ? between(random, LARGE_BATCH, 2 * LARGE_BATCH) : between(random, 2, 30);
+    ir_type scalar = ir_tensor(WF_I32, IR_NO_INTS), type = ir_tensor(WF_I32, VIEW(shape));
+    ir_values state = IR_VALUES(filled(random, scalar, 0), new_argument(random, type));
+    ir_region *regions[2] = {loop_condition(random, state, filled(random, scalar, TRIPS))};
+    ir_begin_region(builder);
+    ir_value *counter = ir_parameter(builder, scalar), *x = ir_parameter(builder, type);
+    x = ir_binary(builder, IR_ADD, x, ir_broadcast(builder, counter, VIEW(shape), IR_NO_INTS));
+    for (int64_t left = between(random, 1, 3); left; left--) {
+        int along = chance(random, 10) ? batch : (batch + 1 + below(random, RANK - 1)) % RANK;
+        x = stirred_along(random, bounded(random, x, UNBOUNDED), along);
+    }
+    counter = ir_binary(builder, IR_ADD, counter, filled(random, scalar, 1));
+    regions[1] = ir_end_region(builder, IR_VALUES(counter, x));
+    ir_request request = {IR_WHILE, state, .region_count = 2, .regions = regions};
+    x = ir_build(builder, &request)->results.at[1];
+    x = ir_binary(builder, IR_XOR, x, ir_iota(builder, type, batch));
+    return bounded(random, ir_reduce(builder, IR_ADD, x, IR_INTS(batch)), UNBOUNDED);
+}
+
 ir_value *step_loop(generator *random) {
     if (random->builder->region->depth >= MAX_NESTING) return NULL;
+    if (!is_tiny(random) && !random->builder->region->depth && chance(random, 15))
+        return batch_loop(random);
     ir_type scalar = ir_tensor(WF_I32, IR_NO_INTS);
     int most_trips = random->max_elements > 10000 || random->builder->region->depth ? 3 : 11;
     ir_value *trips = chance(random, 60)

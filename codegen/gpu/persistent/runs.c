@@ -3,6 +3,7 @@
 #include "codegen/gpu/persistent/persistent.h"
 
 #include <limits.h>
+#include <math.h>
 
 /* Outside loops, fewer launches than this take about as long as the host does to make a call. */
 enum { MANY_STEPS = 24 };
@@ -119,7 +120,8 @@ static void replace_runs(run_finder *f, step_editor *editor, int first, int end,
         int next = f->run_end[step] ? f->run_end[step] : f->steps[step].end;
         if (f->run_end[step]) {
             f->trial.has_one_block = f->has_one_block[step];
-            cycles_together(f, step, next, end_time);
+            double cycles = cycles_together(f, step, next, end_time);
+            ENSURE(isfinite(cycles));
             add_run_steps(&f->trial);
             replace_steps(editor, step, next);
         } else {

@@ -6,9 +6,11 @@
 #include "codegen/math/elementwise.h"
 #include "support/integer.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { GUESSED_TRIPS = 16 };
+#define MOST_REPEATS 0x1p62                               /* which keeps estimates finite */
 enum { TASK_INSTRUCTIONS = 16, ACCESS_INSTRUCTIONS = 4 }; /* for its indices, and for each access */
 
 /* A longer scan or run of colliding updates is left to its own kernel, if that is one block. */
@@ -221,7 +223,7 @@ static void add_step_tasks(task_list *all, int index, double repeats) {
         t.uses.at[t.uses.count - 1].reads |= t.kind == TASK_SWAP;
     }
     PUSH(all->memory, all->tasks, t);
-    if (step->kind == STEP_REPEAT) repeats *= (double)step->trips;
+    if (step->kind == STEP_REPEAT) repeats = fmin(repeats * (double)step->trips, MOST_REPEATS);
     if (step->kind == STEP_WHILE) repeats *= GUESSED_TRIPS;
     for (int inner = index + 1; inner < step->end; inner = p->out->steps.at[inner].end)
         add_step_tasks(all, inner, repeats);
