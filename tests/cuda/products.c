@@ -59,7 +59,7 @@ Test(products, tf32_factors_are_rounded_and_not_cut) {
     wf_array *in = wf_array_from_host(context, WF_F32, WF_DIMS(SIDE, SIDE), numbers), *out;
     ASSERT_OK(wf_jit_call(jit, &in, &out));
     ASSERT_OK(wf_array_to_host(out, numbers, sizeof numbers));
-    for (int i = 0; i < SIDE * SIDE; i++) cr_assert_eq(numbers[i], SIDE);
+    for (int i = 0; i < SIDE * SIDE; i++) cr_assert_eq(numbers[i], (float)SIDE);
     wf_array_release(in);
     wf_array_release(out);
     wf_jit_release(jit);

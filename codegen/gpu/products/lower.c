@@ -116,7 +116,8 @@ static bool should_pack(const factor *f, int64_t other_size, const product_facts
     enum { LEAST_REUSE = 512, LEAST_MULTIPLY_ADDS = 1 << 26 };
     if (f->is_of_windows) return false;
     if (product->instruction && f->is_converted && f->is_computed) return true;
-    if (other_size < LEAST_REUSE || multiply_adds(product) < LEAST_MULTIPLY_ADDS) return false;
+    if (other_size < LEAST_REUSE || multiply_adds(product) < (double)LEAST_MULTIPLY_ADDS)
+        return false;
     if (for_library) return !f->is_matrix;
     if (f->unpacks) return false;
     bool has_short_vectors = f->facts.lanes * dtype_size(product->factor) < CHUNK_BYTES;

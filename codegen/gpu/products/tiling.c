@@ -11,25 +11,25 @@ enum {
     MOST_WARPS = 48,
     MOST_BLOCKS = 16,
     SCHEDULERS = 4,
-    RESERVED_BYTES = 1024,      /* of shared memory, for each block after the first */
-    TENSOR_FACTOR_BYTES = 4096, /* multiply-adds a clock, times the size of a factor */
-    THREAD_FACTOR_BYTES = 512,  /* the same, without tensor cores */
-    SHARED_BYTES_A_CLOCK = 128,
+    RESERVED_BYTES = 1024, /* of shared memory, for each block after the first */
+    BANKS_BYTES = 128,     /* a line of all its banks */
 };
+static const double SHARED_BYTES_A_CLOCK = BANKS_BYTES;
+/* Multiply-adds a clock, times the size of a factor, with tensor cores and without. */
+static const double TENSOR_FACTOR_BYTES = 4096, THREAD_FACTOR_BYTES = 512;
 
 /* Estimates, none of them measured on a GPU. */
+static const double L2_BYTES_A_CLOCK = 48, MEMORY_LATENCY_CLOCKS = 700, BARRIER_CLOCKS = 40;
+static const double LAUNCH_CLOCKS = 4000; /* that a second kernel adds, however small */
+
 enum {
-    L2_BYTES_A_CLOCK = 48,
-    MEMORY_LATENCY_CLOCKS = 700,
-    BARRIER_CLOCKS = 40,
-    LAUNCH_CLOCKS = 4000, /* that a second kernel adds, however small */
+    MOST_BLOCK_WARPS = 8,
+    MOST_STAGES = 4,
     MOST_THREAD_REGISTERS = 250,
     OTHER_REGISTERS = 32,  /* that a thread needs besides those that are counted here */
     MOST_RUNS = 32,        /* that a thread fills for one slab, which bounds the code */
     MOST_MULTIPLIES = 128, /* matrix instructions in a slab, likewise */
 };
-
-enum { MOST_BLOCK_WARPS = 8, MOST_STAGES = 4 };
 
 /* What filling one slab takes. */
 typedef struct {
@@ -98,16 +98,17 @@ static double slab_clocks(const product_facts *product, const product_tiling *ti
     double slab_bytes = (double)(tiling->slab * dtype_size(product->factor));
     double math = (double)(m * n) * slab_bytes;
     double read_lines = (double)(sides[0] + sides[1]);
-    double issued = (double)(fill.instructions * warps) / SCHEDULERS;
+    double issued = (double)(fill.instructions * warps) / (double)SCHEDULERS;
     if (product->instruction) {
         math /= TENSOR_FACTOR_BYTES;
         issued += math / 2;
     } else {
         /* A warp's load of 16 bytes a thread takes two turns, however many threads share them. */
         int64_t loads = sides[0] / threads_along[0] + sides[1] / threads_along[1];
-        read_lines = (double)loads * 2 * SHARED_BYTES_A_CLOCK / CHUNK_BYTES;
+        read_lines = (double)loads * 2 * SHARED_BYTES_A_CLOCK / (double)CHUNK_BYTES;
         math /= THREAD_FACTOR_BYTES;
-        issued += math + (double)(loads * warps) * slab_bytes / CHUNK_BYTES / SCHEDULERS;
+        issued +=
+            math + (double)(loads * warps) * slab_bytes / (double)CHUNK_BYTES / (double)SCHEDULERS;
     }
     double idling = fmax(1, (double)SCHEDULERS / (double)resident_warps);
     double arithmetic = fmax(math, issued) * idling;
@@ -158,8 +159,8 @@ static double product_clocks(const grid_costs *costs, const product_facts *produ
  * full line of banks. */
 static void try_pipelines(const grid_costs *costs, const product_facts *product,
                           product_tiling tiling, product_tiling *best) {
-    int64_t least = product->instruction ? FRAGMENT_BYTES : SHARED_BYTES_A_CLOCK;
-    int64_t most = product->instruction ? 2 * SHARED_BYTES_A_CLOCK : SHARED_BYTES_A_CLOCK;
+    int64_t least = product->instruction ? FRAGMENT_BYTES : BANKS_BYTES;
+    int64_t most = product->instruction ? 2 * BANKS_BYTES : BANKS_BYTES;
     int64_t multiplies =
         2 * tiling.warp_sides[0] / FRAGMENT_SIDE * tiling.warp_sides[1] / FRAGMENT_SIDE;
     for (int64_t bytes = least; bytes <= most; bytes *= 2) {
@@ -214,7 +215,7 @@ int64_t choose_part_depth(const codegen_target *target, const product_facts *pro
         double summing =
             LAUNCH_CLOCKS + summed_bytes / (double)processors / (L2_BYTES_A_CLOCK / 2.0);
         if (summing > best ||
-            (double)wanted * results > 2.0 * MOST_TILE_ELEMENTS * (double)processors)
+            (double)wanted * results > 2 * (double)MOST_TILE_ELEMENTS * (double)processors)
             break;
         double clocks = choose_product_tiling(target, &part).clocks + summing;
         if (clocks < best) {
