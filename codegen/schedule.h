@@ -20,8 +20,10 @@ struct target_schedule {
                           wf_dtype result, bool transposed_next, bool allows_tf32);
 
     /* How many elements one block of a long reduction or scan should combine for each of its
-     * results. It is given by a schedule that shares any reducer among threads, in order. */
-    int64_t (*reduction_block)(const codegen_target *target, ir_type operand, ir_ints dimensions);
+     * results, where an element has that cost. It is given by a schedule that shares any reducer
+     * among threads, in order. */
+    int64_t (*reduction_block)(const codegen_target *target, ir_type operand, ir_ints dimensions,
+                               int64_t cost);
 
     /* Whether the stage can share a launch with others. If so it has an access analysis. */
     bool (*can_chain)(const stage *s);

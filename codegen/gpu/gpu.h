@@ -20,7 +20,8 @@ ir_rule gpu_prepare_scatter;
 /* The schedule's functions. */
 ir_value *gpu_multiply(ir_rewriter *rewriter, const contraction_operand sides[2], wf_dtype result,
                        bool transposed_next, bool allows_tf32);
-int64_t gpu_reduction_block(const codegen_target *target, ir_type operand, ir_ints dimensions);
+int64_t gpu_reduction_block(const codegen_target *target, ir_type operand, ir_ints dimensions,
+                            int64_t cost);
 bool gpu_can_chain(const stage *s);
 bool gpu_fits(const codegen_target *target, const launch *l, const stage *s, int64_t rows,
               int64_t passed_bytes);

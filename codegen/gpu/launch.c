@@ -12,12 +12,16 @@ bool gpu_can_chain(const stage *s) {
 
 /* A block's share of the work is what keeps its threads busy, or else enough for the GPU to hold
  * all the blocks at once. */
-int64_t gpu_reduction_block(const codegen_target *target, ir_type operand, ir_ints dimensions) {
+int64_t gpu_reduction_block(const codegen_target *target, ir_type operand, ir_ints dimensions,
+                            int64_t cost) {
     enum { FEWEST_POINTS = 4096, MOST_POINTS = 65536, RESIDENT_BLOCKS = 8 };
+    enum { LAUNCH_COST = 1 << 15 }; /* over a block's points, that takes as long as a launch */
+    enum { DIVISION_COST = 4 };     /* of a term's position, for each further dimension */
     const grid_costs *costs = &target->costs.grid;
     int64_t terms = 1, inner = 1;
     for (int d = 0; d < operand.rank; d++) {
         bool is_reduced = ir_ints_find(dimensions, d) >= 0 && operand.dims[d] > 1;
+        if (is_reduced && terms > 1) cost += DIVISION_COST;
         if (is_reduced) terms *= operand.dims[d];
         inner = is_reduced ? 1 : inner * operand.dims[d];
     }
@@ -27,7 +31,9 @@ int64_t gpu_reduction_block(const codegen_target *target, ir_type operand, ir_in
     bool fills_as_it_is = elements >= costs->blocks_to_fill * whole && whole <= MOST_POINTS / 4;
     if (fills_as_it_is) return max_i64(terms, 1);
     int64_t points = elements / (costs->multiprocessors * RESIDENT_BLOCKS);
-    return power_of_two_from(clamp_i64(points, FEWEST_POINTS, MOST_POINTS) / run);
+    int64_t fewest =
+        clamp_i64(LAUNCH_COST / max_i64(cost, 1), 2 * (int64_t)BLOCK_THREADS, FEWEST_POINTS);
+    return power_of_two_from(clamp_i64(points, fewest, MOST_POINTS) / run);
 }
 
 /* Whether the stage loses nothing by having so few blocks, which each take whole rows. */

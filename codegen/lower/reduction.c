@@ -125,7 +125,8 @@ ir_values reduce_in_blocks(const combiner *how, ir_values operands, ir_ints dime
     enum { FEWEST_BLOCKS = 3 };
     const codegen_target *target = target_of(how->rewriter);
     bool keeps_order = target->schedule->reduction_block != NULL;
-    int64_t wanted = keeps_order ? target->schedule->reduction_block(target, type, dimensions)
+    int64_t wanted = keeps_order ? target->schedule->reduction_block(target, type, dimensions,
+                                                                     cost_of_making(operands.at[0]))
                                  : block_elements(operands.at[0], dimensions, reduced);
     if (!(commutes || keeps_order) || reduced < FEWEST_BLOCKS * wanted || type.rank == WF_MAX_RANK)
         return build_combining(how, IR_REDUCE, operands, &dimensions);

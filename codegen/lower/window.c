@@ -183,7 +183,7 @@ static int64_t scan_block(const combiner *how, ir_type type, int along) {
     int64_t length = type.dims[along];
     if (type.rank == WF_MAX_RANK) return 0;
     if (target->schedule->reduction_block) {
-        int64_t wanted = target->schedule->reduction_block(target, type, IR_INTS(along));
+        int64_t wanted = target->schedule->reduction_block(target, type, IR_INTS(along), 1);
         return length >= FEWEST_BLOCKS * wanted ? wanted : 0;
     }
     bool drifts = how->op == IR_ADD && dtype_is(type.dtype, KIND_FLOAT) && length > LONGEST_SUM;
