@@ -6,7 +6,7 @@ function(weft_add_standin name version)
   add_library(standin_${name} SHARED ${ARGN} numbers.c)
   target_include_directories(standin_${name} PUBLIC .)
   # Every GPU test waits for the interpreter, whatever kind of build this is.
-  target_compile_options(standin_${name} PRIVATE -O2 -finline-functions)
+  target_compile_options(standin_${name} PRIVATE -O2)
   target_link_libraries(standin_${name} PRIVATE m -pthread)
   # Like the real ones, they keep their state for the life of the process.
   target_link_options(standin_${name} PRIVATE LINKER:-z,nodelete)
