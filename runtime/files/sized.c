@@ -35,12 +35,12 @@ static void find_sizes(survey *s, bool has_arguments) {
         ir_free_size own = jit->bounds.at[i];
         int axis = signature_bounded_axis(&s->key, own), size = 0;
         int64_t mark = has_arguments ? s->key.in[own.argument]->dims[axis] : own.name;
-        EACH (j, jit->bounds) { /* an axis may have been given several */
+        EACH (j, jit->bounds) { /* a size may have been given several */
             ir_free_size other = jit->bounds.at[j];
-            if (other.argument != own.argument || signature_bounded_axis(&s->key, other) != axis)
-                continue;
-            own.bound = min_i64(own.bound, other.bound);
-            if (!has_arguments) mark = max_i64(mark, other.name);
+            bool is_same_axis =
+                other.argument == own.argument && signature_bounded_axis(&s->key, other) == axis;
+            if (is_same_axis || (!has_arguments && other.name == own.name))
+                own.bound = min_i64(own.bound, other.bound);
         }
         while (size < s->size_count && (marks[size] != mark || s->bounds.at[size] != own.bound))
             size++;

@@ -67,6 +67,7 @@ static void keep_symbolic(wf_jit *jit, ir_source source, ir_free_sizes sizes) {
     jit->symbolic = COPY_ARRAY(jit->memory, ir_source, &source, 1);
     EACH (i, sizes) {
         jit->declared[sizes.at[i].argument]->dims[sizes.at[i].axis] = SYMBOLIC_SIZE;
+        PUSH(jit->memory, jit->free_sizes, sizes.at[i]);
         if (sizes.at[i].bound) PUSH(jit->memory, jit->bounds, sizes.at[i]);
     }
 }
@@ -196,22 +197,28 @@ typedef struct {
     int64_t bound;
 } bound_change;
 
+/* The text's, for a size that it must have. */
+static int name_of_size(const wf_jit *jit, int argument, int axis) {
+    int from_start = axis < 0 ? axis + jit->declared[argument]->type.rank : axis;
+    EACH (i, jit->free_sizes) {
+        ir_free_size size = jit->free_sizes.at[i];
+        if (size.argument == argument && size.axis == from_start) return size.name;
+    }
+    error_raise(WF_ERROR_ARGUMENT, "%s: %s has no symbolic size along axis %d", jit->name,
+                jit_argument_name(jit, argument).text, axis);
+}
+
 static void set_bound(arena *memory, void *data) {
     const bound_change *change = data;
     wf_jit *jit = change->jit;
     ir_ints chosen = groups_select(memory, jit->function.input_groups, jit->function.input_count,
                                    change->arguments);
-    for (int i = 0; jit->module && i < chosen.count; i++) {
-        ir_type type = jit->declared[chosen.at[i]]->type;
-        int axis = change->axis < 0 ? change->axis + type.rank : change->axis;
-        if (axis < 0 || axis >= type.rank || type.dims[axis] != SYMBOLIC_SIZE)
-            error_raise(WF_ERROR_ARGUMENT, "%s: %s has no symbolic size along axis %d", jit->name,
-                        jit_argument_name(jit, (int)chosen.at[i]).text, change->axis);
-    }
-    int name = -1 - jit->bounds.count; /* apart from a text's */
+    int *names = NEW_ARRAY(memory, int, chosen.count);
+    for (int i = 0; jit->module && i < chosen.count; i++)
+        names[i] = name_of_size(jit, (int)chosen.at[i], change->axis);
     EACH (i, chosen)
         PUSH(jit->memory, jit->bounds,
-             (ir_free_size){(int)chosen.at[i], change->axis, change->bound, name});
+             (ir_free_size){(int)chosen.at[i], change->axis, change->bound, names[i]});
 }
 
 wf_status wf_jit_set_bound(wf_jit *jit, const char *arguments, int axis, int64_t bound) {

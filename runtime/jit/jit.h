@@ -30,7 +30,8 @@ struct wf_jit {
     wf_array **declared;       /* the module's arguments, as placeholders */
     const ir_source *symbolic; /* if the text has symbolic sizes; the module is then an outline */
     LIST(ir_free_size) bounds; /* an axis below 0 counts from the end */
-    bool *donated, *constant;  /* for each argument */
+    LIST(ir_free_size) free_sizes; /* a text's, with a bound or not */
+    bool *donated, *constant;      /* for each argument */
     bool donates;
     _Atomic(wf_device *) pinned;
     _Atomic(wf_mesh *) mesh;                     /* counts only while it is not pinned */

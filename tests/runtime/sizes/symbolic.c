@@ -155,3 +155,19 @@ Test(symbolic, a_size_without_a_bound_is_compiled_for_each_value) {
     wf_jit_release(jit);
     wf_context_release(context);
 }
+
+Test(symbolic, sizes_that_are_bounded_together_are_exported_apart) {
+    static const char two[] = "func.func @main(%x: " ANY ", %y: " ANY ") -> (" ANY ", " ANY ") {\n"
+                              "return %y, %x : " ANY ", " ANY "\n}\n";
+    wf_context *context = CONTEXT("threads=1");
+    wf_jit *jit = must_exist(wf_jit_from_text(context, two, strlen(two), NULL));
+    ASSERT_OK(wf_jit_set_bound(jit, "0:2", 0, 3));
+    ASSERT_OK(wf_jit_export(jit, NULL, NULL, 0, scratch_path("two")));
+    char header[2048] = "";
+    FILE *file = must_exist(fopen(scratch_path("two.h"), "r"));
+    cr_assert_gt(fread(header, 1, sizeof header - 1, file), 0);
+    fclose(file);
+    ASSERT_CONTAINS(header, "out0, /* f32[size1] */");
+    wf_jit_release(jit);
+    wf_context_release(context);
+}
