@@ -3,7 +3,7 @@
 #include "ir/passes.h"
 #include "ir/rewrite.h"
 #include "ir/text/text.h"
-#include "runtime/objects/context.h"
+#include "runtime/objects/array.h"
 #include "support/integer.h"
 #include "tests/random/program.h"
 #include "weft/executable.h"
@@ -128,6 +128,9 @@ static void call_backend(void *data) {
     soil_memory(memory, wf_executable_workspace_bytes(call->executable));
     EACH (i, main->results) soil_memory(memory, (size_t)ir_bytes(main->results.at[i]->type));
     require(!wf_jit_call(call->jit, call->in, call->out));
+    EACH (i, main->results)
+        if (!ir_type_equal(call->out[i]->type, main->results.at[i]->type))
+            error_raise(WF_ERROR_INTERNAL, "result %d has another type than the program's", i);
     EACH (i, main->results)
         require(!wf_array_to_host(call->out[i], call->results[i],
                                   (size_t)ir_bytes(main->results.at[i]->type)));
