@@ -69,6 +69,8 @@ static const char *text_at_phase(pipeline *line, const void *data) {
     const phase_request *request = data;
     pipeline_phase phase = find_phase(request->stage);
     if (target_for_stage(request->stage, request->arch, &line->options.target)) error_raise_last();
+    if (!line->key->jit->context->settings.cuda_persistent)
+        line->options.target.costs.persistent = (persistent_costs){0};
     line->wants[phase] = true;
     pipeline_run(line, phase);
     return line->texts[phase] ? line->texts[phase] : "";
