@@ -68,15 +68,25 @@ static int check_own_products(void) {
 }
 
 /* A refused graph costs only speed, but its path would then have gone unchecked in silence. */
-static int check_graphs(void) {
+static int check_graphs_in(wf_context *launching) {
     int failures = 0;
     for (const graph_case *which = graph_cases; which->name; which++)
-        if (graph_case_check(which, context)) failures += failed(which->name, wf_last_error());
-    if (first_gpu(context)->control.refusals)
+        if (graph_case_check(which, launching)) failures += failed(which->name, wf_last_error());
+    if (first_gpu(launching)->control.refusals)
         return failures + failed("graphs", "the driver refused some; WEFT_LOG=compile says why");
-    puts(first_gpu(context)->control.module
+    puts(first_gpu(launching)->control.module
              ? "the GPU decided loops and branches"
              : "the host decided loops and branches; WEFT_LOG=compile says why");
+    return failures;
+}
+
+/* The cases are small enough to be persistent kernels, which need no graph. */
+static int check_graphs(void) {
+    wf_context *launching =
+        wf_context_create((const char *[]){"backend=cuda", "cuda_persistent=off", NULL});
+    if (!launching) return failed("graphs", wf_last_error());
+    int failures = check_graphs_in(launching);
+    wf_context_release(launching);
     return failures;
 }
 

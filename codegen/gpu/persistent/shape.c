@@ -184,7 +184,8 @@ static double cycles_of_work(const run *r, block_work work) {
     double turns = ceil((double)r->blocks / processors);
     double chain = work.steps * work.instructions * costs->serial_instruction_cycles +
                    work.barriers * costs->barrier_cycles;
-    if (work.far_bytes > 0) chain += ceil(work.steps / LOADS_UNDER_WAY) * costs->far_load_cycles;
+    if (work.far_bytes > 0)
+        chain += ceil(work.steps / (double)LOADS_UNDER_WAY) * costs->far_load_cycles;
     double issued = work.steps * work.instructions * (double)round_up(work.threads, WARP);
     double busy =
         fmax(issued / costs->instructions_a_cycle, work.far_bytes / costs->lone_bytes_a_cycle);
@@ -341,7 +342,8 @@ static task *heaviest_stage(const run *r) {
     double most = 0;
     for (task *t = r->tasks; t < r->tasks + r->task_count; t++) {
         double points = (double)t->results * (double)t->terms;
-        if (t->kind != TASK_STAGE || points <= FEW_POINTS || points * t->repeats <= most) continue;
+        if (t->kind != TASK_STAGE || points <= (double)FEW_POINTS || points * t->repeats <= most)
+            continue;
         heaviest = t;
         most = points * t->repeats;
     }

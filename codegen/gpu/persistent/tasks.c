@@ -224,7 +224,7 @@ static void add_step_tasks(task_list *all, int index, double repeats) {
     }
     PUSH(all->memory, all->tasks, t);
     if (step->kind == STEP_REPEAT) repeats = fmin(repeats * (double)step->trips, MOST_REPEATS);
-    if (step->kind == STEP_WHILE) repeats *= GUESSED_TRIPS;
+    if (step->kind == STEP_WHILE) repeats *= (double)GUESSED_TRIPS;
     for (int inner = index + 1; inner < step->end; inner = p->out->steps.at[inner].end)
         add_step_tasks(all, inner, repeats);
 }
