@@ -56,7 +56,12 @@ static k_value *reversed(k_value *x) {
 static k_address forwards(k_address address) {
     address.stride = 1;
     address.mask = reversed(address.mask);
-    return moved(address, 1 - address.lanes);
+    /* As one constant, which shows whether the vector is aligned. */
+    k_value *const *terms = address.offset->operands;
+    if (address.offset->op != K_ADD || terms[1]->op != K_CONSTANT)
+        return moved(address, 1 - address.lanes);
+    address.offset = terms[0];
+    return moved(address, terms[1]->number + 1 - address.lanes);
 }
 
 /* Moves the scalar offset into the buffer, which leaves constant offsets that mostly fit 32 bits.

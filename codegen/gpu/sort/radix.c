@@ -145,7 +145,7 @@ static stage_kernel emit_move(arena *memory, const fusion *fused, const stage *s
     pass p = begin_pass(memory, fused, s);
     const grid *g = &p.g;
     wf_dtype dtype = p.keys->type.dtype;
-    g->k->resident_blocks = dtype == WF_U64 ? 2 : 4; /* or too few loads would be under way */
+    g->k->resident_blocks = dtype == WF_U64 ? 2 : 3; /* or too few loads would be under way */
     k_value *keys[THREAD_KEYS], *ranks[THREAD_KEYS];
     load_keys(&p, keys);
     k_value *counters = new_counters(&p, WARPS);
