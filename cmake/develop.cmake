@@ -2,6 +2,13 @@
 # Any other folder of tests/ is one Criterion executable, test_FOLDER, and any other C file of
 # examples/, bench/ or tools/ is one program.
 
+# These are many programs, and gold links one five times as fast as the default linker does.
+include(CheckLinkerFlag)
+check_linker_flag(C -fuse-ld=gold WEFT_HAS_GOLD)
+if(WEFT_HAS_GOLD)
+  add_link_options(-fuse-ld=gold)
+endif()
+
 # Tests keep out of the user's cache and GPUs, and any finding of a sanitizer fails them.
 function(weft_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})

@@ -4,7 +4,7 @@
 
 #include "codegen/lower/operand.h"
 
-enum { MOST_INTEGER_DOT_ROWS = 4 }; /* by counting instructions with AVX2 */
+enum { MOST_INTEGER_DOT_ROWS = 4 }; /* by counting instructions, with 32-byte vectors */
 
 /* If they are, and the target multiplies bytes more quickly than floats, replaces each side by its
  * integers, with `scales` set. */

@@ -22,7 +22,7 @@ WF_API size_t wf_exported_workspace_bytes(const wf_exported *program, const wf_t
 /* Buffers are as for wf_executable_run, but the workspace must be given. If the program has
  * bounded sizes, the address of each, an int64_t, follows the arguments. Without `threads`, a
  * program that neither prints nor needs LAPACK makes no allocation, takes no lock and makes no
- * system call. */
+ * system call, once wf_exported_workspace_bytes has been called for it. */
 WF_API wf_status wf_exported_run(const wf_exported *program, wf_threads *threads,
                                  void *const *arguments, void *const *results, void *workspace);
 

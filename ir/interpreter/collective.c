@@ -63,7 +63,20 @@ static void reduce_members(const evaluation *run, const tensor *members, tensor 
     }
 }
 
+/* Devices run in order, so the lowest of a group has the result before the others. */
+static bool copy_from_earlier_member(const evaluation *run) {
+    for (int64_t member = 0, size = group_size(run); member < size; member++) {
+        int64_t peer = ir_group_member(run->node->spmd, run->device, member);
+        if (peer >= run->device) continue;
+        EACH (i, run->node->results)
+            tensor_copy(run->out[i], value_on(run->state, run->node->results.at[i], peer));
+        return true;
+    }
+    return false;
+}
+
 void evaluate_all_reduce(const evaluation *run) {
+    if (copy_from_earlier_member(run)) return;
     tensor *members = NEW_ARRAY(run->scratch, tensor, group_size(run));
     EACH (i, run->node->operands) {
         for (int64_t member = 0; member < group_size(run); member++)

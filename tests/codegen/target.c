@@ -18,12 +18,12 @@ static bool share_a_key(codegen_target a, codegen_target b) {
 }
 
 Test(target, only_targets_with_the_same_code_share_a_cache_key) {
-    static const char *const names[] = {"x86-64", "x86-64-v3", "x86-64-v4",
-                                        "sm_75",  "sm_80",     "sm_90"};
+    static const char *const names[] = {"x86-64", "x86-64-v3", "x86-64-v4", "sm_75",
+                                        "sm_80",  "sm_86",     "sm_90"};
     for (int i = 0; i < COUNT_OF(names); i++)
         for (int j = 0; j < COUNT_OF(names); j++)
             cr_assert_eq(share_a_key(named(names[i]), named(names[j])), i == j);
-    cr_assert(share_a_key(named("sm_80"), named("sm_86")));
+    cr_assert(share_a_key(named("sm_86"), named("sm_89")));
 }
 
 Test(target, a_cost_or_a_matrix_instruction_changes_the_key) {

@@ -44,3 +44,12 @@ on_standin(imported STANDIN_CAPABILITY=80 random_programs backend --count 2 --no
            --file ${PROJECT_SOURCE_DIR}/tests/fuzz/seeds/program/imported.mlir)
 on_standin(widening STANDIN_CAPABILITY=80 random_programs backend --count 1 --no-shrink --file
            ${PROJECT_SOURCE_DIR}/tests/random/regressions/widening_of_eight_loaded_floats.mlir)
+
+# A fused bf16 product has no spill, no conflict over 2-way, and a bound of 60% of the peak or more.
+if(WEFT_PTXAS AND NOT WEFT_SANITIZE)
+  weft_add_test(cuda_counts env -u CUDA_VISIBLE_DEVICES $<TARGET_FILE:gpu_counts> "bf16 gelu layer")
+  set_tests_properties(cuda_counts PROPERTIES PASS_REGULAR_EXPRESSION
+                       "weft_contract_0 [ 0-9]* 0 +[0-9]+ +[0-9]+% +[0-9]+% +[12] .* [6-9][0-9]%\n")
+else()
+  weft_skip_test(cuda_counts "it needs ptxas, and a build without sanitizers")
+endif()

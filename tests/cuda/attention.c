@@ -34,6 +34,7 @@ static void widened_triangle(const wf_value *in, wf_value *out, void *user) {
 Test(attention, terms_that_were_widened_for_their_range_stay_wide) {
     const gpu_case triangle = {"triangle", widened_triangle, "f16 96 8, f16 96 8, f16 96 8",
                                .tolerance = 1e-9};
+    show_four_gpus();
     setenv("WEFT_BACKEND", "cuda", 1);
     cr_assert_eq(count_sweeps(&triangle, "sm_80"), 1);
     cr_assert_eq(case_check(&triangle), WF_OK, "%s", wf_last_error());
