@@ -1,4 +1,4 @@
-/* Counts what kernels ask of a GPU. README.md defines the counts. */
+/* Counts what kernels ask of a GPU. docs/gpu-bounds.md defines the counts. */
 #ifndef STANDIN_COUNTS_H
 #define STANDIN_COUNTS_H
 
