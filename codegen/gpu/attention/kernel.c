@@ -124,20 +124,6 @@ static void emit_walk(sweep_writer *w, const tile_walk *walk) {
     finish_sums(w);
 }
 
-/* Where leaving tiles out turns out not to be exact, the walk is made again with them. What holds
- * for all of a row's columns holds for any share of them, so the first part can answer for all that
- * were left out, by its own totals. */
-static void emit_checked_walk(sweep_writer *w, const tile_walk *walk) {
-    k_value *is_first_part = affine_within(w->g.space, w->part, 0, 1);
-    k_loop(w->k);
-    emit_walk(w, walk);
-    k_value *may_repeat = k_and(is_first_part, k_not(k_get(walk->is_widened)));
-    k_leave_unless(k_and(may_repeat, is_any_row_inexact(w)));
-    clear_sinks(w);
-    widen_walk(w, walk);
-    k_end(w->k);
-}
-
 /* Neighbouring blocks read the same others. Under a causal mask the last rows and the first columns
  * take longest, so those start first. */
 static void place_threads(sweep_writer *w, ir_ints blocks) {
@@ -153,6 +139,32 @@ static void place_threads(sweep_writer *w, ir_ints blocks) {
     w->warp_start = affine_scale(space, warp, lines / w->plan.warps, 0);
     w->group = affine_divide(space, w->place, w->plan.sharers, &w->sharer);
     w->runs = w->plan.tile / w->plan.sharers / w->plan.run;
+}
+
+/* What is worked out from the first places would hold registers all through the walk, which has
+ * none to spare. A shuffle hides that these are the same numbers. */
+static void place_threads_again(sweep_writer *w, ir_ints blocks) {
+    k_value *thread = k_thread_index(w->k);
+    k_value *block = k_from_thread(k_block_index(w->k), k_int(w->k, WF_I32, 0));
+    w->g.block = affine_of(w->g.space, block, (interval){0, w->g.blocks - 1});
+    w->g.thread =
+        affine_of(w->g.space, k_from_thread(thread, thread), (interval){0, w->g.threads - 1});
+    place_threads(w, blocks);
+}
+
+/* Where leaving tiles out turns out not to be exact, the walk is made again with them. What holds
+ * for all of a row's columns holds for any share of them, so the first part can answer for all that
+ * were left out, by its own totals. */
+static void emit_checked_walk(sweep_writer *w, const tile_walk *walk, ir_ints blocks) {
+    k_value *is_first_part = affine_within(w->g.space, w->part, 0, 1);
+    k_loop(w->k);
+    emit_walk(w, walk);
+    if (w->plan.instruction) place_threads_again(w, blocks);
+    k_value *may_repeat = k_and(is_first_part, k_not(k_get(walk->is_widened)));
+    k_leave_unless(k_and(may_repeat, is_any_row_inexact(w)));
+    clear_sinks(w);
+    widen_walk(w, walk);
+    k_end(w->k);
 }
 
 static stage_kernel emit_sweep(arena *memory, const fusion *fused, const stage *s) {
@@ -179,7 +191,8 @@ static stage_kernel emit_sweep(arena *memory, const fusion *fused, const stage *
     if (!w.op.first || (ir_splat_int(w.op.is_exact, &is_exact) && is_exact))
         emit_walk(&w, &walk);
     else
-        emit_checked_walk(&w, &walk);
+        emit_checked_walk(&w, &walk, blocks);
+    if (w.plan.instruction) place_threads_again(&w, blocks);
     store_results(&w);
     /* A block that visits no tile has not waited for its own lines. */
     k_commit_copies(w.k);
